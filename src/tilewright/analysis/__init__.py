@@ -1,0 +1,1 @@
+"""Facts about formulas: safe reads, regions, operation counts, fingerprints and reference values."""

@@ -1,0 +1,91 @@
+"""Which part of a tensor a set of reads touches while some loops run and the others stand still."""
+
+import functools
+import math
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+
+from tilewright.ir import arith
+from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
+from tilewright.ir.prove import prove
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The positions from `first` to `last`. Their number is at most `size`, which depends on no loop."""
+
+    first: Expr
+    last: Expr
+    size: Size
+
+
+def whole(size: Size) -> Span:
+    return Span(arith.index(0), arith.index(size - 1), size)
+
+
+def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
+    """Covers every one of `positions`, in a dimension of `size`, as the `running` loops vary."""
+    found = [_bound(position, running) for position in positions]
+    spans = [span for span in found if span is not None]
+    if not spans or len(spans) < len(found):
+        return whole(size)
+    first = functools.reduce(arith.minimum, [span.first for span in spans])
+    last = functools.reduce(arith.maximum, [span.last for span in spans])
+    count = last - first + 1
+    if _depends_on_loops(count):
+        counts = [span.first - first + span.size for span in spans]
+        count = functools.reduce(arith.maximum, counts)
+    if _depends_on_loops(count) and math.isfinite(count.hi):
+        count = arith.index(int(count.hi))
+    if _depends_on_loops(count) or prove(count >= size):
+        return whole(size)
+    return Span(first, last, arith.as_size(count))
+
+
+def _depends_on_loops(node: Expr) -> bool:
+    return node.reads or any(var.extent is not None for var in node.vars)
+
+
+def _bound(node: Expr, running: Set[Var]) -> Span | None:
+    """Here a span's size may still depend on loops."""
+    if not node.reads and node.vars.isdisjoint(running):
+        return Span(node, node, 1)
+    span = _bound_by_structure(node, running)
+    if span is None and math.isfinite(node.lo) and math.isfinite(node.hi):
+        return Span(arith.index(int(node.lo)), arith.index(int(node.hi)), int(node.hi - node.lo) + 1)
+    return span
+
+
+def _bound_by_structure(node: Expr, running: Set[Var]) -> Span | None:
+    if isinstance(node, Var):
+        last = _bound(arith.index(node.size - 1), running)
+        return last and Span(arith.index(0), last.last, last.last + 1)
+    if isinstance(node, Op) and node.name == "mod":
+        divisor = node.args[1]
+        return whole(divisor) if divisor.lo >= 0 and not divisor.reads and divisor.vars.isdisjoint(running) else None
+    if not isinstance(node, Affine) and not (isinstance(node, Op) and node.name in ("mul", "floordiv", "min", "max")):
+        return None
+    parts = [span for arg in node.args if (span := _bound(arg, running))]
+    if len(parts) < len(node.args):
+        return None
+    if isinstance(node, Affine):
+        weighted = list(zip(parts, node.coefficients, strict=True))
+        return Span(
+            arith.linear([(part.first if c > 0 else part.last, c) for part, c in weighted], node.constant),
+            arith.linear([(part.last if c > 0 else part.first, c) for part, c in weighted], node.constant),
+            arith.linear([(part.size - 1, abs(c)) for part, c in weighted], 1),
+        )
+    a, b = parts[0], parts[-1]
+    if node.name == "mul":
+        if any(arg.lo < 0 for arg in node.args):
+            return None
+        first = arith.index(arith.product(part.first for part in parts))
+        last = arith.index(arith.product(part.last for part in parts))
+        return Span(first, last, last - first + 1)
+    if node.name == "floordiv":
+        if b.first is not b.last or b.first.lo < 0:
+            return None
+        d = b.first
+        return Span(a.first // d, a.last // d, arith.ceildiv(a.size - 1, d) + 1 if isinstance(d, Const) else a.size)
+    pick = arith.minimum if node.name == "min" else arith.maximum
+    return Span(pick(a.first, b.first), pick(a.last, b.last), arith.maximum(a.size, b.size))

@@ -1,0 +1,93 @@
+"""Keeps every read inside its tensor.
+
+A read that is not proved in range gets a guard. If the index is plain arithmetic, the guard gives
+zero; if it comes from data, the guard fails the run.
+"""
+
+from dataclasses import dataclass
+
+from tilewright.ir import arith, scalar
+from tilewright.ir.dtypes import INDEX
+from tilewright.ir.expr import Expr, Fail, Load, Reduce, Var
+from tilewright.ir.prove import prove
+from tilewright.ir.rewrite import with_args
+from tilewright.tensor import Compute
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """A read that may leave its tensor, and gives zero when it does."""
+
+    reader: str
+    read: str
+
+    def __str__(self) -> str:
+        return f"{self.reader!r} may read outside its input at {self.read}; such reads give zero"
+
+
+def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[Overrun]]:
+    """The body of `op` with guards added, and the reads that may give zero."""
+    overruns: dict[Overrun, None] = {}
+    done: dict[tuple[int, ...], Expr] = {}
+
+    def visit(node: Expr, facts: tuple[Expr, ...]) -> Expr:
+        if not node.reads:
+            return node
+        key = (node.serial, *(fact.serial for fact in facts))
+        if key not in done:
+            done[key] = guarded(node, facts)
+        return done[key]
+
+    def guarded(node: Expr, facts: tuple[Expr, ...]) -> Expr:
+        if arith.is_op(node, "select"):
+            test, then, otherwise = node.args
+            return scalar.select(
+                visit(test, facts), visit(then, facts + _facts(test, True)), visit(otherwise, facts + _facts(test, False))
+            )
+        # A reduction runs before the conditions around it are looked at.
+        result = with_args(node, [visit(arg, () if isinstance(node, Reduce) else facts) for arg in node.args])
+        if not isinstance(node, Load):
+            return result
+        for dim, (position, size) in enumerate(zip(node.args, node.buffer.shape, strict=True)):
+            safe_position = visit(position, facts)
+            unproved = [
+                check(safe_position)
+                for check in (lambda x: x >= 0, lambda x, size=size: x < size)
+                if not prove(check(position), facts)
+            ]
+            if not unproved:
+                continue
+            outside: Expr = scalar.const(0, node.dtype)
+            if depends_on_data(position):
+                message = f"an index is out of range for dimension {dim} of {node.buffer.name!r}, whose size is {size}"
+                outside = Fail(message, node.dtype)
+            else:
+                overruns[Overrun(op.name, repr(node))] = None
+            result = scalar.select(scalar.all_of(unproved), result, outside)
+        return result
+
+    return tuple(visit(value, ()) for value in op.body), list(overruns)
+
+
+def _facts(test: Expr, holds: bool) -> tuple[Expr, ...]:
+    """The index inequalities that follow from `test` being true, or false."""
+    if arith.is_op(test, "and" if holds else "or"):
+        return _facts(test.args[0], holds) + _facts(test.args[1], holds)
+    if arith.is_op(test, "not"):
+        return _facts(test.args[0], not holds)
+    if arith.negative_part(test) is not None:
+        return (test if holds else ~test,)
+    if arith.is_op(test, "eq") and test.args[0].dtype == INDEX:
+        gap = test.args[0] - test.args[1]
+        if holds:
+            return gap <= 0, gap >= 0
+        return (gap > 0,) if gap.lo >= 0 else (gap < 0,) if gap.hi <= 0 else ()
+    return ()
+
+
+def depends_on_data(position: Expr) -> bool:
+    return position.reads or any(_range_reads(var) for var in position.vars)
+
+
+def _range_reads(var: Var) -> bool:
+    return var.extent is not None and (var.start.reads or var.extent.reads)

@@ -1,0 +1,59 @@
+"""How much arithmetic a formula asks for."""
+
+import math
+from collections.abc import Mapping
+
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
+from tilewright.ir.rewrite import free_vars, substitute
+from tilewright.tensor import Compute, Formula
+
+DEFAULT_SIZE = 64  # What a symbolic size is taken to be when nothing better is known.
+_FREE = ("select", "cast", "reinterpret", "lt", "le", "eq", "ne")
+_TRANSCENDENTAL_COST = 16
+
+
+def typical(size: Size, sizes: Mapping[Var, int]) -> int:
+    """A representative value of `size`: symbols from `sizes`, loops halfway, data at `DEFAULT_SIZE`."""
+    if isinstance(size, int):
+        return size
+    values = {
+        var: sizes.get(var, DEFAULT_SIZE) if var.extent is None else typical(var.size, sizes) // 2
+        for var in free_vars([size])
+    }
+    value = arith.as_size(substitute(size, values))
+    return max(value, 0) if isinstance(value, int) else DEFAULT_SIZE
+
+
+def operations_in(*roots: Expr, transcendental: int = 1) -> int:
+    """Arithmetic operations on values, with subscripts and the insides of reductions left out."""
+    seen: set[Expr] = set()
+    stack, count = list(roots), 0
+    while stack:
+        node = stack.pop()
+        if node in seen or isinstance(node, Load | Reduce) or node.dtype == dtypes.INDEX:
+            continue
+        seen.add(node)
+        stack += node.args
+        if isinstance(node, Op) and node.dtype != dtypes.BOOL and node.name not in _FREE:
+            simple = node.name in ("add", "sub", "mul", "scale", "min", "max", "neg", "abs")
+            count += 1 if simple else transcendental
+    return count
+
+
+def instructions_in(*roots: Expr) -> int:
+    """Like `operations_in`, but a division or math function weighs what it costs."""
+    return operations_in(*roots, transcendental=_TRANSCENDENTAL_COST)
+
+
+def count_operations(formula: Formula, sizes: Mapping[Var, int]) -> int:
+    """Run-time operations of the whole formula; a multiply-add counts as two."""
+    total = 0
+    for op in formula.ops:
+        if isinstance(op, Compute) and not op.constant:
+            per_element = operations_in(*op.body)
+            if op.reduction is not None:
+                steps = math.prod(typical(extent, sizes) for _, extent in op.reduction.ranges)
+                per_element += steps * (operations_in(*op.reduction.sources) + 1)
+            total += per_element * typical(op.outputs[0].size, sizes)
+    return total

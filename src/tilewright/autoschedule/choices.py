@@ -1,0 +1,48 @@
+"""What the rules decide with: the machine, and the knobs that a tuner may turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tilewright.analysis.work import typical
+from tilewright.ir.expr import Size, Var
+from tilewright.target import Target
+
+_Option = TypeVar("_Option")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a kernel will run, and the values that its symbolic sizes are expected to have."""
+
+    target: Target
+    threads: int
+    sizes: Mapping[Var, int] = field(default_factory=dict)
+
+    def typical(self, size: Size) -> int:
+        return max(1, typical(size, self.sizes))
+
+
+class Choices:
+    """The space of schedules is never listed: it is whatever the rules ask here.
+
+    Each knob's options come best first by the analytic cost, so asking with nothing `wanted` gives
+    the default schedule. A wanted value that is not on offer is ignored, so any choices are legal.
+    """
+
+    def __init__(self, wanted: Mapping[str, str] | None = None) -> None:
+        self.wanted = wanted or {}
+        self.offered: dict[str, list[str]] = {}
+        self.taken: dict[str, str] = {}
+
+    def pick(self, knob: str, options: Sequence[_Option]) -> _Option:
+        labelled = {_label(option): option for option in options}
+        label = self.wanted.get(knob, "")
+        label = label if label in labelled else next(iter(labelled))
+        if len(labelled) > 1:
+            self.offered[knob], self.taken[knob] = list(labelled), label
+        return labelled[label]
+
+
+def _label(option: Any) -> str:
+    return "x".join(map(str, option)) if isinstance(option, tuple) else str(option)

@@ -1,0 +1,229 @@
+"""The rule for matrix products, convolutions and whatever else has their structure.
+
+Along the *vector* loop some operands vary (the panel) and the others are broadcast. Along the *row*
+loops it is the other way round. So a tile of rows by vectors reuses every load:
+
+    for batch, row block, panel:             in parallel
+      for depth block:                       if a whole panel would not stay in cache
+        for row tile:
+          for depth:  tile[rows, vectors] += broadcast[rows] * panel[vectors]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilewright.analysis.work import instructions_in
+from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.threads import imbalance, wants_threads
+from tilewright.autoschedule.view import Access, View
+from tilewright.ir import arith
+from tilewright.ir.expr import Var
+from tilewright.lower.nests import Loop
+from tilewright.tensor import Tensor
+
+_MAX_ROWS = 14
+_MAX_VECTORS = 8
+_MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
+_FMA_LATENCY = 4
+_LOADS_PER_CYCLE = 2
+_L2_BYTES_PER_CYCLE = 32
+_TILE_OVERHEAD = 24  # Cycles to enter and leave a tile's loop.
+_TILES_OFFERED = 8
+
+
+def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """(size, count) of the full tiles and of the tail."""
+    return [(part, count) for part, count in ((size, extent // size), (extent % size, 1)) if part and count]
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction:
+    view: View
+    vector: Loop
+    panel: list[Access]
+    broadcast: list[Access]
+
+    def __str__(self) -> str:
+        return f"contraction{self.view.nest.loops.index(self.vector)}"
+
+    @cached_property
+    def tiled(self) -> list[Loop]:
+        others = [loop for loop in self.view.spatial if loop is not self.vector and loop.var not in self.view.range_vars]
+        return [loop for loop in others if not any(access.uses(loop) for access in self.panel)]
+
+    @cached_property
+    def batch(self) -> list[Loop]:
+        return [loop for loop in self.view.spatial if loop is not self.vector and loop not in self.tiled]
+
+    @property
+    def rows(self) -> list[Loop]:
+        """The loops by which the stage can be cut into blocks."""
+        return [loop for loop in self.view.spatial if loop is not self.vector]
+
+    def _vector_dim(self, access: Access) -> int | None:
+        """The dimension to pack along, if the vector loop walks just one, in steps of one."""
+        dims = [dim for dim, index in enumerate(access.indices) if self.vector.var in index.vars]
+        step = arith.stride(access.indices[dims[0]], self.vector.var)
+        alone = sum(other.tensor is access.tensor for other in (*self.view.operands, *self.view.epilogue)) == 1
+        return dims[0] if alone and len(dims) == 1 and step is not None and arith.same(step, 1) and not access.offset.reads else None
+
+    @cached_property
+    def tiles(self) -> list[tuple[float, tuple[int, int]]]:
+        """The cycles of the whole stage with each (rows, vectors) that fits the registers, best first."""
+        view, target = self.view, self.view.setting.target
+        rows, depth = view.extent(*self.tiled), view.extent(*view.reducing)
+        vectors = -(-view.extent(self.vector) // view.lanes)
+        arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
+        gathered = sum(not access.is_contiguous(self.vector) and self._vector_dim(access) is None for access in self.panel)
+        finish = 1 + instructions_in(*view.nest.values) / 2 + sum(
+            0.5 if access.is_contiguous(self.vector) or not access.uses(self.vector) else view.lanes
+            for access in (*view.epilogue, view.store)
+        )  # fmt: skip
+
+        def tile_cycles(height: int, width: int) -> float:
+            loads = height * len(self.broadcast) + width * (len(self.panel) + 2 * gathered * view.lanes)
+            streamed = width * target.instructions.vector_bytes
+            from_l2 = streamed / _L2_BYTES_PER_CYCLE if streamed * depth > target.l1_cache / 2 else 0
+            step = max(height * width * arithmetic / target.vector_units, loads / _LOADS_PER_CYCLE, from_l2, _FMA_LATENCY)
+            return depth * (step + 0.04 * loads + 0.2) + height * width * finish + _TILE_OVERHEAD
+
+        tallest = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
+        spare = arithmetic  # A broadcast value, and temporaries.
+        found = []
+        for width in range(1, min(vectors, _MAX_VECTORS) + 1):
+            for height in range(1, min(rows, tallest) + 1):
+                live = height * width * len(view.nest.sources) + (width * len(self.panel) if height > 1 else 1) + spare
+                if live <= target.instructions.registers or height == width == 1:
+                    cycles = sum(m * n * tile_cycles(h, w) for h, m in _pieces(rows, height) for w, n in _pieces(vectors, width))
+                    found.append((cycles * view.extent(*self.batch), (height, width)))
+        return sorted(found)
+
+    @property
+    def cycles(self) -> float:
+        view = self.view
+        turned = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
+        return self.tiles[0][0] + sum(view.footprint(a, view.nest.loops) / view.itemsize for a in turned)
+
+    def apply(self, choices: Choices, knob: str) -> None:
+        view, stage, target = self.view, self.view.stage, self.view.setting.target
+        close = [tile for cycles, tile in self.tiles[:_TILES_OFFERED] if cycles < 1.3 * self.tiles[0][0]]
+        height, vectors = choices.pick(f"{knob}.tile", close)
+        width = vectors * view.lanes
+        row_tiles, panels = -(-view.extent(*self.tiled) // height), -(-view.extent(self.vector) // width)
+        panel_bytes = width * view.itemsize * view.extent(*view.reducing)
+        all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
+        threaded = wants_threads(view, self.cycles)
+        block = self._pick_block(choices, knob, height, row_tiles, panels, all_panels_fit, threaded)
+        rows_first = choices.pick(f"{knob}.rows_first", [all_panels_fit, not all_panels_fit] if block and panels > 1 else [True])
+
+        batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in view.reducing]
+        view.arrange(*batch, *(loop.axis for loop in self.tiled), self.vector.axis, *depth)
+        panel, lanes = stage.split(self.vector.axis, width)
+        outer, middle, tile = [*batch, panel], [], [lanes]
+        if self.tiled:
+            row_tile, row = stage.split(stage.fuse(*(loop.axis for loop in self.tiled)), height)
+            if block:
+                row_block, row_tile = stage.split(row_tile, block)
+                outer.insert(len(batch) if rows_first else len(outer), row_block)
+            middle, tile = [row_tile], [row, lanes]
+            stage.unroll(row)
+        stage.vectorize(lanes)
+
+        parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes) if row_tiles > 1 else [1])
+        if parts > 1:
+            depth_block, depth[0] = stage.split(depth[0], -(-view.extent(view.reducing[0]) // parts))
+            middle.insert(0, depth_block)
+        self._unroll_depth(depth, choices, knob, parts)
+        view.arrange(*outer, *middle, *depth, *tile)
+        if threaded:
+            outer = [stage.fuse(*outer)]
+            stage.parallel(outer[0])
+
+        for access in self.panel:
+            tiles_per_panel = block or row_tiles
+            source = self._pack(access, width, row_tiles, choices, knob)
+            if source is not access.tensor and not source.op.constant:
+                if tiles_per_panel >= min(row_tiles, 16) and not view.fixed or stage.schedule[access.tensor].attachment:
+                    stage.schedule[source].compute_at(stage, middle[0] if parts > 1 else outer[-1])
+                    continue
+            if source is not access.tensor and choices.pick(f"{knob}.prefetch", [True, False]):
+                stage.prefetch(source, middle[0] if parts > 1 else outer[-1])
+
+    def _pick_block(
+        self, choices: Choices, knob: str, height: int, row_tiles: int, panels: int, all_panels_fit: bool, threaded: bool
+    ) -> int | None:
+        """The row tiles in a block, or None for all of them."""
+        view, threads = self.view, self.view.setting.threads
+        row_bytes = sum(view.footprint(a, [self.vector, *view.reducing]) for a in (*self.broadcast, *view.epilogue, view.store))
+        cached = max(1, view.setting.target.l2_cache // 8 // (height * row_bytes))
+        others = panels * view.extent(*self.batch)
+
+        def badness(block: int | None) -> float:
+            size = block or row_tiles
+            tasks = others * -(-row_tiles // size)
+            waiting = (imbalance(tasks, threads) - 1 + 0.5 / tasks) if threaded else 0
+            # Small panels stay in cache, so the rows should too; large ones are fetched again for each block.
+            traffic = 0.02 * max(size / cached, cached / size) ** 0.5 if all_panels_fit and panels > 1 else 0.25 / size
+            return waiting + traffic
+
+        sizes = {-(-row_tiles // count) for count in (2, 3, 4, 6, 8, 16, 32, 64)} | {1, 2, 4, 8, 16}
+        symbolic_rows = any(not isinstance(loop.var.size, int) for loop in self.tiled)
+        options: list[int | None] = [None, *sorted(size for size in sizes if size < row_tiles)]
+        if symbolic_rows and threaded and others < 4:
+            options = [4, 16, 64] if len(options) == 1 else options[1:]  # There may be many more rows than expected.
+        return choices.pick(f"{knob}.block", sorted(options, key=badness)) if self.tiled else None
+
+    def _depth_parts(self, panel_bytes: int) -> list[int]:
+        view, target = self.view, self.view.setting.target
+        outermost = view.reducing[0].var.size
+        if not isinstance(outermost, int) or view.range_vars:
+            return [1]
+        # The panel shares the cache with the next one, which is being prefetched.
+        needed = -(-panel_bytes * 3 // target.l2_cache)
+        return [min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))]
+
+    def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str, parts: int) -> None:
+        stage, extent = self.view.stage, depth[-1].size
+        if not isinstance(extent, int) or (parts > 1 and len(depth) == 1 and self.view.extent(self.view.reducing[0]) % parts):
+            return
+        if extent <= 4:
+            stage.unroll(depth[-1])
+        elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 2, 4) if extent % n == 0])) > 1:
+            depth[-1:] = stage.split(depth[-1], factor)
+            stage.unroll(depth[-1])
+
+    def _pack(self, access: Access, width: int, row_tiles: int, choices: Choices, knob: str) -> Tensor:
+        """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""
+        view, tensor, dim = self.view, access.tensor, self._vector_dim(access)
+        if dim is None:
+            return tensor
+        if access.is_contiguous(self.vector) and not tensor.op.constant:
+            index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
+            spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
+            if any(index_vars) or not choices.pick(f"{knob}.pack", [spread and row_tiles >= 8, not (spread and row_tiles >= 8)]):
+                return tensor
+
+        def rank(other: int) -> int:
+            used = [at + 2 for at, loop in enumerate(view.reducing) if loop.var in access.indices[other].vars]
+            return 1 if other == dim else max(used, default=0)
+
+        order: list[int | tuple[int, int]] = [*sorted(range(tensor.ndim), key=rank)]
+        size = view.setting.typical(self.vector.var.size)
+        block = width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
+        if arith.same((access.indices[dim] - self.vector.var) % block, 0):
+            order.append((dim, block))
+        else:
+            order.append(order.pop(order.index(dim)))
+        return view.stage.schedule.pack(tensor, order, view.stage.tensors[0])
+
+
+def contractions(view: View) -> list[Contraction]:
+    found = []
+    for vector in reversed(view.spatial) if view.reducing and not view.table_vars else ():
+        panel = [access for access in view.operands if access.uses(vector)]
+        broadcast = [access for access in view.operands if not access.uses(vector)]
+        if panel and broadcast and vector.var not in view.range_vars:
+            found.append(Contraction(view, vector, panel, broadcast))
+    return found

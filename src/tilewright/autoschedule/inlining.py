@@ -1,0 +1,65 @@
+"""Decides which stages are stored. The rest are inlined, or become the epilogue of a reduction."""
+
+import math
+
+from tilewright.analysis.work import instructions_in
+from tilewright.autoschedule.choices import Choices, Setting
+from tilewright.ir.expr import Load, Var
+from tilewright.ir.rewrite import loads
+from tilewright.schedule import Schedule, Stage
+from tilewright.tensor import Compute
+
+_STORE_AND_LOAD = 5  # Instructions that storing a value and reading it back are worth.
+_CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a bare load.
+
+
+def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> None:
+    candidates = [
+        stage
+        for stage in reversed(schedule.stages)
+        if isinstance(stage.op, Compute) and not stage.tensors[0].op.constant and not set(stage.tensors) & set(schedule.outputs)
+    ]
+    doubtful = 0
+    for stage in candidates:
+        if stage.op.reduction is None:
+            waste = _waste(stage, setting)
+            options = [waste <= _STORE_AND_LOAD]
+            if _STORE_AND_LOAD / 2 < waste < 4 * _STORE_AND_LOAD:
+                options.append(not options[0])
+                doubtful += 1
+            if choices.pick(f"inline{doubtful}", options):
+                stage.compute_inline()
+    for stage in candidates:
+        readers = schedule.readers_of(stage) if stage.op.reduction is not None else []
+        if len(readers) == 1 and not schedule.why_not_epilogue(stage, readers[0]):
+            read = _reads(readers[0], stage)[0]
+            if all(axis in read.vars or setting.typical(axis.size) == 1 for axis in readers[0].op.axis):
+                if setting.typical(readers[0].tensors[0].size) <= 1.5 * setting.typical(stage.tensors[0].size):
+                    schedule.fuse_epilogue(stage.tensors[0], readers[0].tensors[0])
+
+
+def _reads(reader: Stage, producer: Stage) -> list[Load]:
+    return [read for read in loads(*reader.schedule.body_of(reader)) if read.buffer in producer.tensors]
+
+
+def _waste(stage: Stage, setting: Setting) -> float:
+    """The instructions that inlining would add, for each element of the stage."""
+    body = stage.op.body
+    if all(isinstance(value, Load) and not any(arg.reads for arg in value.args) for value in body):
+        return 0
+    cost = instructions_in(*body) + max(len(loads(*body)) - 1, 0)
+    evaluations = 0.0
+    for reader in stage.schedule.readers_of(stage):
+        if not isinstance(reader.op, Compute):
+            return math.inf
+        expanded = reader.schedule.body_of(reader)
+        in_tables: frozenset[Var] = frozenset().union(*(r.vars for r in loads(*expanded) if r.buffer.table is not None))
+        for read in _reads(reader, stage):
+            reduced = [axis for axis in reader.op.reduce_axis if axis in read.vars]
+            # An unrolled table axis shares one evaluation among its iterations.
+            repeats = math.prod(setting.typical(axis.size) for axis in reader.op.axis if axis not in read.vars | in_tables)
+            if reduced and repeats >= _CONTRACTION_REUSE:
+                return math.inf
+            used = [axis for axis in (*reader.op.axis, *reduced) if axis in read.vars]
+            evaluations += repeats * math.prod(setting.typical(axis.size) for axis in used)
+    return cost * (evaluations / setting.typical(stage.tensors[0].size) - 1)

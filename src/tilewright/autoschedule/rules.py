@@ -1,0 +1,61 @@
+"""Applies the rules to every stage of a formula, readers first."""
+
+from tilewright.autoschedule.choices import Choices, Setting
+from tilewright.autoschedule.contraction import Contraction, contractions
+from tilewright.autoschedule.inlining import inline_stages
+from tilewright.autoschedule.pipeline import Planner, Work, separate_cycles, upstream
+from tilewright.autoschedule.sweep import Sweep, sweeps
+from tilewright.autoschedule.view import View, merge_contiguous, split_phases
+from tilewright.lower.nests import resolve_nests
+from tilewright.schedule import Schedule, Stage
+from tilewright.tensor import Compute, Formula
+
+# Each takes a view of a stage and offers the ways in which it could schedule it, with their cycles.
+RULES = (contractions, sweeps)
+
+
+def _ways(view: View) -> list[Contraction | Sweep]:
+    ways = sorted((way for rule in RULES for way in rule(view)), key=lambda way: way.cycles)
+    return [way for way in ways if way.cycles <= 2 * ways[0].cycles]
+
+
+def _work(stages: list[Stage], setting: Setting) -> dict[Stage, Work]:
+    """Estimated on a copy, since looking at a stage splits its loops."""
+    schedule = stages[0].schedule
+    trial = Schedule(schedule.outputs).replay(schedule.steps)
+    work = {}
+    for stage in stages:
+        way = _ways(split_phases(View(trial.stages[schedule.stages.index(stage)], setting)))[0]
+        tile_rows = way.tiles[0][1][0] if isinstance(way, Contraction) else 1
+        work[stage] = Work(way.cycles, way.view.extent(*(way.tiled if isinstance(way, Contraction) else way.rows)), tile_rows)
+    return work
+
+
+def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
+    """A schedule, and an estimate of its cycles that is good for ranking formulas of the same result."""
+    choices = choices or Choices()
+    schedule = Schedule(formula.outputs)
+    inline_stages(schedule, setting, choices)
+    done: set[Stage] = set()
+    estimated: set[Stage] = set()
+    cycles = 0.0
+    while pending := [
+        nest.stage
+        for nest in resolve_nests(schedule, formula.outputs, setting.target)
+        if nest.stage not in done and isinstance(nest.stage.op, Compute)
+    ]:
+        stage, knob = pending[-1], f"stage{len(done)}"
+        done.add(stage)
+        view = split_phases(View(stage, setting))
+        if not stage.attachment:
+            producers, rows = upstream(stage), [loop.axis for loop in _ways(view)[0].rows]
+            if producers and rows:
+                plan, fixed = Planner(view, rows, producers, _work([stage, *producers], setting)).apply(choices, knob)
+                cycles += plan.cycles if stage not in estimated else 0
+                estimated.update([stage, *producers])
+                view = View(stage, setting, fixed)
+        way = choices.pick(f"{knob}.rule", _ways(merge_contiguous(view)))
+        if stage not in estimated and not stage.attachment:
+            cycles += separate_cycles([stage], {stage: Work(way.cycles, 1, 1)}, setting)
+        way.apply(choices, knob)
+    return schedule, cycles

@@ -1,0 +1,33 @@
+"""Sharing a stage among threads."""
+
+from collections.abc import Sequence
+
+from tilewright.autoschedule.view import View
+from tilewright.ir.expr import Var
+
+WORTH_THREADS = 12_000  # Cycles. Below this, waking other cores and moving data to them costs more than it saves.
+ENOUGH_TASKS = 48  # Balances well at any likely thread count, not only the one tuned for.
+
+
+def imbalance(tasks: float, threads: int) -> float:
+    """The time of `tasks` equal pieces on `threads`, over the time if they divided evenly."""
+    return -(-tasks // threads) * threads / tasks
+
+
+def wants_threads(view: View, cycles: float) -> bool:
+    symbolic = any(not isinstance(loop.var.size, int) for loop in view.nest.loops)
+    return view.is_root and (symbolic or cycles > WORTH_THREADS)
+
+
+def parallelise_outer(view: View, axes: Sequence[Var]) -> list[Var]:
+    """Runs as few of the adjacent `axes` in parallel as give enough tasks. Returns the loops as they then are."""
+    tasks, count = 1, 0
+    while count < len(axes) and tasks < ENOUGH_TASKS:
+        # A symbolic size may turn out to be one.
+        tasks *= size if isinstance(size := axes[count].size, int) else 1
+        count += 1
+    if not count:
+        return []
+    fused = view.stage.fuse(*axes[:count]) if count > 1 else axes[0]
+    view.stage.parallel(fused)
+    return [fused, *axes[count:]]

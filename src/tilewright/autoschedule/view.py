@@ -1,0 +1,155 @@
+"""A stage as the rules see it: its loops, and how each memory access moves with them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tilewright.autoschedule.choices import Setting
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Size, Var
+from tilewright.ir.rewrite import loads, walk
+from tilewright.lower.flatten import padded_strides
+from tilewright.lower.nests import Loop, Nest, lanes_for, resolve_nests
+from tilewright.schedule import Stage
+from tilewright.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    tensor: Tensor
+    indices: tuple[Expr, ...]
+    offset: Expr
+
+    def uses(self, loop: Loop) -> bool:
+        return loop.var in self.offset.vars
+
+    def stride(self, loop: Loop) -> Size | None:
+        return arith.stride(self.offset, loop.var)
+
+    def is_contiguous(self, loop: Loop) -> bool:
+        stride = self.stride(loop)
+        return stride is not None and arith.same(stride, 1)
+
+
+class View:
+    """Covers the loops that are still to be scheduled: not of extent one, and not the `fixed` outer ones."""
+
+    def __init__(self, stage: Stage, setting: Setting, fixed: Sequence[Var] = ()) -> None:
+        schedule = stage.schedule
+        self.stage, self.setting, self.fixed = stage, setting, list(fixed)
+        self.nests = {nest.stage: nest for nest in resolve_nests(schedule, schedule.outputs, setting.target)}
+        self.nest: Nest = self.nests[stage]
+        self.is_root = not self.nest.enclosing and not fixed
+        open_loops = [loop for loop in self.nest.loops if loop.axis not in set(fixed)]
+        self.units = [loop for loop in open_loops if loop.is_unit]
+        self.spatial = [loop for loop in open_loops if not loop.is_unit and not loop.reduces]
+        self.reducing = [loop for loop in open_loops if not loop.is_unit and loop.reduces]
+        self.lanes = lanes_for(schedule.body_of(stage), setting.target)
+        self.itemsize = setting.target.instructions.vector_bytes // self.lanes
+
+        self.operands = self._accesses(loads(*self.nest.sources))
+        self.epilogue = self._accesses(loads(*self.nest.values))
+        self.store = self._access(stage.tensors[0], self.nest.position)
+        tables = [read for read in loads(*self.nest.sources, *self.nest.values) if read.buffer.table is not None]
+        self.table_vars: frozenset[Var] = frozenset().union(*(read.vars for read in tables if not any(a.reads for a in read.args)))
+        self.range_vars: frozenset[Var] = frozenset().union(*(bound.vars for bound in self.nest.ranges))
+
+    def _accesses(self, reads: Iterable[Load]) -> list[Access]:
+        return [self._access(r.buffer, r.args) for r in reads if isinstance(r.buffer, Tensor) and r.buffer.table is None]
+
+    def _access(self, tensor: Tensor, indices: tuple[Expr, ...]) -> Access:
+        schedule = self.stage.schedule
+        producer = self.nests.get(schedule[tensor])
+        if producer is None or tensor in schedule.outputs:
+            return Access(tensor, indices, tensor.offset(indices))
+        strides, _ = padded_strides(Buffer("", [span.size for span in producer.region], tensor.dtype))
+        return Access(tensor, indices, arith.linear((at * stride, 1) for at, stride in zip(indices, strides, strict=True)))
+
+    def again(self) -> View:
+        return View(self.stage, self.setting, self.fixed)
+
+    def extent(self, *loops: Loop) -> int:
+        return math.prod(self.setting.typical(loop.var.size) for loop in loops)
+
+    def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
+        """Roughly the bytes that `access` touches while `loops` run."""
+        count = min(self.extent(*(loop for loop in loops if access.uses(loop))), self.setting.typical(access.tensor.size))
+        return count * dtypes.itemsize(access.tensor.dtype)
+
+    def arrange(self, *axes: Var) -> None:
+        """Orders the open loops: those of extent one, then `axes`. Unit reduction loops go just before the real ones."""
+        reducing = self.stage.reducing
+        units = [loop.axis for loop in self.units if loop.axis not in set(axes)]
+        at = next((at for at, axis in enumerate(axes) if axis in reducing), len(axes))
+        idle = [axis for axis in units if axis in reducing]
+        self.stage.reorder(*(axis for axis in units if axis not in reducing), *axes[:at], *idle, *axes[at:])
+
+    def can_merge(self, outer: Loop, inner: Loop) -> bool:
+        """Whether one loop in place of the two leaves every index free of division."""
+        if not {outer.var, inner.var}.isdisjoint(self.table_vars | self.range_vars):
+            return False
+        exprs = (*self.nest.sources, *self.nest.values, *self.nest.guards, *self.nest.reduction_guards)
+        if not {outer.var, inner.var}.isdisjoint(_vars_outside_subscripts(exprs)):
+            return False
+        for access in (*self.operands, *self.epilogue, self.store):
+            far, near = access.stride(outer), access.stride(inner)
+            if far is None or near is None or not arith.same(far, near * inner.var.size):
+                return False
+        return True
+
+
+def _vars_outside_subscripts(exprs: Sequence[Expr]) -> set[Var]:
+    seen: set[Expr] = set()
+    stack = list(exprs)
+    while stack:
+        node = stack.pop()
+        if node not in seen and not isinstance(node, Load):
+            seen.add(node)
+            stack += node.args
+    return {node for node in seen if isinstance(node, Var)}
+
+
+def split_phases(view: View) -> View:
+    """Splits each loop that is read through `// n` or `% n`, which makes its indices affine.
+
+    That exposes the tiles of a Winograd output, the phases of a transposed convolution, the groups
+    of a grouped one and the heads of an attention layer.
+    """
+    while True:
+        loops = {loop.var: loop for loop in (*view.spatial, *view.reducing)}
+        periods: dict[Loop, int] = {}
+        offsets = [access.offset for access in (*view.operands, *view.epilogue)]
+        tables = [read for read in loads(*view.nest.sources, *view.nest.values) if read.buffer.table is not None]
+        for node in walk(*offsets, *tables):
+            if isinstance(node, Op) and node.name in ("floordiv", "mod") and isinstance(node.args[1], Const):
+                terms, _ = arith.terms_of(node.args[0])
+                var, period = next(iter(terms), None), node.args[1].value
+                if list(terms.values()) == [1] and isinstance(var, Var) and var in loops and period <= var.hi:
+                    periods[loops[var]] = min(period, periods.get(loops[var], period))
+        if not periods:
+            return view
+        for loop, period in periods.items():
+            view.stage.split(loop.axis, period)
+        view = view.again()
+
+
+def merge_contiguous(view: View) -> View:
+    """Fuses neighbouring loops that walk memory as one."""
+    runs: list[list[Loop]] = []
+    for loops in (view.spatial, view.reducing):
+        runs += [loops[:1]] if loops else []
+        for outer, inner in itertools.pairwise(loops):
+            if view.can_merge(outer, inner):
+                runs[-1].append(inner)
+            else:
+                runs.append([inner])
+    if all(len(run) == 1 for run in runs):
+        return view
+    view.arrange(*(loop.axis for run in runs for loop in run if not loop.reduces), *(l.axis for l in view.units if l.reduces), *(l.axis for l in view.reducing))
+    for run in runs:
+        if len(run) > 1:
+            view.stage.fuse(*(loop.axis for loop in run))
+    return view.again()

@@ -1,0 +1,72 @@
+"""From a schedule to a program, in two halves: Python writes the code, then LLVM compiles it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilewright.analysis.evaluate import evaluate
+from tilewright.codegen.entry import kernel_entry, port_of
+from tilewright.codegen.llvm.functions import Source, emit_function
+from tilewright.codegen.llvm.objects import compile_assembly, compile_object, support_object
+from tilewright.errors import UsageError
+from tilewright.lower import Lowered, lower
+from tilewright.runtime.arrays import aligned_bytes
+from tilewright.runtime.program import Port, Program, Step
+from tilewright.schedule import Schedule
+from tilewright.target import Target
+from tilewright.tensor import Formula, Tensor
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A program that LLVM has yet to compile. It is plain data, so another process can do that."""
+
+    target: Target
+    kernels: tuple[Source, ...]
+    entry: Source
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    def compile(self, kernel_objects: Sequence[bytes] | None = None) -> Program:
+        target = self.target
+        if kernel_objects is None:
+            kernel_objects = [compile_object(source.text, target) for source in self.kernels]
+        # The entry is straight-line calls, which gain nothing from optimising and can be very long.
+        objects = (*kernel_objects, compile_object(self.entry.text, target, optimise=False))
+        messages = {number: text for source in (*self.kernels, self.entry) for number, text in source.messages.items()}
+        features, support = target.instructions.features, support_object(target)
+        return Program(target.triple, features, support, objects, self.inputs, self.outputs, messages, self.steps)
+
+
+class KernelDraft:
+    """One formula under one schedule, as a program of its own."""
+
+    def __init__(self, formula: Formula, schedule: Schedule, target: Target) -> None:
+        self.lowered = lower(formula, schedule, target)
+        entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments))
+        kernel = emit_function(self.lowered.function, target)
+        self.draft = Draft(target, (kernel,), emit_function(entry, target), tuple(map(port_of, self.lowered.arguments)))
+        self.weight_bytes = self._offsets[-1]
+
+    def pack_weights(self, weights: Mapping[Tensor, np.ndarray]) -> np.ndarray:
+        blob = aligned_bytes(self.weight_bytes)
+        for offset, array in zip(self._offsets, evaluate(self.lowered.constants, weights), strict=False):
+            place(blob, offset, array)
+        return blob
+
+
+def place(blob: np.ndarray, offset: int, array: np.ndarray) -> None:
+    blob[offset : offset + array.nbytes] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def show_source(form: str, lowered: Lowered, schedule: Schedule, target: Target) -> str:
+    if form == "schedule":
+        return schedule.to_python()
+    if form == "loops":
+        return repr(lowered.outline)
+    if form not in ("llvm", "asm"):
+        raise UsageError(f'a source is "llvm", "asm", "loops" or "schedule", not {form!r}')
+    text = emit_function(lowered.function, target).text
+    return text if form == "llvm" else compile_assembly(text, target)

@@ -1,0 +1,74 @@
+"""The parts of an entry function that kernels and models share. See `runtime.abi` for the contract."""
+
+from collections.abc import Sequence
+
+from tilewright.errors import FormulaError
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Buffer, Expr, Op, Size, Var
+from tilewright.ir.rewrite import free_vars
+from tilewright.ir.stmt import Call, Check, Function, Let, Stmt, block
+from tilewright.runtime import abi
+from tilewright.runtime.program import Port
+
+
+def port_of(buffer: Buffer) -> Port:
+    return Port(buffer.name, buffer.dtype, tuple(size if isinstance(size, int) else str(size) for size in buffer.shape))
+
+
+def offset_pointer(pointer: Expr, offset: int) -> Expr:
+    return Op.make("offset", dtypes.POINTER, (pointer, arith.index(offset)))
+
+
+def bytes_of(buffer: Buffer) -> Size:
+    return buffer.size * dtypes.itemsize(buffer.dtype)
+
+
+class Frame:
+    """The two arrays that an entry function is given."""
+
+    def __init__(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer] = ()) -> None:
+        self.inputs = inputs
+        self.pointers = Buffer("pointers", [1 + len(inputs) + len(outputs)], dtypes.POINTER)
+        self.sizes = Buffer("sizes", [sum(len(port.shape) for port in (*inputs, *outputs))], dtypes.INDEX)
+
+    def weights(self, offset: int) -> Expr:
+        return offset_pointer(scalar.load(self.pointers, [0]), offset)
+
+    def input(self, position: int) -> Expr:
+        return scalar.load(self.pointers, [1 + position])
+
+    def bind_symbols(self, required: Sequence[Var] = ()) -> list[Stmt]:
+        """Works out each symbolic size from the inputs' dimensions, and checks the other dimensions."""
+        dimensions = [(port, size) for port in self.inputs for size in port.shape]
+        symbolic = [(port, size, scalar.load(self.sizes, [at])) for at, (port, size) in enumerate(dimensions) if isinstance(size, Expr)]
+        stmts: list[Stmt] = []
+        known: set[Var] = set()
+        for _, size, given in sorted(symbolic, key=lambda item: not isinstance(item[1], Var)) * 2:
+            unknown = [var for var in size.vars if var not in known]
+            step = arith.stride(size, unknown[0]) if len(unknown) == 1 else None
+            if step is not None:
+                stmts.append(Let(unknown[0], arith.maximum((given - (size - unknown[0] * step)) // step, 0)))
+                known.add(unknown[0])
+        for var in [*required, *free_vars(size for _, size in dimensions)]:
+            if var not in known:
+                raise FormulaError(f"the size {var.name!r} cannot be worked out from the shapes of the arguments")
+        for port, size, given in symbolic:
+            stmts.append(Check(given.equal(size), f"{port.name!r} must be {port_of(port).describe()}"))
+        return stmts
+
+    def function(self, body: Sequence[Stmt]) -> Function:
+        return Function(abi.ENTRY, (self.pointers, self.sizes), (), block(body))
+
+
+def aligned(count: int) -> int:
+    return -(-count // abi.ALIGNMENT) * abi.ALIGNMENT
+
+
+def kernel_entry(kernel: Function, argument_count: int) -> tuple[Function, list[int]]:
+    """An entry that calls one kernel. Also gives where each constant lies in the weights, then their total size."""
+    frame = Frame(kernel.buffers[:argument_count])
+    offsets = [0]
+    for constant in kernel.buffers[argument_count:]:
+        offsets.append(offsets[-1] + aligned(int(bytes_of(constant))))
+    pointers = [*map(frame.input, range(argument_count)), *map(frame.weights, offsets[:-1])]
+    return frame.function([*frame.bind_symbols(kernel.sizes), Call(kernel.name, (*pointers, *kernel.sizes))]), offsets

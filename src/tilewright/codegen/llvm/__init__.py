@@ -1,0 +1,1 @@
+"""The CPU back end. It writes LLVM IR as text."""

@@ -1,0 +1,202 @@
+"""Statements and functions as LLVM IR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilewright.codegen.llvm import memory
+from tilewright.codegen.llvm.builder import Builder, Module, Value, constant, memory_type, scalar_type
+from tilewright.codegen.llvm.values import CONTEXT, Values
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Buffer, Expr, Var
+from tilewright.ir.rewrite import buffers_read, free_vars
+from tilewright.ir.stmt import (
+    NOTHING,
+    THREAD,
+    THREAD_COUNT,
+    Allocate,
+    Block,
+    Call,
+    Check,
+    For,
+    Function,
+    If,
+    Let,
+    Prefetch,
+    Stmt,
+    Store,
+    While,
+    all_exprs,
+    walk_stmts,
+)
+from tilewright.runtime import abi
+from tilewright.target import Target
+
+
+@dataclass(frozen=True)
+class Source:
+    """One module of LLVM IR, and the message for each error number that it can return."""
+
+    text: str
+    messages: dict[int, str]
+
+
+def emit_function(function: Function, target: Target) -> Source:
+    module = Module(target)
+    writer = _Writer(module, function.name)
+    b = writer.b
+    parameters = writer.parameters([*function.buffers, *function.sizes])
+    threads = b.advance(CONTEXT, "i8", constant(abi.Context.threads.offset, "i64"))
+    writer.values.bind(THREAD_COUNT, b.emit(f"load i64, {threads}", "i64"))
+    writer.statement(function.body)
+    b.line(f"ret {b.emit(f'load i32, {CONTEXT}', 'i32')}")
+    b.define(f"i32 @{function.name}({parameters})")
+    return Source(module.text(), module.messages)
+
+
+class _Writer:
+    def __init__(self, module: Module, name: str) -> None:
+        self.name = name
+        self.b = Builder(module)
+        self.values = Values(self.b)
+
+    def parameters(self, items: list[Buffer | Var]) -> str:
+        declared = [str(CONTEXT)]
+        for item in items:
+            if isinstance(item, Buffer):
+                pointer = self.values.pointers[item] = Value(self.b.name("buffer"), "ptr")
+                declared.append(f"ptr noalias {pointer.text}")
+            else:
+                value = Value(self.b.name("size"), scalar_type(item.dtype))
+                self.values.bind(item, value)
+                declared.append(str(value))
+        return ", ".join(declared)
+
+    def statement(self, stmt: Stmt) -> None:
+        b, values = self.b, self.values
+        values.forget_loads()
+        match stmt:
+            case Block(stmts):
+                for part in stmts:
+                    self.statement(part)
+            case Store(buffer, indices, value):
+                memory.store(values, buffer, buffer.offset(indices), value)
+            case Let(var, value):
+                values.bind(var, values.of(value))
+            case If():
+                self._branch(stmt)
+            case For(var, "vectorized", body):
+                with values.vector_loop(var):
+                    self.statement(body)
+            case For(_, "parallel"):
+                self._parallel(stmt)
+            case For():
+                self._count(stmt, constant(0, "i64"), values.of(stmt.extent))
+            case While(condition, body):
+                with b.repeat() as continue_if:
+                    continue_if(values.of(condition))
+                    self.statement(body)
+            case Allocate():
+                self._allocate(stmt)
+            case Prefetch(buffer, offset):
+                read_data_into_l2 = [constant(flag, "i32") for flag in (0, 2, 1)]
+                b.call("llvm.prefetch.p0", [values.address(buffer, offset), *read_data_into_l2], "void")
+            case Check(condition, message):
+                self._return_if(values.of(~condition), constant(values.error_number(message), "i32"))
+            case Call(name, args):
+                status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
+                self._return_if(b.op("icmp ne", status, 0), status)
+
+    def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> Value:
+        if isinstance(arg, Expr):
+            return self.values.of(arg)
+        buffer, offset = arg if isinstance(arg, tuple) else (arg, 0)
+        return self.values.address(buffer, arith.index(offset))
+
+    def _return_if(self, test: Value, status: Value) -> None:
+        failed, fine = self.b.name("failed"), self.b.name("fine")
+        self.b.line(f"br {test}, label {failed}, label {fine}")
+        self.b.label(failed)
+        self.b.line(f"ret {status}")
+        self.b.label(fine)
+
+    def _branch(self, stmt: If) -> None:
+        values = self.values
+        if not values.varies(stmt.condition):
+            with self.b.when(values.of(stmt.condition)) as switch:
+                self.statement(stmt.then)
+                switch()
+                self.statement(stmt.otherwise)
+            return
+        uniform = [part for part in scalar.conjuncts(stmt.condition) if not values.varies(part)]
+        if uniform and stmt.otherwise is NOTHING:
+            varying = [part for part in scalar.conjuncts(stmt.condition) if values.varies(part)]
+            self._branch(If(scalar.all_of(uniform), If(scalar.all_of(varying), stmt.then)))
+            return
+        outer, mask = values.predicate, values.of(stmt.condition)
+        for side, lanes in ((stmt.then, mask), (stmt.otherwise, self.b.op("xor", mask, 1))):
+            values.predicate = outer.narrowed(self.b, None, lanes)
+            self.statement(side)
+        values.predicate = outer
+
+    def _count(self, loop: For, begin: Value, end: Value) -> None:
+        b, counter = self.b, self.b.slot("i64")
+        b.line(f"store {begin}, {counter}")
+        with b.repeat() as continue_if:
+            current = b.emit(f"load i64, {counter}", "i64")
+            continue_if(b.op("icmp slt", current, end))
+            self.values.bind(loop.var, current)
+            self.statement(loop.body)
+            b.line(f"store {b.op('add nuw nsw', current, 1)}, {counter}")
+
+    def _allocate(self, stmt: Allocate) -> None:
+        b, buffer = self.b, stmt.buffer
+        if buffer.scope != "heap":
+            pointer = self.values.pointers[buffer] = b.slot(f"[{buffer.size} x {memory_type(buffer.dtype)}]", 64)
+            # Lets LLVM forget the contents between iterations, and share the space.
+            b.call("llvm.lifetime.start.p0", [pointer], "void")
+            self.statement(stmt.body)
+            b.call("llvm.lifetime.end.p0", [pointer], "void")
+            return
+        size = self.values.of(arith.mul(buffer.size, dtypes.itemsize(buffer.dtype)))
+        pointer = self.values.pointers[buffer] = b.call("tw_allocate", [CONTEXT, size], "ptr", attributes="noalias")
+        self._return_if(b.op("icmp eq", pointer, Value("null", "ptr")), constant(abi.OUT_OF_MEMORY, "i32"))
+        self.statement(stmt.body)
+        b.call("tw_release", [CONTEXT, pointer], "i32")
+
+    def _parallel(self, loop: For) -> None:
+        """The body becomes a function of a range of iterations; what it uses travels in an array."""
+        b, module = self.b, self.b.module
+        captured = _captured_by(loop)
+        passed = [self.values.pointers[item] if isinstance(item, Buffer) else self.values.of(item) for item in captured]
+        closure = b.slot(f"[{len(passed)} x i64]")
+        for at, value in enumerate(passed):
+            b.line(f"store {value}, {b.advance(closure, 'i64', constant(at, 'i64'))}")
+        name = f"@{self.name}.{next(module.serials)}"
+        task = Value(f"{name}.task", "ptr")
+        b.call("tw_parallel", [CONTEXT, task, closure, self.values.of(loop.extent)], "void")
+
+        span = "i64 %begin, i64 %end, i64 %thread"
+        body = _Writer(module, self.name)
+        parameters = body.parameters(captured)
+        body.values.bind(THREAD, Value("%thread", "i64"))
+        body._count(loop, Value("%begin", "i64"), Value("%end", "i64"))
+        body.b.line("ret void")
+        body.b.define(f"internal void {name}({parameters}, {span}) noinline")  # Inlining would blur noalias.
+
+        unpacker = Builder(module)
+        slots = [unpacker.advance(Value("%closure", "ptr"), "i64", constant(at, "i64")) for at in range(len(passed))]
+        loaded = [unpacker.emit(f"load {v.type}, {slot}", v.element) for v, slot in zip(passed, slots, strict=True)]
+        unpacker.line(f"call void {name}({', '.join(map(str, [CONTEXT, *loaded]))}, {span})")
+        unpacker.line("ret void")
+        unpacker.define(f"internal void {task.text}({CONTEXT}, ptr %closure, {span})")
+
+
+def _captured_by(loop: For) -> list[Buffer | Var]:
+    stmts = list(walk_stmts(loop))
+    own: set[Buffer | Var] = {THREAD, *(stmt.var for stmt in stmts if isinstance(stmt, For | Let))}
+    own.update(stmt.buffer for stmt in stmts if isinstance(stmt, Allocate))
+    exprs = all_exprs(loop.body)
+    buffers = [*buffers_read(*exprs), *(stmt.buffer for stmt in stmts if isinstance(stmt, Store | Prefetch))]
+    used: list[Buffer | Var] = [*(buffer for buffer in buffers if buffer.table is None), *free_vars(exprs)]
+    return [item for item in dict.fromkeys(used) if item not in own]

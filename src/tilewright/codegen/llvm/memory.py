@@ -1,0 +1,117 @@
+"""Loads and stores: scalar, contiguous, strided or scattered, under the current predicate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, constant_vector, memory_type, vector_type
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Buffer, Expr, Size
+from tilewright.ir.rewrite import substitute
+
+if TYPE_CHECKING:
+    from tilewright.codegen.llvm.values import Values
+
+
+class Predicate(NamedTuple):
+    """Where memory may be touched: if `uniform` holds, in the lanes of `mask`. None means always."""
+
+    uniform: Value | None = None
+    mask: Value | None = None
+
+    def narrowed(self, b: Builder, uniform: Value | None, mask: Value | None) -> Predicate:
+        return Predicate(_both(b, self.uniform, uniform), _both(b, self.mask, mask))
+
+    def any_lane(self, b: Builder) -> Value | None:
+        some = self.mask and b.call(f"llvm.vector.reduce.or.{self.mask.mangled}", [self.mask], "i1")
+        return _both(b, self.uniform, some)
+
+    def by_lane(self, b: Builder, lanes: int) -> Value:
+        return _both(b, self.uniform and b.splat(self.uniform, lanes), self.mask) or constant(True, "i1", lanes)
+
+
+def _both(b: Builder, first: Value | None, second: Value | None) -> Value | None:
+    return b.op("and", first, second) if first and second else first or second
+
+
+def needs_predicate(buffer: Buffer, offset: Expr) -> bool:
+    """A read that stays inside its buffer is harmless even where it is not wanted."""
+    return not (offset.lo >= 0 and offset.hi < arith.index(buffer.size).lo)
+
+
+def _lane_stride(values: Values, offset: Expr) -> Size | None:
+    assert values.lane is not None
+    return arith.stride(offset, values.lane) if offset.vars & values.varying == {values.lane} else None
+
+
+def _lane_address(values: Values, buffer: Buffer, offset: Expr, lane: int) -> Value:
+    return values.address(buffer, substitute(offset, {values.lane: lane}))
+
+
+def _masked(b: Builder, name: str, data: Value, pointer: Value, mask: Value, align: int) -> Value:
+    """One of LLVM's masked intrinsics. For a load, `data` fills the lanes that are off."""
+    function = f"llvm.masked.{name}.{data.mangled}.{pointer.mangled}"
+    aligned = pointer._replace(text=f"align {align} {pointer.text}")
+    if name in ("load", "gather"):
+        return b.call(function, [aligned, mask, data], data.element, data.lanes)
+    return b.call(function, [data, aligned, mask], "void")
+
+
+def load(values: Values, buffer: Buffer, offset: Expr) -> Value:
+    """Gives zero where the predicate is off, unless the read needs no predicate."""
+    value = _load(values, buffer, offset)
+    return values.b.op("icmp ne", value, 0) if buffer.dtype == dtypes.BOOL else value
+
+
+def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
+    b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
+    predicate = values.predicate if needs_predicate(buffer, offset) else Predicate()
+
+    def plain(pointer: Value, lanes: int, wanted: Value | None) -> Value:
+        pointer = b.select(wanted, pointer, Value(ZEROS, "ptr")) if wanted else pointer
+        return b.emit(f"load {vector_type(element, lanes)}, {pointer}, align {align}", element, lanes)
+
+    if not values.varies(offset):
+        return plain(values.address(buffer, offset), 0, predicate.any_lane(b))
+    lanes, stride = values.lanes, _lane_stride(values, offset)
+    zeros = constant(0, element, lanes)
+    if stride is not None and arith.same(stride, 1):
+        pointer = _lane_address(values, buffer, offset, 0)
+        if predicate.mask or (predicate.uniform and b.module.target.instructions.cheap_masks):
+            return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
+        return plain(pointer, lanes, predicate.uniform)
+    if predicate.mask or offset.reads or not offset.vars.isdisjoint(values.varying - {values.lane}):
+        pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
+        return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
+    if stride is not None and arith.same(stride, 2):
+        # The second half starts one early, so that nothing past the last lane is touched.
+        first = substitute(offset, {values.lane: 0})
+        low, high = (plain(values.address(buffer, first + shift), lanes, predicate.uniform) for shift in (0, lanes - 1))
+        picks = constant_vector([2 * lane + (2 * lane >= lanes) for lane in range(lanes)], "i32")
+        return b.emit(f"shufflevector {low}, {high}, {picks}", element, lanes)
+    return b.pack([plain(_lane_address(values, buffer, offset, lane), 0, predicate.uniform) for lane in range(lanes)])
+
+
+def store(values: Values, buffer: Buffer, offset: Expr, node: Expr) -> None:
+    """Uniform conditions on statements are real branches, so only a mask can apply here."""
+    b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
+    lanes, mask = values.lanes, values.predicate.mask
+    data = b.convert("zext", values.widened(node, lanes), element)
+    if not lanes:
+        b.line(f"store {data}, {values.address(buffer, offset)}, align {align}")
+        return
+    stride = _lane_stride(values, offset)
+    if stride is not None and arith.same(stride, 1):
+        pointer = _lane_address(values, buffer, offset, 0)
+        if mask and buffer.scope == "register":  # A masked store would keep it in memory.
+            data, mask = b.select(mask, data, b.emit(f"load {data.type}, {pointer}, align {align}", element, lanes)), None
+        if mask:
+            _masked(b, "store", data, pointer, mask, align)
+        else:
+            b.line(f"store {data}, {pointer}, align {align}")
+    elif mask or offset.reads:
+        pointers = b.advance(values.address(buffer, arith.index(0)), element, values.widened(offset, lanes))
+        _masked(b, "scatter", data, pointers, values.predicate.by_lane(b, lanes), align)
+    else:
+        for lane, item in enumerate(b.unpack(data)):
+            b.line(f"store {item}, {_lane_address(values, buffer, offset, lane)}, align {align}")

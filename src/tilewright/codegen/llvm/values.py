@@ -1,0 +1,213 @@
+"""Expressions as LLVM values.
+
+The loop IR has no vector types. Inside a vectorized loop, whatever depends on its variable becomes
+a vector and the rest stays scalar. Conditions become predicates on loads and stores, not branches.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections import ChainMap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tilewright.codegen.llvm import memory
+from tilewright.codegen.llvm.builder import Builder, Value, constant, constant_vector, memory_type, scalar_type
+from tilewright.codegen.llvm.memory import Predicate
+from tilewright.codegen.llvm.operations import emit_operation
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.dtypes import INDEX
+from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
+from tilewright.ir.rewrite import loads
+
+CONTEXT = Value("%context", "ptr")  # Its first field is the error number.
+
+
+class Values:
+    def __init__(self, builder: Builder) -> None:
+        self.b = builder
+        self.pointers: dict[Buffer, Value] = {}
+        self.lane: Var | None = None
+        self.lanes = 0
+        self.varying: set[Var] = set()
+        self.predicate = Predicate()
+        self._bound: dict[Var, tuple[Value, int]] = {}
+        self._loaded: ChainMap[Expr, Value] = ChainMap()  # Good until the next store.
+
+    def bind(self, var: Var, value: Value) -> None:
+        self._bound[var] = value, len(self.b.scopes) - 1
+        if value.lanes:
+            self.varying.add(var)
+
+    def forget_loads(self) -> None:
+        self._loaded = ChainMap()
+
+    def varies(self, node: Expr) -> bool:
+        return not node.vars.isdisjoint(self.varying)
+
+    def error_number(self, message: str) -> int:
+        number = zlib.crc32(message.encode(errors="replace")) % (2**31 - 1) + 1
+        self.b.module.messages[number] = message
+        return number
+
+    @contextmanager
+    def vector_loop(self, var: Var) -> Iterator[None]:
+        assert isinstance(var.size, int)
+        assert self.lane is None
+        self.lane, self.lanes = var, var.size
+        with self.b.scope():
+            self.bind(var, constant_vector(range(self.lanes), "i64"))
+            yield
+        self.lane, self.lanes, self.varying = None, 0, set()
+
+    @contextmanager
+    def assuming(self, condition: Expr) -> Iterator[None]:
+        """Within it, memory is touched only where `condition` holds."""
+        outer, loaded = self.predicate, self._loaded
+        parts = scalar.conjuncts(condition)
+        uniform, mask = (
+            self.of(scalar.all_of(group)) if group else None
+            for group in ([part for part in parts if self.varies(part) == wanted] for wanted in (False, True))
+        )
+        self.predicate, self._loaded = outer.narrowed(self.b, uniform, mask), loaded.new_child()
+        yield
+        self.predicate, self._loaded = outer, loaded
+
+    def of(self, node: Expr) -> Value:
+        if isinstance(node, Const):
+            return constant(node.value, scalar_type(node.dtype))
+        if isinstance(node, Var):
+            return self._bound[node][0]
+        if not node.reads:
+            return self._shared(node, node, lambda: self._compute(node))
+        if node not in self._loaded:
+            self._loaded[node] = self._compute(node)
+        return self._loaded[node]
+
+    def widened(self, node: Expr, lanes: int) -> Value:
+        return self.b.splat(self.of(node), lanes)
+
+    def _depth(self, node: Expr) -> int:
+        if node.reads:
+            return len(self.b.scopes) - 1
+        return max((self._bound[var][1] for var in node.vars), default=0)
+
+    def _shared(self, key: Any, node: Expr, make: Callable[[], Value]) -> Value:
+        """Computes a pure value once, outside every loop that it does not depend on."""
+        scopes = self.b.scopes
+        for scope in reversed(scopes):
+            if key in scope.values:
+                return scope.values[key]
+        depth = self._depth(node)
+        while depth + 1 < len(scopes) and not scopes[depth + 1].is_loop:
+            depth += 1
+        with self.b.at_depth(depth):
+            value = scopes[depth].values[key] = make()
+        return value
+
+    def _split_innermost(self, node: Expr) -> tuple[Expr, Expr]:
+        """A sum as (what can be computed further out, the rest). A constant is added last, as addresses like."""
+        terms, offset = arith.terms_of(node)
+        if offset:
+            return arith.from_terms(terms), arith.index(offset)
+        deepest = max(map(self._depth, terms))
+        inner = {atom: c for atom, c in terms.items() if self._depth(atom) == deepest}
+        return arith.from_terms({atom: c for atom, c in terms.items() if atom not in inner}), arith.from_terms(inner)
+
+    def address(self, buffer: Buffer, offset: Expr) -> Value:
+        """The pointer to an element, built outermost loop first so that each part is hoisted."""
+        if scalar.is_const(offset, 0):
+            return self.pointers[buffer] if buffer.table is None else Value(self.b.module.table(buffer), "ptr")
+
+        def make() -> Value:
+            outer, inner = self._split_innermost(offset) if offset.lo != offset.hi else (arith.index(0), arith.index(int(offset.lo)))
+            return self.b.advance(self.address(buffer, outer), memory_type(buffer.dtype), self.of(inner))
+
+        base = self.pointers.get(buffer)
+        return make() if offset.reads else self._shared((base or buffer, offset.serial), offset, make)
+
+    def _compute(self, node: Expr) -> Value:
+        lanes = self.lanes if self.varies(node) else 0
+        if isinstance(node, Affine):
+            return self._sum(node, lanes)
+        if isinstance(node, Load):
+            return memory.load(self, node.buffer, node.buffer.offset(node.args))
+        if isinstance(node, Fail):
+            with self.b.when(self.predicate.any_lane(self.b) or constant(True, "i1")):
+                self.b.line(f"store atomic i32 {self.error_number(node.message)}, {CONTEXT} monotonic, align 4")
+            return constant(0, scalar_type(node.dtype))
+        assert isinstance(node, Op)
+        if node.name == "select":
+            return self._select(*node.args, lanes=lanes)
+        if node.name == "offset":
+            return self.b.advance(self.of(node.args[0]), "i8", self.of(node.args[1]))
+        special = self._float_special(node, lanes) if dtypes.is_float(node.dtype) else self._index_special(node, lanes)
+        if special is not None:
+            return special
+        result, *others = (self.widened(arg, lanes) for arg in node.args)
+        for operands in [[other] for other in others] or [[]]:  # An index product may have many factors.
+            result = emit_operation(self.b, node.name, node.args[0].dtype, node.dtype, [result, *operands])
+        return result
+
+    def _sum(self, node: Affine, lanes: int) -> Value:
+        outer, inner = self._split_innermost(node)
+        if inner is not node:
+            return self.b.op("add", self.widened(outer, lanes), self.widened(inner, lanes))
+        total = constant(0, "i64", lanes)
+        for atom, c in zip(node.args, node.coefficients, strict=True):
+            term = self.widened(atom, lanes)
+            term = term if c == 1 else self.b.op("mul", term, c)
+            total = term if atom is node.args[0] else self.b.op("add", total, term)
+        return total
+
+    def _float_special(self, node: Op, lanes: int) -> Value | None:
+        for product, addend in (node.args[::-1], node.args) if node.name == "add" else ():
+            if arith.is_op(product, "mul"):
+                return self.b.intrinsic("fmuladd", *(self.widened(arg, lanes) for arg in (*product.args, addend)))
+        return None
+
+    def _index_special(self, node: Op, lanes: int) -> Value | None:
+        b, x, d = self.b, node.args[0], node.args[-1]
+        if x.dtype != INDEX:
+            return None
+        if node.name in ("floordiv", "mod") and x.lo >= 0 and d.lo >= 0:
+            divisor = self.widened(arith.maximum(d, 1), lanes)  # Hoisting may move it to where d is zero.
+            width = "i32" if max(x.hi, d.hi) < 2**32 else "i64"
+            operands = [b.convert("trunc", value, width) for value in (self.widened(x, lanes), divisor)]
+            return b.convert("zext", b.op("udiv" if node.name == "floordiv" else "urem", *operands), "i64")
+        if node.name == "lt" and lanes:
+            varying, fixed = arith.split_by_vars(x, self.varying)
+            if -(2**30) < varying.lo and varying.hi < 2**30:
+                # Compared in 32 bits, so that the mask is as wide as the data that it guards.
+                limit = arith.minimum(arith.maximum(-fixed, int(varying.lo)), int(varying.hi) + 1)
+                sides = [b.splat(b.convert("trunc", self.of(side), "i32"), lanes) for side in (varying, limit)]
+                return b.op("icmp slt", *sides)
+        return None
+
+    def _select(self, test: Expr, then: Expr, otherwise: Expr, lanes: int) -> Value:
+        b, condition = self.b, self.of(test)
+        arms = [(test, then), (~test, otherwise)]
+        pending = [[read for read in loads(arm) if read not in self._loaded] if arm.reads else [] for _, arm in arms]
+        if not condition.lanes and all(pending):
+            # Both sides read memory, so a real branch saves work.
+            result = Value("", scalar_type(then.dtype), lanes)
+            slot, loaded = b.slot(result.type, 64), self._loaded
+            with b.when(condition) as switch:
+                for (_, arm), after in zip(arms, (switch, lambda: None), strict=True):
+                    self._loaded = loaded.new_child()
+                    b.line(f"store {self.widened(arm, lanes)}, {slot}")
+                    after()
+            self._loaded = loaded
+            return b.emit(f"load {result.type}, {slot}", result.element, lanes)
+        results = []
+        for holds, arm in arms:
+            if arm.reads and arm not in self._loaded:
+                with self.assuming(holds):
+                    results.append(self.widened(arm, lanes))
+                    predicated = isinstance(arm, Load) and memory.needs_predicate(arm.buffer, arm.buffer.offset(arm.args))
+                if predicated and arm is then and scalar.is_const(otherwise, 0) and self.varies(arm) == bool(lanes):
+                    return results[0]  # A load that is switched off gives zero already.
+            else:
+                results.append(self.widened(arm, lanes))
+        return b.select(condition, *results)

@@ -1,0 +1,67 @@
+"""Element types, named by strings as in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import FormulaError
+
+INDEX = "index"  # Loop variables and sizes: integers that never wrap, 64 bits wide at run time.
+POINTER = "pointer"
+BOOL = "bool"
+FLOATS = ("float32", "float64")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+STORABLE = (*FLOATS, *SIGNED, *UNSIGNED, BOOL)
+
+_ALIASES = {"int": "int32", "float": "float32", "uint": "uint32"}
+_BYTES = {name: np.dtype(name).itemsize for name in STORABLE} | {INDEX: 8, POINTER: 8}
+
+
+def parse(dtype: Any) -> str:
+    """The canonical name of a user's dtype. The strings "int" and "float" mean 32 bits."""
+    try:
+        name = _ALIASES.get(dtype, dtype) if isinstance(dtype, str) else np.dtype(dtype).name
+    except TypeError:
+        name = None
+    if name not in STORABLE:
+        raise FormulaError(f"{dtype!r} is not a supported dtype; choose from {', '.join(STORABLE)}")
+    return name
+
+
+def itemsize(dtype: str) -> int:
+    return _BYTES[dtype]
+
+
+def is_float(dtype: str) -> bool:
+    return dtype in FLOATS
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype == INDEX or dtype in SIGNED or dtype in UNSIGNED
+
+
+def to_numpy(dtype: str) -> np.dtype:
+    return np.dtype("int64" if dtype == INDEX else dtype)
+
+
+def limits(dtype: str) -> tuple[float, float]:
+    """The least and greatest value; infinite for floats."""
+    if is_float(dtype):
+        return -np.inf, np.inf
+    if dtype == BOOL:
+        return 0, 1
+    info = np.iinfo(to_numpy(dtype))
+    return info.min, info.max
+
+
+def promote(a: str, b: str) -> str:
+    """The type of an operation on an `a` and a `b`: float beats integer, then the wider wins."""
+    if a == b:
+        return a
+    if is_float(a) != is_float(b):
+        return a if is_float(a) else b
+    if BOOL in (a, b):
+        return b if a == BOOL else a
+    a, b = ("int32" if name == INDEX else name for name in (a, b))
+    return max(a, b, key=lambda name: (itemsize(name), name in UNSIGNED))

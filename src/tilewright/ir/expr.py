@@ -1,0 +1,306 @@
+"""Expression nodes.
+
+Nodes are immutable and interned, so `is` means structural equality. Build them with the functions
+of `ir.scalar` and `ir.arith`, or with Python operators; those simplify as they go. A variable
+carries its own range, so simplification needs no context.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tilewright.errors import FormulaError
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import INDEX
+
+_serials = itertools.count()
+_interned: weakref.WeakValueDictionary[tuple, Any] = weakref.WeakValueDictionary()
+_Node = TypeVar("_Node", bound="Expr")
+
+
+def _forward(name: str) -> Callable[[Expr, Any], Expr]:
+    return lambda self, other: scalar.binary(name, self, other)
+
+
+def _reflected(name: str) -> Callable[[Expr, Any], Expr]:
+    return lambda self, other: scalar.binary(name, other, self)
+
+
+class Expr:
+    """A scalar expression.
+
+    `vars` are its free variables, `lo` and `hi` bound an index expression, and `reads` says whether
+    it touches memory or can fail, which pins it to its place in the program.
+    """
+
+    __slots__ = ("__weakref__", "args", "dtype", "hi", "lo", "reads", "serial", "vars")
+    __array_ufunc__ = None  # Makes NumPy scalars defer to the reflected operators.
+
+    def __init__(self, dtype: str, args: tuple[Expr, ...]) -> None:
+        self.dtype = dtype
+        self.args = args
+        self.serial = next(_serials)
+        self.vars: frozenset[Var] = frozenset().union(*[arg.vars for arg in args])
+        self.reads: bool = any(arg.reads for arg in args)
+        self.lo: float = -math.inf
+        self.hi: float = math.inf
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
+    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
+    __floordiv__, __rfloordiv__ = _forward("floordiv"), _reflected("floordiv")
+    __mod__, __rmod__ = _forward("mod"), _reflected("mod")
+    __and__, __rand__ = _forward("and"), _reflected("and")
+    __or__, __ror__ = _forward("or"), _reflected("or")
+    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
+    __lshift__, __rlshift__ = _forward("shl"), _reflected("shl")
+    __rshift__, __rrshift__ = _forward("shr"), _reflected("shr")
+    __lt__, __gt__ = _forward("lt"), _reflected("lt")
+    __le__, __ge__ = _forward("le"), _reflected("le")
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Expr:  # type: ignore[override]
+        return self._compare("eq", other)
+
+    def __ne__(self, other: object) -> Expr:  # type: ignore[override]
+        return self._compare("ne", other)
+
+    def _compare(self, name: str, other: Any) -> Expr:
+        if not isinstance(other, Expr | int | float | np.number | np.bool_):
+            return NotImplemented
+        if isinstance(self, Var) and isinstance(other, Var) and self.dtype == other.dtype:
+            # Left unfolded, or two axes of extent one would count as the same axis in a list.
+            return Op.make(name, dtypes.BOOL, (self, other))
+        return scalar.binary(name, self, other)
+
+    def __bool__(self) -> bool:
+        if isinstance(self, Const):
+            return bool(self.value)
+        if isinstance(self, Op) and self.name in ("eq", "ne"):
+            return (self.args[0] is self.args[1]) == (self.name == "eq")
+        raise FormulaError(
+            f"{self} has no truth value until the code runs; use te.all, te.any or "
+            "te.if_then_else in place of Python's and, or, not and if"
+        )
+
+    def __neg__(self) -> Expr:
+        return scalar.unary("neg", self)
+
+    def __abs__(self) -> Expr:
+        return scalar.unary("abs", self)
+
+    def __invert__(self) -> Expr:
+        return scalar.unary("not", self)
+
+    def equal(self, other: Operand) -> Expr:
+        return scalar.binary("eq", self, other)
+
+    def astype(self, dtype: Any) -> Expr:
+        return scalar.cast(self, dtypes.parse(dtype))
+
+    def __repr__(self) -> str:
+        from tilewright.ir.printer import format_expr
+
+        return format_expr(self)
+
+
+Size: TypeAlias = int | Expr
+Operand: TypeAlias = int | float | Expr
+
+
+def _intern(kind: type[_Node], key: tuple, *fields: Any) -> _Node:
+    node = _interned.get(key)
+    if node is None:
+        node = _interned[key] = kind(*fields)
+    return node
+
+
+class Const(Expr):
+    __slots__ = ("value",)
+
+    def __init__(self, dtype: str, value: Any) -> None:
+        super().__init__(dtype, ())
+        self.value = value
+        if dtype == INDEX:
+            self.lo = self.hi = value
+
+    @staticmethod
+    def make(value: Any, dtype: str = INDEX) -> Const:
+        # Keyed by spelling for floats, since 0.0 == -0.0 and nan != nan.
+        return _intern(Const, (dtype, value.hex() if isinstance(value, float) else value), dtype, value)
+
+    def __index__(self) -> int:
+        return self.value.__index__()
+
+
+class Var(Expr):
+    """A variable. An axis has an `extent` and runs over `start <= var < start + extent`."""
+
+    __slots__ = ("extent", "name", "start")
+
+    def __init__(
+        self, name: str, extent: Size | None = None, start: Size = 0, dtype: str = INDEX, lo: float = 0
+    ) -> None:
+        super().__init__(dtype, ())
+        self.name = name
+        self.vars = frozenset([self])
+        self.start = arith.index(start)
+        self.extent = None if extent is None else arith.index(extent)
+        if self.extent is not None:
+            self.lo = self.start.lo
+            self.hi = max(self.lo, arith.add(self.start, self.extent).hi - 1)
+        elif dtype == INDEX:
+            self.lo = lo
+
+    @property
+    def size(self) -> Size:
+        """The extent of an axis, as an `int` if it is constant."""
+        assert self.extent is not None
+        return arith.as_size(self.extent)
+
+
+class Affine(Expr):
+    """`constant + sum(coefficient * atom)`, the normal form of index arithmetic. The atoms are `args`."""
+
+    __slots__ = ("coefficients", "constant")
+
+    def __init__(self, atoms: tuple[Expr, ...], coefficients: tuple[int, ...], constant: int) -> None:
+        super().__init__(INDEX, atoms)
+        self.coefficients = coefficients
+        self.constant = constant
+        self.lo = self.hi = constant
+        for atom, coefficient in zip(atoms, coefficients, strict=True):
+            self.lo += coefficient * (atom.lo if coefficient > 0 else atom.hi)
+            self.hi += coefficient * (atom.hi if coefficient > 0 else atom.lo)
+
+    @staticmethod
+    def make(atoms: tuple[Expr, ...], coefficients: tuple[int, ...], constant: int) -> Affine:
+        key = (tuple([atom.serial for atom in atoms]), coefficients, constant)
+        return _intern(Affine, key, atoms, coefficients, constant)
+
+
+class Op(Expr):
+    """A scalar operation, whose meaning is written in `ir.semantics`."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, dtype: str, args: tuple[Expr, ...]) -> None:
+        super().__init__(dtype, args)
+        self.name = name
+        if dtype == INDEX:
+            self.lo, self.hi = arith.interval(name, args)
+
+    @staticmethod
+    def make(name: str, dtype: str, args: tuple[Expr, ...]) -> Op:
+        return _intern(Op, (name, dtype, *[arg.serial for arg in args]), name, dtype, args)
+
+
+class Fail(Expr):
+    """Marks the run as failed with `message`, and stands for zero so that it can end safely."""
+
+    __slots__ = ("message",)
+
+    def __init__(self, message: str, dtype: str) -> None:
+        super().__init__(dtype, ())
+        self.message = message
+        self.reads = True
+
+
+class Buffer:
+    """A named array in row-major order. If it has a `table`, that is its constant contents."""
+
+    def __init__(
+        self,
+        name: str,
+        shape: Sequence[Size],
+        dtype: str,
+        scope: str = "heap",
+        table: np.ndarray | None = None,
+    ) -> None:
+        self.name = name
+        self.shape = tuple(arith.as_size(size) for size in shape)
+        self.dtype = dtype
+        self.scope = scope  # "heap", "stack", or "register" for accumulators.
+        self.table = table
+        self.serial = next(_serials)
+
+    @property
+    def size(self) -> Size:
+        return arith.product(self.shape)
+
+    def offset(self, indices: Sequence[Size]) -> Expr:
+        """The position of an element, counted in elements from the first."""
+        return arith.ravel(indices, self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+class Load(Expr):
+    """The element of `buffer` at the indices `args`."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer, indices: tuple[Expr, ...]) -> None:
+        super().__init__(buffer.dtype, indices)
+        self.buffer = buffer
+        self.reads = True
+
+    @staticmethod
+    def make(buffer: Buffer, indices: tuple[Expr, ...]) -> Load:
+        return _intern(Load, ("load", buffer.serial, *[index.serial for index in indices]), buffer, indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    """An associative, commutative way to combine two tuples: `results` in terms of `lhs` and `rhs`."""
+
+    name: str
+    lhs: tuple[Var, ...]
+    rhs: tuple[Var, ...]
+    results: tuple[Expr, ...]
+    identities: tuple[Expr, ...]
+
+
+class Reduce(Expr):
+    """Element `position` of the reduction of `sources` over `axes`.
+
+    The axes' ranges are among the `args`, so that rewriting reaches them and the axes keep their identity.
+    """
+
+    __slots__ = ("axes", "position", "reducer")
+
+    def __init__(self, reducer: Reducer, axes: tuple[Var, ...], args: tuple[Expr, ...], position: int) -> None:
+        super().__init__(args[position].dtype, args)
+        self.reducer = reducer
+        self.axes = axes
+        self.position = position
+        self.vars = self.vars.difference(axes)
+        self.reads = True
+
+    @staticmethod
+    def make(reducer: Reducer, axes: tuple[Var, ...], args: tuple[Expr, ...], position: int) -> Reduce:
+        key = ("reduce", reducer, position, *[node.serial for node in (*axes, *args)])
+        return _intern(Reduce, key, reducer, axes, args, position)
+
+    @property
+    def sources(self) -> tuple[Expr, ...]:
+        return self.args[: len(self.reducer.lhs)]
+
+    @property
+    def ranges(self) -> list[tuple[Expr, Expr]]:
+        """The start and extent of each axis."""
+        bounds = self.args[len(self.reducer.lhs) :]
+        return list(zip(bounds[::2], bounds[1::2], strict=True))
+
+
+# Imported last: the operators above and the constructors there need each other.
+from tilewright.ir import arith, scalar  # noqa: E402

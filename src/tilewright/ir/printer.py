@@ -1,0 +1,121 @@
+"""The loop IR as Python-like text."""
+
+from collections.abc import Iterator
+
+from tilewright.ir import arith
+from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Reduce, Var
+from tilewright.ir.stmt import (
+    NOTHING,
+    Allocate,
+    Block,
+    Call,
+    Check,
+    For,
+    Function,
+    If,
+    Let,
+    Prefetch,
+    Stmt,
+    Store,
+    While,
+)
+
+_SUM, _PRODUCT = 4, 5
+_INFIX = {
+    "or": ("or", 1), "and": ("and", 2),
+    "lt": ("<", 3), "le": ("<=", 3), "eq": ("==", 3), "ne": ("!=", 3),
+    "add": ("+", _SUM), "sub": ("-", _SUM),
+    "mul": ("*", _PRODUCT), "scale": ("*", _PRODUCT), "div": ("/", _PRODUCT),
+    "floordiv": ("//", _PRODUCT), "mod": ("%", _PRODUCT),
+}  # fmt: skip
+_MAX_DEPTH = 24
+
+
+def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
+    """`outer` is the precedence of the surrounding operator."""
+
+    def show(child: Expr, level: int = 0) -> str:
+        return format_expr(child, level, depth + 1)
+
+    def grouped(text: str, level: int) -> str:
+        return f"({text})" if level < outer else text
+
+    if isinstance(node, Const):
+        return f"{node.value:.9g}" + ("f" if node.dtype == "float32" else "") if isinstance(node.value, float) else str(node.value)
+    if isinstance(node, Var):
+        return node.name
+    if depth > _MAX_DEPTH:  # Shared subexpressions would make the text exponential.
+        return "..."
+    if isinstance(node, Affine):
+        text = ""
+        for atom, c in sorted(arith.terms_of(node)[0].items(), key=lambda term: -term[1]):
+            term = show(atom, _SUM) if abs(c) == 1 else f"{show(atom, _PRODUCT)} * {abs(c)}"
+            text += f" {'+' if c > 0 else '-'} {term}" if text else term if c > 0 else f"-({term})"
+        if node.constant:
+            text += f" {'+' if node.constant > 0 else '-'} {abs(node.constant)}"
+        return grouped(text, _SUM)
+    if isinstance(node, Load):
+        return f"{node.buffer.name}[{', '.join(map(show, node.args))}]"
+    if isinstance(node, Fail):
+        return f"fail({node.message!r})"
+    if isinstance(node, Reduce):
+        which = f"[{node.position}]" if len(node.sources) > 1 else ""
+        axes = ", ".join(axis.name for axis in node.axes)
+        return f"{node.reducer.name}({', '.join(map(show, node.sources))}, axis=[{axes}]){which}"
+    assert isinstance(node, Op)
+    if (negative := arith.negative_part(node)) is not None:
+        terms, constant = arith.terms_of(negative)
+        left = arith.from_terms({atom: c for atom, c in terms.items() if c > 0})
+        right = arith.from_terms({atom: -c for atom, c in terms.items() if c < 0}, -constant)
+        return grouped(f"{show(left)} < {show(right)}", 3)
+    if node.name in _INFIX:
+        symbol, level = _INFIX[node.name]
+        parts = [show(arg, level + (position > 0)) for position, arg in enumerate(node.args)]
+        return grouped(f" {symbol} ".join(parts), level)
+    name = node.dtype if node.name == "cast" else node.name
+    return f"{name}({', '.join(map(show, node.args))})"
+
+
+def _lines(stmt: Stmt) -> Iterator[str]:
+    def nested(head: str, body: Stmt) -> Iterator[str]:
+        yield head
+        yield from ("    " + line for line in list(_lines(body)) or ["pass"])
+
+    match stmt:
+        case Block(stmts):
+            for part in stmts:
+                yield from _lines(part)
+        case Store(buffer, indices, value):
+            yield f"{buffer.name}[{', '.join(map(str, indices))}] = {value}"
+        case For(var, kind, body):
+            yield from nested(f"for {var.name} in {'range' if kind == 'serial' else kind}({stmt.extent}):", body)
+        case While(condition, body):
+            yield from nested(f"while {condition}:", body)
+        case If(condition, then, otherwise):
+            yield from nested(f"if {condition}:", then)
+            if otherwise is not NOTHING:
+                yield from nested("else:", otherwise)
+        case Allocate(buffer, body):
+            yield f"{buffer} @ {buffer.scope}"
+            yield from _lines(body)
+        case Let(var, value):
+            yield f"{var.name} = {value}"
+        case Prefetch(buffer, offset):
+            yield f"prefetch({buffer.name}, {offset})"
+        case Check(condition, message):
+            yield f"assert {condition}, {message!r}"
+        case Call(name, args):
+            shown = [
+                arg.name if isinstance(arg, Buffer) else f"&{arg[0].name}[{arg[1]}]" if isinstance(arg, tuple) else str(arg)
+                for arg in args
+            ]
+            yield f"{name}({', '.join(shown)})"
+
+
+def format_stmt(stmt: Stmt) -> str:
+    return "\n".join(_lines(stmt))
+
+
+def format_function(function: Function) -> str:
+    parameters = ", ".join([*map(repr, function.buffers), *(size.name for size in function.sizes)])
+    return "\n".join([f"def {function.name}({parameters}):", *("    " + line for line in _lines(function.body))])

@@ -1,0 +1,223 @@
+"""Statements and functions of the loop IR, and how to walk and rewrite them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tilewright.ir import arith
+from tilewright.ir.expr import Buffer, Const, Expr, Size, Var
+from tilewright.ir.rewrite import Rewriter, substituter
+
+LoopKind = Literal["serial", "parallel", "unrolled", "vectorized"]
+
+THREAD_COUNT = Var("thread_count", lo=1)
+THREAD = Var("thread")
+
+
+class Stmt:
+    def __repr__(self) -> str:
+        from tilewright.ir.printer import format_stmt
+
+        return format_stmt(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Block(Stmt):
+    stmts: tuple[Stmt, ...] = ()
+
+
+NOTHING = Block()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Store(Stmt):
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prefetch(Stmt):
+    """A hint that never faults, so `offset` may lie outside the buffer."""
+
+    buffer: Buffer
+    offset: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class For(Stmt):
+    """Runs `body` for `var` from zero up to its extent."""
+
+    var: Var
+    kind: LoopKind
+    body: Stmt
+
+    @property
+    def extent(self) -> Expr:
+        return arith.index(self.var.size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class While(Stmt):
+    condition: Expr
+    body: Stmt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class If(Stmt):
+    """`otherwise` is `NOTHING` if there is no other side."""
+
+    condition: Expr
+    then: Stmt
+    otherwise: Stmt = NOTHING
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Let(Stmt):
+    """Binds `var` for the rest of the enclosing block."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Allocate(Stmt):
+    buffer: Buffer
+    body: Stmt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Stmt):
+    """Ends the function with `message` as its error unless `condition` holds."""
+
+    condition: Expr
+    message: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Call(Stmt):
+    """Calls a kernel or the runtime, and ends the function if that reports an error.
+
+    A buffer among `args` passes its address, and a `(buffer, offset)` pair that of one element.
+    """
+
+    name: str
+    args: tuple[Expr | Buffer | tuple[Buffer, int], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """Takes the addresses of `buffers`, then the values of `sizes`; returns zero or an error number."""
+
+    name: str
+    buffers: tuple[Buffer, ...]
+    sizes: tuple[Var, ...]
+    body: Stmt
+
+    def __repr__(self) -> str:
+        from tilewright.ir.printer import format_function
+
+        return format_function(self)
+
+
+def block(stmts: Iterable[Stmt]) -> Stmt:
+    flat = [part for stmt in stmts for part in (stmt.stmts if isinstance(stmt, Block) else (stmt,))]
+    if len(flat) == 1 and not isinstance(flat[0], Let):
+        return flat[0]
+    return Block(tuple(flat)) if flat else NOTHING
+
+
+def branch(condition: Expr, then: Stmt, otherwise: Stmt = NOTHING) -> Stmt:
+    if isinstance(condition, Const):
+        return then if condition.value else otherwise
+    return NOTHING if then is NOTHING and otherwise is NOTHING else If(condition, then, otherwise)
+
+
+def loop(var: Var, kind: LoopKind, body: Stmt) -> Stmt:
+    if body is NOTHING or arith.index(var.size).hi <= 0:
+        return NOTHING
+    return substitute_stmt(body, {var: 0}) if arith.same(var.size, 1) else For(var, kind, body)
+
+
+def children(stmt: Stmt) -> tuple[Stmt, ...]:
+    if isinstance(stmt, Block):
+        return stmt.stmts
+    if isinstance(stmt, If):
+        return stmt.then, stmt.otherwise
+    return (stmt.body,) if isinstance(stmt, For | While | Allocate) else ()
+
+
+def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
+    """The expressions of the statement itself, not of those nested in it."""
+    match stmt:
+        case Store(_, indices, value):
+            return (*indices, value)
+        case Prefetch(_, value) | Let(_, value) | If(value) | While(value) | Check(value):
+            return (value,)
+        case For():
+            return (stmt.extent,)
+        case Call(_, args):
+            return tuple(arg for arg in args if isinstance(arg, Expr))
+    return ()
+
+
+def walk_stmts(root: Stmt) -> Iterator[Stmt]:
+    stack = [root]
+    while stack:
+        stmt = stack.pop()
+        yield stmt
+        stack.extend(reversed(children(stmt)))
+
+
+def all_exprs(root: Stmt) -> list[Expr]:
+    return [expr for stmt in walk_stmts(root) for expr in own_exprs(stmt)]
+
+
+def map_children(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
+    match stmt:
+        case Block(stmts):
+            return block([change(part) for part in stmts])
+        case If(condition, then, otherwise):
+            return branch(condition, change(then), change(otherwise))
+        case For(var, kind, body):
+            return loop(var, kind, change(body))
+        case While() | Allocate():
+            return replace(stmt, body=change(stmt.body))
+    return stmt
+
+
+def map_exprs(stmt: Stmt, change: Rewriter, on_store: Callable[[Store], Store] | None = None) -> Stmt:
+    """`stmt` with `change` applied to every expression, less the code that this makes dead."""
+
+    def visit(node: Stmt) -> Stmt:
+        match node:
+            case Store(buffer, indices, value):
+                store = Store(buffer, tuple(map(change, indices)), change(value))
+                return on_store(store) if on_store else store
+            case If(condition, then, otherwise):
+                test = change(condition)
+                if isinstance(test, Const):
+                    return visit(then if test.value else otherwise)
+                return branch(test, visit(then), visit(otherwise))
+            case For(var, kind, body) if (extent := change(node.extent)) is not node.extent:
+                fresh = Var(var.name, extent)
+                return loop(fresh, kind, substitute_stmt(visit(body), {var: fresh}))
+            case Prefetch(buffer, offset):
+                return Prefetch(buffer, change(offset))
+            case Let(var, value):
+                return Let(var, change(value))
+            case While(condition, body):
+                return While(change(condition), visit(body))
+            case Check(condition, message):
+                return Check(change(condition), message)
+            case Call(name, args):
+                return Call(name, tuple(change(arg) if isinstance(arg, Expr) else arg for arg in args))
+        return map_children(node, visit)
+
+    return visit(stmt)
+
+
+def substitute_stmt(stmt: Stmt, mapping: Mapping[Any, Size]) -> Stmt:
+    return map_exprs(stmt, substituter(mapping))

@@ -1,0 +1,61 @@
+"""Builds the statements of all the nests, and gives each intermediate tensor a buffer."""
+
+from collections.abc import Sequence
+
+from tilewright.ir import scalar
+from tilewright.ir.expr import Buffer, Expr, Load, Var
+from tilewright.ir.rewrite import rewriter, substituter
+from tilewright.ir.stmt import Allocate, Stmt, Store, block, map_exprs
+from tilewright.lower.lookahead import prefetches
+from tilewright.lower.nesting import divide_guards, is_tile_loop, wrap
+from tilewright.lower.nests import Loop, Nest
+from tilewright.lower.reduction import build_reduction
+from tilewright.target import Target
+from tilewright.tensor import Procedure, Tensor
+
+
+def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target) -> Stmt:
+    homes: dict[Buffer, tuple[Buffer, list[Expr]]] = {}
+    for nest in nests:
+        for tensor in nest.stage.tensors:
+            if tensor not in outputs:
+                shape = [span.size for span in nest.region] if nest.enclosing else tensor.shape
+                origin = [span.first for span in nest.region] if nest.enclosing else [scalar.convert(0)] * tensor.ndim
+                homes[tensor] = Buffer(tensor.name, shape, tensor.dtype), origin
+
+    def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
+        body = block([*map(build, producers), rest])
+        for tensor in [tensor for nest in reversed(producers) for tensor in nest.stage.tensors if tensor in homes]:
+            body = Allocate(homes[tensor][0], body)
+        return body
+
+    def build(nest: Nest) -> Stmt:
+        stage = nest.stage
+        if isinstance(stage.op, Procedure):
+            return map_exprs(stage.op.body, stage.schedule.inliner())
+        hints = prefetches(nest, target)
+
+        def decorate(loop: Loop, body: Stmt) -> Stmt:
+            return with_producers(loop.attached, block([*hints.get(loop, ()), body]))
+
+        def finish(totals: Sequence[Expr]) -> Stmt:
+            bind = substituter(dict[Var, Expr](zip(nest.totals, totals, strict=True)))
+            return block(Store(t, nest.position, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True))
+
+        if nest.reduction is not None:
+            return build_reduction(nest, finish, decorate)
+        depth = max((at + 1 for at, loop in enumerate(nest.loops) if not is_tile_loop(loop)), default=0)
+        outside, inside = divide_guards(nest.guards, nest.loops[depth:])
+        return wrap(nest.loops[:depth], outside, wrap(nest.loops[depth:], inside, finish(()), decorate), decorate)
+
+    def relocate(node: Expr) -> Expr | None:
+        if not isinstance(node, Load) or node.buffer not in homes:
+            return None
+        buffer, origin = homes[node.buffer]
+        return scalar.load(buffer, [at - first for at, first in zip(node.args, origin, strict=True)])
+
+    def relocate_store(store: Store) -> Store:
+        return Store(homes[store.buffer][0], store.indices, store.value) if store.buffer in homes else store
+
+    program = with_producers([nest for nest in nests if not nest.enclosing], block([]))
+    return map_exprs(program, rewriter(relocate), relocate_store)

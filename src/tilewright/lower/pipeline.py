@@ -1,0 +1,59 @@
+"""The order of the passes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilewright.errors import ScheduleError
+from tilewright.ir.stmt import Function, Stmt
+from tilewright.ir.verify import verify
+from tilewright.lower.flatten import flatten_buffers
+from tilewright.lower.loops import build_loops
+from tilewright.lower.nests import resolve_nests
+from tilewright.lower.polynomials import expand_math
+from tilewright.lower.scratch import hoist_scratch
+from tilewright.lower.tails import specialise_tiles
+from tilewright.lower.tighten import tighten_loops
+from tilewright.lower.unroll import unroll_loops
+from tilewright.schedule import Schedule
+from tilewright.target import Target
+from tilewright.tensor import Formula, Tensor
+
+PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
+    tighten_loops,
+    specialise_tiles,
+    flatten_buffers,
+    unroll_loops,
+    expand_math,
+    hoist_scratch,
+)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """`function` takes `arguments`, then `constants`, then the formula's symbols.
+
+    `arguments` are the formula's, less its weights. `constants` are what the code reads in their
+    place: the weights themselves, or packed and transformed forms to be computed at compile time.
+    """
+
+    function: Function
+    arguments: tuple[Tensor, ...]
+    constants: tuple[Tensor, ...]
+    outline: Stmt  # The loops before any pass, for people to read.
+
+
+def lower(formula: Formula, schedule: Schedule, target: Target, name: str = "kernel") -> Lowered:
+    for tensor in formula.outputs:
+        if schedule[tensor].inlined or schedule[tensor].attachment:
+            raise ScheduleError(f"{tensor.name!r} is an argument of the kernel, so it must be computed at the root")
+    nests = resolve_nests(schedule, formula.outputs, target)
+    read = [tensor for nest in nests for tensor in schedule.inputs_of(nest.stage)]
+    constants = tuple(dict.fromkeys(t for t in read if t.op.constant and t not in formula.outputs))
+    arguments = tuple(t for t in formula.arguments if t in formula.outputs or not t.op.constant)
+
+    body = outline = build_loops(nests, formula.outputs, target)
+    for run in PASSES:
+        body = run(body)
+    function = Function(name, (*arguments, *constants), tuple(formula.symbols), body)
+    verify(function)
+    return Lowered(function, arguments, constants, outline)

@@ -1,0 +1,91 @@
+"""float32 `exp`, `log`, `tanh` and `erf` as branch-free arithmetic, so that they vectorize.
+
+The coefficients are weighted minimax fits on the stated intervals, lowest power first. Each function
+is within 3e-7 of the true value, relatively; `exp` gives zero where the result would be subnormal.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tilewright.ir.expr import Expr, Op
+from tilewright.ir.rewrite import rewriter
+from tilewright.ir.scalar import reinterpret, select
+from tilewright.ir.stmt import Stmt, map_exprs
+
+# (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
+_EXP = (0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592)
+# (log(1 + f) - f) / f**2 for sqrt(1/2) <= 1 + f <= sqrt(2)
+_LOG = (-0.499999881, 0.333333254, -0.250015855, 0.200019881, -0.166089952, 0.141814724, -0.132433847, 0.129069686, -0.076239571)
+# (tanh(x) / x - 1) / x**2 in x**2, for |x| <= 0.625
+_TANH = (-0.333332837, 0.133314908, -0.0537434965, 0.0206505861, -0.0057170447)
+# erf(x) / x in x**2, for |x| <= 1
+_ERF = (1.12837911, -0.37612626, 0.112836003, -0.0268544443, 0.00518953567, -0.000802084222, 7.88912294e-05)
+# log(1 - erf(x)) for 1 <= x <= 4
+_LOG_ERFC = (-0.000733600813, -1.12545931, -0.640915871, -0.100642882, 0.0206309948, -0.0026390336, 0.000154234614)
+
+_LN2_HIGH = 0.693359375  # Has so few bits that multiples of it are exact.
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
+_MANTISSA_BITS = 23
+_SQRT_HALF_BITS = 0x3F3504F3
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
+
+
+def _with_sign_of(magnitude: Expr, x: Expr) -> Expr:
+    return reinterpret(reinterpret(magnitude, "int32") | (reinterpret(x, "int32") & -(2**31)), "float32")
+
+
+def _exp_in_range(x: Expr) -> Expr:
+    """exp(x) = 2**n * exp(r), with n added straight into the exponent bits."""
+    shifted = x * math.log2(math.e) + _ROUNDER
+    n = shifted - _ROUNDER
+    r = n * -_LN2_LOW + (n * -_LN2_HIGH + x)
+    near_one = (_polynomial(r, _EXP) * r + 1.0) * r + 1.0
+    return reinterpret(reinterpret(near_one, "int32") + (reinterpret(shifted, "int32") << _MANTISSA_BITS), "float32")
+
+
+def _exp(x: Expr) -> Expr:
+    return select(x <= 88.72283, select(x >= -87.3365, _exp_in_range(x), 0.0), x + math.inf)
+
+
+def _log(x: Expr) -> Expr:
+    subnormal = x < 2.0**-126
+    bits = reinterpret(select(subnormal, x * 2.0**_MANTISSA_BITS, x), "int32")
+    exponent = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    f = reinterpret(bits - (exponent << _MANTISSA_BITS), "float32") - 1.0
+    n = exponent.astype("float32") - select(subnormal, float(_MANTISSA_BITS), 0.0)
+    result = n * _LN2_HIGH + (n * _LN2_LOW + (_polynomial(f, _LOG) * (f * f) + f))
+    special = select(x.equal(0.0), -math.inf, select(x < 0.0, math.nan, x))
+    return select((x > 0.0) & (x < math.inf), result, special)
+
+
+def _tanh(x: Expr) -> Expr:
+    size = select(abs(x) > 10.0, 10.0, abs(x))
+    small = (_polynomial(size * size, _TANH) * (size * size)) * size + size
+    large = 1.0 - 2.0 / (_exp_in_range(size + size) + 1.0)
+    return _with_sign_of(select(size > 0.625, large, small), x)
+
+
+def _erf(x: Expr) -> Expr:
+    size = select(abs(x) > 4.0, 4.0, abs(x))
+    small = _polynomial(size * size, _ERF) * size
+    large = 1.0 - _exp_in_range(_polynomial(size, _LOG_ERFC))
+    return _with_sign_of(select(size > 1.0, large, small), x)
+
+
+_EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "tanh": _tanh, "erf": _erf}
+
+
+def expand_math(stmt: Stmt) -> Stmt:
+    def expand(node: Expr) -> Expr | None:
+        if isinstance(node, Op) and node.dtype == "float32" and node.name in _EXPANSIONS:
+            return _EXPANSIONS[node.name](node.args[0])
+        return None
+
+    return map_exprs(stmt, rewriter(expand))

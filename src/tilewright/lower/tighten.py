@@ -1,0 +1,30 @@
+"""Turns a guard on a serial loop into a smaller extent.
+
+    for i in range(4):            ->   for i in range(min(4, n - 4 * j)):
+        if 4 * j + i < n: ...              ...
+"""
+
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Var
+from tilewright.ir.stmt import NOTHING, For, If, Stmt, branch, loop, map_children, substitute_stmt
+
+
+def tighten_loops(stmt: Stmt) -> Stmt:
+    stmt = map_children(stmt, tighten_loops)
+    if not isinstance(stmt, For) or stmt.kind not in ("serial", "parallel"):
+        return stmt
+    if not isinstance(stmt.body, If) or stmt.body.otherwise is not NOTHING:
+        return stmt
+    extent, kept = stmt.extent, []
+    for guard in scalar.conjuncts(stmt.body.condition):
+        x = arith.negative_part(guard)
+        step = None if x is None or x.reads else arith.stride(x, stmt.var)
+        if x is not None and isinstance(step, int) and step > 0:
+            extent = arith.minimum(extent, arith.ceildiv(stmt.var * step - x, step))
+        else:
+            kept.append(guard)
+    body = branch(scalar.all_of(kept), stmt.body.then)
+    if extent is stmt.extent:
+        return For(stmt.var, stmt.kind, body)
+    var = Var(stmt.var.name, extent)
+    return loop(var, stmt.kind, substitute_stmt(body, {stmt.var: var}))

@@ -1,0 +1,1 @@
+"""Loading and calling compiled code. It knows nothing of the compiler."""

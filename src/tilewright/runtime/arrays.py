@@ -1,0 +1,79 @@
+"""Checks the arrays that users pass, and makes the ones that compiled code needs."""
+
+import contextlib
+import mmap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.runtime.program import Port
+
+_HUGE_PAGE = 2 << 20
+
+
+def aligned_bytes(count: int) -> np.ndarray:
+    """Zeroed, page-aligned memory, in huge pages if it is large and the system has them."""
+    memory = mmap.mmap(-1, count + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    if count >= _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(memory, np.uint8)
+    start = -array.ctypes.data % _HUGE_PAGE
+    return array[start : start + count]
+
+
+def as_array(value: Any, port: Port) -> np.ndarray:
+    """A NumPy view of an array of any kind. Python numbers and lists take the port's dtype if it can hold them."""
+    if isinstance(value, np.ndarray):
+        return value
+    try:
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        array = np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{port.name!r} cannot be read as an array in main memory: {error}") from None
+    if isinstance(value, int | float | list | tuple) and np.can_cast(array.dtype, port.dtype, "same_kind"):
+        converted = array.astype(port.dtype)
+        if converted.dtype.kind == "f" or np.array_equal(converted, array):
+            return converted
+    return array
+
+
+def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
+    seen: dict[str, tuple[int, str]] = {}
+    for port, array in zip(ports, arrays, strict=True):
+        wrong_shape = array.ndim != len(port.shape)
+        for wanted, size in zip(port.shape, array.shape, strict=False):
+            if isinstance(wanted, int):
+                wrong_shape |= wanted != size
+            elif not wrong_shape and (first := seen.setdefault(wanted, (size, port.name)))[0] != size:
+                raise InputError(
+                    f"the inputs disagree about the size {wanted!r}: {first[1]!r} has {first[0]}, {port.name!r} has {size}"
+                )
+        if wrong_shape or (array.dtype != port.dtype and array.dtype.name != port.dtype):
+            hint = "" if wrong_shape else f"; convert it with .astype({port.dtype!r})"
+            given = Port(port.name, array.dtype.name, array.shape)
+            raise InputError(f"{port.name!r} must be {port.describe()}, but it is {given.describe()}{hint}")
+
+
+def dense(array: np.ndarray) -> np.ndarray:
+    """The array itself if compiled code can address it, otherwise a copy that it can."""
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+class _Allocation:
+    def __init__(self, address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> None:
+        self._address, self._free = address, free
+        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": shape, "typestr": np.dtype(dtype).str}
+
+    def __del__(self) -> None:
+        self._free(self._address)
+
+
+def adopt(address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> np.ndarray:
+    """An array over memory that compiled code allocated; it is freed with the last view."""
+    return np.asarray(_Allocation(address, dtype, shape, free))

@@ -1,0 +1,6 @@
+"""Schedules: how a formula's loops are arranged. A schedule is a replayable list of steps."""
+
+from tilewright.schedule.schedule import Schedule, create_schedule
+from tilewright.schedule.stage import Stage
+
+__all__ = ["Schedule", "Stage", "create_schedule"]

@@ -1,0 +1,212 @@
+"""One stage of a schedule, and the primitives that rearrange its loops."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tilewright.errors import ScheduleError
+from tilewright.ir.expr import Var
+from tilewright.ir.stmt import LoopKind
+from tilewright.schedule.relations import Fuse, Relation, Split, fused_extent, split_extents
+from tilewright.schedule.steps import primitive
+from tilewright.tensor import Compute, Operation, Tensor
+
+if TYPE_CHECKING:
+    from tilewright.schedule.schedule import Schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Lookahead:
+    """While an iteration of `loop` reads one block of `tensor`, fetch the one `distance` blocks on."""
+
+    tensor: Tensor
+    loop: Var
+    distance: int
+
+
+class Stage:
+    """Computes `tensors`. `op` is their current definition and `loops` the current nest, outermost first."""
+
+    def __init__(self, schedule: Schedule, tensors: tuple[Tensor, ...], op: Operation) -> None:
+        self.schedule = schedule
+        self.tensors = tensors
+        self.name = tensors[0].op.name
+        self.op: Any = op
+        self.loops: list[Var] = [*op.axis, *op.reduce_axis] if isinstance(op, Compute) else []
+        self.reducing: set[Var] = set(op.reduce_axis) if isinstance(op, Compute) else set()
+        self.relations: list[Relation] = []
+        self.kinds: dict[Var, LoopKind] = {}
+        self.lookaheads: list[Lookahead] = []
+        self.attachment: tuple[Stage, Var] | None = None
+        self.inlined = False
+
+    def __repr__(self) -> str:
+        return f"stage({self.name}, loops=[{self._loop_names()}])"
+
+    def _loop_names(self) -> str:
+        return ", ".join(loop.name for loop in self.loops)
+
+    def position_of(self, axis: Any) -> int:
+        for position, loop in enumerate(self.loops):
+            if loop is axis:
+                return position
+        raise ScheduleError(f"{axis!r} is not a loop of {self.name!r}; its loops are: {self._loop_names() or 'none'}")
+
+    def _replace(self, old: list[Var], new: list[Var]) -> None:
+        """Swaps adjacent loops for others. What hung on the old ones moves to the innermost new one."""
+        for loop in old:
+            if loop in self.kinds:
+                raise ScheduleError(
+                    f"the loop {loop.name!r} of {self.name!r} is already {self.kinds[loop]}; split and fuse it first"
+                )
+        start = self.position_of(old[0])
+        self.loops[start : start + len(old)] = new
+        if old[0] in self.reducing:
+            self.reducing.update(new)
+        gone = set(old)
+        for stage in self.schedule.stages:
+            if stage.attachment and stage.attachment[0] is self and stage.attachment[1] in gone:
+                stage.attachment = (self, new[-1])
+        self.lookaheads = [Lookahead(a.tensor, new[-1], a.distance) if a.loop in gone else a for a in self.lookaheads]
+
+    @primitive
+    def split(self, parent: Var, factor: int | None = None, nparts: int | None = None) -> tuple[Var, Var]:
+        """Makes two loops of one. Any factor works on any extent.
+
+            for i in range(10):   ->   for i_outer in range(3):
+                                           for i_inner in range(4):     # factor=4, or nparts=3
+                                               if i_outer * 4 + i_inner < 10:
+        """
+        count = nparts if factor is None else factor
+        if (factor is None) == (nparts is None) or not hasattr(count, "__index__") or operator.index(count or 0) < 1:
+            raise ScheduleError(
+                f"splitting {parent!r} of {self.name!r} needs one of factor= and nparts=, a whole number from 1"
+            )
+        factor, nparts = (None if value is None else operator.index(value) for value in (factor, nparts))
+        extents = split_extents(self.loops[self.position_of(parent)].size, factor, nparts)
+        outer, inner = Var(f"{parent.name}_outer", extents[0]), Var(f"{parent.name}_inner", extents[1])
+        self._replace([parent], [outer, inner])
+        self.relations.append(Split(parent, outer, inner, factor, nparts))
+        return outer, inner
+
+    @primitive
+    def fuse(self, *axes: Var) -> Var:
+        """Makes one loop of adjacent ones.
+
+            for i in range(3):        ->   for i_j in range(12):    # i = i_j // 4, j = i_j % 4
+                for j in range(4):
+        """
+        positions = [self.position_of(axis) for axis in axes]
+        if not axes or positions != list(range(positions[0], positions[0] + len(axes))):
+            raise ScheduleError(
+                f"only adjacent loops can be fused, outermost first; those of {self.name!r} are: "
+                f"{self._loop_names()}. Use reorder first"
+            )
+        if len({axis in self.reducing for axis in axes}) > 1:
+            raise ScheduleError(f"a reduction loop of {self.name!r} cannot be fused with a spatial one")
+        if len(axes) == 1:
+            return axes[0]
+        fused = Var("_".join(axis.name for axis in axes), fused_extent([axis.size for axis in axes]))
+        self._replace(list(axes), [fused])
+        self.relations.append(Fuse(axes, fused))
+        return fused
+
+    @primitive
+    def reorder(self, *axes: Var) -> None:
+        """Puts `axes` in the given order, in the places that they held between them.
+
+            for i: for j: for k:   ->   for k: for j: for i:    # reorder(k, i)
+        """
+        positions = sorted(self.position_of(axis) for axis in axes)
+        if len(set(positions)) < len(positions):
+            raise ScheduleError(f"reorder names a loop of {self.name!r} twice")
+        for position, axis in zip(positions, axes, strict=True):
+            self.loops[position] = axis
+
+    def tile(self, x_parent: Var, y_parent: Var, x_factor: int, y_factor: int) -> tuple[Var, Var, Var, Var]:
+        """Splits two loops, and orders them as returned: x_outer, y_outer, x_inner, y_inner."""
+        self.position_of(y_parent)
+        x_outer, x_inner = self.split(x_parent, x_factor)
+        y_outer, y_inner = self.split(y_parent, y_factor)
+        self.reorder(x_outer, y_outer, x_inner, y_inner)
+        return x_outer, y_outer, x_inner, y_inner
+
+    @primitive
+    def vectorize(self, var: Var) -> None:
+        """Runs a loop in vector lanes, innermost. Any extent works: the last vector is masked.
+
+        On a reduction loop each lane keeps a partial result, and the lanes are combined at the end.
+        """
+        self.position_of(var)
+        for other, kind in self.kinds.items():
+            if kind == "vectorized" and other is not var:
+                raise ScheduleError(
+                    f"{self.name!r} already vectorizes {other.name!r}; fuse the two loops, or unroll {var.name!r}"
+                )
+        self.kinds[var] = "vectorized"
+
+    @primitive
+    def unroll(self, var: Var) -> None:
+        """Writes out each iteration. Unrolled and vector loops inside a reduction form its register tile."""
+        self.position_of(var)
+        self.kinds[var] = "unrolled"
+
+    @primitive
+    def parallel(self, var: Var) -> None:
+        """Shares a loop among threads. Inside another parallel loop it runs serially."""
+        self.position_of(var)
+        if var in self.reducing:
+            raise ScheduleError(
+                f"{var.name!r} is a reduction loop of {self.name!r}, so threads would race on the result; "
+                "use rfactor to make it spatial, then run that in parallel"
+            )
+        self.kinds[var] = "parallel"
+
+    @primitive
+    def prefetch(self, tensor: Tensor, var: Var, offset: int = 1) -> None:
+        """While an iteration of `var` reads a block of `tensor`, fetches the block `offset` further on.
+
+        The fetches are spread over the iteration. It helps where blocks are read in order, as when packed.
+        """
+        self.position_of(var)
+        if tensor not in self.schedule.inputs_of(self):
+            raise ScheduleError(f"{self.name!r} does not read {tensor.name!r}, so there is nothing to prefetch")
+        self.lookaheads.append(Lookahead(tensor, var, operator.index(offset)))
+
+    def _require_movable(self, action: str) -> None:
+        if not isinstance(self.op, Compute):
+            raise ScheduleError(f"{self.name!r} is not made by te.compute, so it cannot be {action}")
+        if any(tensor in self.schedule.outputs for tensor in self.tensors):
+            raise ScheduleError(f"{self.name!r} is an output, so it cannot be {action}; try cache_write")
+
+    @primitive
+    def compute_at(self, parent: Stage, axis: Var) -> None:
+        """Computes, inside a loop of `parent`, just the part that one iteration needs.
+
+            for i: B[i] = ...                 ->   for i:
+            for i: C[i] = B[i] + B[i + 1]              for j in range(2): B[j] = ...
+                                                       C[i] = B[0] + B[1]
+        """
+        self._require_movable("computed inside another stage")
+        parent.position_of(axis)
+        if self.schedule.stages.index(parent) <= self.schedule.stages.index(self):
+            readers = ", ".join(repr(reader.name) for reader in self.schedule.readers_of(self))
+            raise ScheduleError(f"{parent.name!r} does not use {self.name!r}; compute it at a loop of {readers}")
+        self.attachment, self.inlined = (parent, axis), False
+
+    @primitive
+    def compute_inline(self) -> None:
+        """Puts the formula in place of each read, so that the tensor is never stored."""
+        self._require_movable("inlined")
+        if self.op.reduction is not None:
+            raise ScheduleError(
+                f"{self.name!r} is a reduction, so it cannot be inlined; use fuse_epilogue on its reader, or compute_at"
+            )
+        self.attachment, self.inlined = None, True
+
+    @primitive
+    def compute_root(self) -> None:
+        """Computes the whole tensor before its readers. This is the default."""
+        self.attachment, self.inlined = None, False

@@ -1,0 +1,210 @@
+"""Tensors, and the operations that define them."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import FormulaError
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Buffer, Expr, Reduce, Size, Var
+from tilewright.ir.rewrite import buffers_read, free_vars, walk
+
+
+class Tensor(Buffer):
+    """An array defined by `op`. Index it to get the expression for one element."""
+
+    __iter__ = None  # Or Python would iterate for ever through __getitem__.
+
+    def __init__(self, op: Operation, name: str, shape: Sequence[Size], dtype: str, table: np.ndarray | None = None) -> None:
+        super().__init__(name, shape, dtype, table=table)
+        self.op = op
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, indices: Any) -> Expr:
+        indices = indices if isinstance(indices, tuple | list) else (indices,)
+        if len(indices) != self.ndim:
+            raise FormulaError(f"{self} needs {self.ndim} indices, but got {len(indices)}")
+        return scalar.load(self, [scalar.subscript(position) for position in indices])
+
+    def __call__(self, *indices: Any) -> Expr:
+        return self[indices]
+
+    def as_scalar(self) -> Expr:
+        return self[()]
+
+
+class Operation:
+    """What defines one or more tensors. They are `constant` if their values are known at compile time."""
+
+    def __init__(self, name: str, constant: bool = False) -> None:
+        self.name = name
+        self.constant = constant
+        self.outputs: tuple[Tensor, ...] = ()
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        return []
+
+    def output(self, position: int) -> Tensor:
+        return self.outputs[position]
+
+
+class Placeholder(Operation):
+    """An input."""
+
+
+class Table(Operation):
+    """A small constant that becomes part of the code."""
+
+
+class Compute(Operation):
+    """`body` gives the element of each output at `axis`. It holds at most one reduction."""
+
+    def __init__(self, name: str, axis: Sequence[Var], body: Sequence[Expr], tag: str = "") -> None:
+        super().__init__(name)
+        self.axis = tuple(axis)
+        self.body = tuple(body)
+        self.tag = tag
+        self.reduction = next((node for node in walk(*body) if isinstance(node, Reduce)), None)
+        shape = [var.size for var in axis]
+        stored = [tensor for tensor in self.input_tensors if tensor.table is None]
+        if stored and all(tensor.op.constant for tensor in stored):
+            self.constant = all(var.extent is not None for var in free_vars([*body, *shape]))
+        self.outputs = tuple(
+            Tensor(self, name if len(body) == 1 else f"{name}.{position}", shape, value.dtype)
+            for position, value in enumerate(body)
+        )
+
+    @property
+    def reduce_axis(self) -> tuple[Var, ...]:
+        return () if self.reduction is None else self.reduction.axes
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        return tensors_read(*self.body)
+
+
+def tensors_read(*exprs: Expr) -> list[Tensor]:
+    return [buffer for buffer in buffers_read(*exprs) if isinstance(buffer, Tensor)]
+
+
+def topological_order(outputs: Iterable[Tensor], inputs_of: Callable[[Operation], list[Tensor]] | None = None) -> list[Operation]:
+    """Every operation that `outputs` depend on, producers first."""
+    order: dict[Operation, None] = {}
+    stack = [(tensor.op, False) for tensor in reversed(list(outputs))]
+    while stack:
+        op, ready = stack.pop()
+        if ready:
+            order[op] = None
+        elif op not in order:
+            inputs = inputs_of(op) if inputs_of else op.input_tensors
+            stack += [(op, True), *((tensor.op, False) for tensor in reversed(inputs))]
+    return list(order)
+
+
+def size_var(name: str = "size", dtype: str = "int32") -> Var:
+    """A size that is known only when the code runs. It is 64 bits wide whatever `dtype` says."""
+    _require_integer(name, dtype)
+    return Var(name)
+
+
+def var(name: str = "tindex", dtype: str = "int32") -> Var:
+    """The same as `size_var`."""
+    return size_var(name, dtype)
+
+
+def _require_integer(name: str, dtype: str) -> None:
+    if not dtypes.is_integer(dtypes.parse(dtype)):
+        raise FormulaError(f"the variable {name!r} must be an integer; for a {dtype} scalar use a placeholder of shape ()")
+
+
+def parse_shape(shape: Any, owner: str) -> tuple[Size, ...]:
+    sizes: list[Size] = []
+    for size in shape if isinstance(shape, Sequence | np.ndarray) else (shape,):
+        if isinstance(size, Expr) and dtypes.is_integer(size.dtype) and not size.reads:
+            size = arith.as_size(scalar.subscript(size))
+        if isinstance(size, numbers.Real) and 0 <= float(size) < 2**62:
+            sizes.append(int(size))  # type: ignore[call-overload]
+        elif isinstance(size, Expr) and size.dtype == dtypes.INDEX and not size.reads:
+            sizes.append(size)
+        else:
+            raise FormulaError(f"{owner!r} has the size {size!r}; sizes are whole numbers from 0, or made of te.var")
+    return tuple(sizes)
+
+
+def _input(op: Placeholder, shape: Any, dtype: Any) -> Tensor:
+    op.outputs = (Tensor(op, op.name, parse_shape(shape, op.name), dtypes.parse(dtype)),)
+    return op.outputs[0]
+
+
+def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+    """An input tensor, float32 unless `dtype` says otherwise."""
+    return _input(Placeholder(name), shape, "float32" if dtype is None else dtype)
+
+
+def weight(shape: Any, dtype: Any = "float32", name: str = "weight") -> Tensor:
+    """An input whose values a model has at compile time. Stages that read only weights are computed then."""
+    return _input(Placeholder(name, constant=True), shape, dtype)
+
+
+def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
+    """A constant tensor whose entries fold into unrolled code. A zero entry cancels whatever it multiplies."""
+    array = np.array(values)
+    if dtype is None:
+        dtype = array.dtype if isinstance(values, np.ndarray) else {"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype)
+    array = array.astype(dtypes.parse(dtype))
+    op = Table(name)
+    op.outputs = (Tensor(op, name, array.shape, array.dtype.name, array),)
+    return op.outputs[0]
+
+
+def _axis_names(fcompute: Callable[..., Any], rank: int, owner: str) -> list[str]:
+    parameters = inspect.signature(fcompute).parameters.values()
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    required = sum(p.default is p.empty for p in named)
+    if required > rank or (len(named) < rank and not any(p.kind is p.VAR_POSITIONAL for p in parameters)):
+        raise FormulaError(f"{owner!r} has {rank} dimensions, but its function takes {len(named)} indices")
+    return [named[at].name if at < len(named) else f"i{at}" for at in range(rank)]
+
+
+def compute_many(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "") -> tuple[Tensor, ...]:
+    """Like `compute`, but always gives a tuple."""
+    sizes = parse_shape(shape, name)
+    axis = [Var(label, size) for label, size in zip(_axis_names(fcompute, len(sizes), name), sizes, strict=True)]
+    result = fcompute(*axis)
+    body = [scalar.convert(value) for value in (result if isinstance(result, tuple | list) else (result,))]
+    body = [scalar.cast(value, "int32") if value.dtype == dtypes.INDEX else value for value in body]
+    _check_body(name, axis, body)
+    return Compute(name, axis, body, tag).outputs
+
+
+def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None) -> Any:
+    """The tensor whose element at `i, j, ...` is `fcompute(i, j, ...)`; several if that gives a tuple.
+
+    The body may hold one reduction, and do more with its result. `attrs` has no effect.
+    """
+    outputs = compute_many(shape, fcompute, name, tag)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _check_body(name: str, axis: list[Var], body: list[Expr]) -> None:
+    if not body:
+        raise FormulaError(f"the function of {name!r} returned nothing")
+    reductions = [node for node in walk(*body) if isinstance(node, Reduce)]
+    if len({(node.reducer, *(part.serial for part in (*node.axes, *node.args))) for node in reductions}) > 1:
+        raise FormulaError(f"{name!r} holds more than one reduction; give each its own te.compute")
+    own = set(axis)
+    for variable in free_vars(body):
+        if variable.extent is not None and variable not in own:
+            raise FormulaError(
+                f"{name!r} uses the axis {variable.name!r} without reducing over it; "
+                f"pass it as axis= to te.sum, te.max or te.min"
+            )
