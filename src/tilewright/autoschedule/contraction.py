@@ -62,13 +62,6 @@ class Contraction:
         """The loops by which the stage can be cut into blocks."""
         return [loop for loop in self.view.spatial if loop is not self.vector]
 
-    def _vector_dim(self, access: Access) -> int | None:
-        """The dimension to pack along, if the vector loop walks just one, in steps of one."""
-        dims = [dim for dim, index in enumerate(access.indices) if self.vector.var in index.vars]
-        step = arith.stride(access.indices[dims[0]], self.vector.var)
-        alone = sum(other.tensor is access.tensor for other in (*self.view.operands, *self.view.epilogue)) == 1
-        return dims[0] if alone and len(dims) == 1 and step is not None and arith.same(step, 1) and not access.offset.reads else None
-
     @cached_property
     def tiles(self) -> list[tuple[float, tuple[int, int]]]:
         """The cycles of the whole stage with each (rows, vectors) that fits the registers, best first."""
@@ -76,7 +69,7 @@ class Contraction:
         rows, depth = view.extent(*self.tiled), view.extent(*view.reducing)
         vectors = -(-view.extent(self.vector) // view.lanes)
         arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
-        gathered = sum(not access.is_contiguous(self.vector) and self._vector_dim(access) is None for access in self.panel)
+        gathered = sum(not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None for access in self.panel)
         finish = 1 + instructions_in(*view.nest.values) / 2 + sum(
             0.5 if access.is_contiguous(self.vector) or not access.uses(self.vector) else view.lanes
             for access in (*view.epilogue, view.store)
@@ -196,7 +189,8 @@ class Contraction:
 
     def _pack(self, access: Access, width: int, row_tiles: int, choices: Choices, knob: str) -> Tensor:
         """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""
-        view, tensor, dim = self.view, access.tensor, self._vector_dim(access)
+        view, tensor = self.view, access.tensor
+        dim = view.packing_dim(access, self.vector)
         if dim is None:
             return tensor
         if access.is_contiguous(self.vector) and not tensor.op.constant:

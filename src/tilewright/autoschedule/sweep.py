@@ -6,6 +6,7 @@ It covers elementwise stages, transposes, stencils, row reductions and transform
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
@@ -31,7 +32,14 @@ class Sweep:
     def __str__(self) -> str:
         return f"sweep{self.view.nest.loops.index(self.vector)}" if self.vector else "scalar"
 
-    @property
+    @cached_property
+    def repacked(self) -> dict[Access, int]:
+        """The weights that will be stored anew for the vector loop, and the dimension that goes last."""
+        view, vector = self.view, self.vector
+        weights = [a for a in (*view.operands, *view.epilogue) if a.tensor.op.constant and vector and not a.is_contiguous(vector)]
+        return {a: dim for a in weights if vector and (dim := view.packing_dim(a, vector)) is not None}
+
+    @cached_property
     def cycles(self) -> float:
         view, vector = self.view, self.vector
         width = 1.0
@@ -39,7 +47,7 @@ class Sweep:
             width = view.extent(vector) / -(-view.extent(vector) // view.lanes)
 
         def cost(accesses: list[Access], instructions: int, loop: Loop | None) -> float:
-            scattered = sum(bool(loop and a.uses(loop) and not a.is_contiguous(loop)) for a in accesses)
+            scattered = sum(bool(loop and a.uses(loop) and not a.is_contiguous(loop)) for a in accesses if a not in self.repacked)
             return (0.5 * len(accesses) + 0.5 * instructions) / (width if loop else 1) + 0.8 * scattered
 
         across = vector if vector and not vector.reduces else None
@@ -73,6 +81,9 @@ class Sweep:
 
     def apply(self, choices: Choices, knob: str) -> None:
         view, vector = self.view, self.vector
+        for access, last in self.repacked.items():
+            order = sorted(range(access.tensor.ndim), key=lambda dim: dim == last)
+            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
         if vector and vector.reduces:
             self._along_reduction(vector)
         elif vector and self.unrolled:
@@ -91,7 +102,7 @@ class Sweep:
     def _map(self, vector: Loop) -> None:
         view, stage = self.view, self.view.stage
         rows = self.rows
-        turned = next((loop for a in view.epilogue if not a.is_contiguous(vector) and a.uses(vector) for loop in rows if a.is_contiguous(loop)), None)
+        turned = next((loop for a in view.epilogue if a not in self.repacked and not a.is_contiguous(vector) and a.uses(vector) for loop in rows if a.is_contiguous(loop)), None)
         if turned is None and not view.store.is_contiguous(vector):
             turned = next((loop for loop in rows if view.store.is_contiguous(loop)), None)
         outer, inner = [loop.axis for loop in rows if loop is not turned], [vector.axis]

@@ -68,6 +68,15 @@ class View:
         strides, _ = padded_strides(Buffer("", [span.size for span in producer.region], tensor.dtype))
         return Access(tensor, indices, arith.linear((at * stride, 1) for at, stride in zip(indices, strides, strict=True)))
 
+    def packing_dim(self, access: Access, loop: Loop) -> int | None:
+        """The dimension to store last so that `loop` walks `access` contiguously, if there is one."""
+        dims = [dim for dim, index in enumerate(access.indices) if loop.var in index.vars]
+        alone = sum(other.tensor is access.tensor for other in (*self.operands, *self.epilogue)) == 1
+        if not alone or len(dims) != 1 or access.offset.reads:
+            return None
+        step = arith.stride(access.indices[dims[0]], loop.var)
+        return dims[0] if step is not None and arith.same(step, 1) else None
+
     def again(self) -> View:
         return View(self.stage, self.setting, self.fixed)
 

@@ -56,8 +56,8 @@ class Frame:
             stmts.append(Check(given.equal(size), f"{port.name!r} must be {port_of(port).describe()}"))
         return stmts
 
-    def function(self, body: Sequence[Stmt]) -> Function:
-        return Function(abi.ENTRY, (self.pointers, self.sizes), (), block(body))
+    def function(self, body: Sequence[Stmt], variables: Sequence[Buffer] = ()) -> Function:
+        return Function(abi.ENTRY, (self.pointers, self.sizes), (), block(body), tuple(variables))
 
 
 def aligned(count: int) -> int:

@@ -115,6 +115,7 @@ class Function:
     buffers: tuple[Buffer, ...]
     sizes: tuple[Var, ...]
     body: Stmt
+    variables: tuple[Buffer, ...] = ()  # Small buffers that live throughout.
 
     def __repr__(self) -> str:
         from tilewright.ir.printer import format_function

@@ -23,7 +23,7 @@ from tilewright.ir.stmt import (
 
 def verify(function: Function) -> None:
     """Raises `CompileError`, quoting the guilty line, if a name is unbound or a type is wrong."""
-    bound: set[Var | Buffer] = {*function.sizes, *function.buffers, THREAD, THREAD_COUNT}
+    bound: set[Var | Buffer] = {*function.sizes, *function.buffers, *function.variables, THREAD, THREAD_COUNT}
     well_formed: set[Expr] = set()
 
     def access_fault(buffer: Buffer, indices: tuple[Expr, ...]) -> str | None:

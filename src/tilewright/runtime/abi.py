@@ -12,7 +12,7 @@ VERSION = 1  # Of this contract. Programs of one version share one thread pool.
 ENTRY = "tw_main"
 OUT_OF_MEMORY = -1
 ALIGNMENT = 64
-SUPPORT_FUNCTIONS = ("tw_parallel", "tw_allocate", "tw_release", "tw_acquire", "tw_acquire_output", "tw_copy", "tw_step")
+SUPPORT_FUNCTIONS = ("tw_parallel", "tw_allocate", "tw_release", "tw_acquire", "tw_acquire_output", "tw_copy", "tw_append", "tw_step", "tw_note")
 
 
 class Context(ctypes.Structure):
@@ -24,6 +24,6 @@ class Context(ctypes.Structure):
         ("pool", ctypes.c_void_p),
         ("blocks", ctypes.c_void_p),  # The allocator's list.
         ("step", ctypes.c_int64),  # The kernel call under way, counted from one; zero outside any.
-        ("profile", ctypes.c_void_p),  # Null, or the nanoseconds spent in each step.
+        ("profile", ctypes.c_void_p),  # Null, or the nanoseconds of each step and then the sizes that they saw.
         ("clock", ctypes.c_int64),
     )

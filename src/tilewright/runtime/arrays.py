@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,6 +40,13 @@ def as_array(value: Any, port: Port) -> np.ndarray:
         if converted.dtype.kind == "f" or np.array_equal(converted, array):
             return converted
     return array
+
+
+def filled_input(port: Port, shape: Sequence[int], mode: str = "random") -> np.ndarray:
+    """Made-up data. Random integers are all one, which is a valid token, mask or small index."""
+    if mode == "random" and port.dtype.startswith("float"):
+        return np.asarray(np.random.default_rng(zlib.crc32(port.name.encode())).standard_normal(shape), port.dtype)
+    return np.full(shape, mode != "zeros", port.dtype)
 
 
 def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:

@@ -33,8 +33,15 @@ class Executable:
         weakref.finalize(self, _clear_all, code.support, self._idle)
         return code
 
+    def profile(self, inputs: Sequence[np.ndarray]) -> list[tuple[float, list[int]]]:
+        """For each step of one run, the seconds that it took and the largest value of each of its sizes."""
+        steps = self.program.steps
+        table = np.zeros(1 + len(steps) + sum(step.symbols for step in steps), np.int64)
+        self.run(inputs, table)
+        sizes = iter(table[1 + len(steps) :].tolist())
+        return [(time * 1e-9, [next(sizes) for _ in range(step.symbols)]) for step, time in zip(steps, table[1:].tolist(), strict=False)]
+
     def run(self, inputs: Sequence[np.ndarray], profile: np.ndarray | None = None) -> list[np.ndarray]:
-        """`profile` is an int64 array; the nanoseconds of step `n` are added to entry `n + 1`."""
         program, code = self.program, self.code
         check_arrays(program.inputs, inputs)
         arrays = [self.weights, *map(dense, inputs)]

@@ -17,10 +17,12 @@ class Port:
 
 @dataclass(frozen=True)
 class Step:
-    """One kernel call: the kernel's position in the model's list, and the nodes that it computes."""
+    """One kernel call: the kernel's position in the model's list, the nodes that it computes, and how
+    many symbolic sizes it has."""
 
     kernel: int
     nodes: str
+    symbols: int
 
 
 @dataclass(frozen=True)

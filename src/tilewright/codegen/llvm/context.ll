@@ -160,6 +160,33 @@ define i32 @tw_copy(ptr %context, ptr %to, ptr %from, i64 %bytes) {
   ret i32 0
 }
 
+; Adds %added bytes after the first %used of the block in %slot, first moving to one of %room if need be.
+define i32 @tw_append(ptr %context, ptr %slot, i64 %used, ptr %from, i64 %added, i64 %room) {
+entry:
+  %old = load ptr, ptr %slot
+  %capacity.p = getelementptr %Block, ptr %old, i64 -1, i32 1
+  %capacity = load i64, ptr %capacity.p
+  %needed = add i64 %used, %added
+  %fits = icmp ule i64 %needed, %capacity
+  br i1 %fits, label %add, label %grow
+grow:
+  %new = call ptr @tw_allocate(ptr %context, i64 %room)
+  %exhausted = icmp eq ptr %new, null
+  br i1 %exhausted, label %failed, label %move
+move:
+  call i32 @tw_copy(ptr %context, ptr %new, ptr %old, i64 %used)
+  call i32 @tw_release(ptr %context, ptr %old)
+  store ptr %new, ptr %slot
+  br label %add
+add:
+  %data = load ptr, ptr %slot
+  %end = getelementptr i8, ptr %data, i64 %used
+  call i32 @tw_copy(ptr %context, ptr %end, ptr %from, i64 %added)
+  ret i32 0
+failed:
+  ret i32 $out_of_memory
+}
+
 ; Notes that step %next begins. When profiling, charges the time since the last call to the last step.
 ; Returns the error number, which another thread may set to stop the run.
 define i32 @tw_step(ptr %context, i64 %next) {
@@ -191,4 +218,19 @@ charge:
 done:
   %error = load atomic i32, ptr %context monotonic, align 4
   ret i32 %error
+}
+
+; When profiling, keeps the largest %size seen in entry %entry.number of the profile.
+define i32 @tw_note(ptr %context, i64 %entry.number, i64 %size) {
+entry:
+  %profile.p = getelementptr i8, ptr %context, i64 $profile
+  %profile = load ptr, ptr %profile.p
+  %profiling = icmp ne ptr %profile, null
+  br i1 %profiling, label %note, label %done
+note:
+  %largest.p = getelementptr i64, ptr %profile, i64 %entry.number
+  atomicrmw max ptr %largest.p, i64 %size monotonic
+  br label %done
+done:
+  ret i32 0
 }

@@ -48,6 +48,8 @@ def emit_function(function: Function, target: Target) -> Source:
     parameters = writer.parameters([*function.buffers, *function.sizes])
     threads = b.advance(CONTEXT, "i8", constant(abi.Context.threads.offset, "i64"))
     writer.values.bind(THREAD_COUNT, b.emit(f"load i64, {threads}", "i64"))
+    for buffer in function.variables:
+        writer.values.pointers[buffer] = b.slot(f"[{buffer.size} x {memory_type(buffer.dtype)}]")
     writer.statement(function.body)
     b.line(f"ret {b.emit(f'load i32, {CONTEXT}', 'i32')}")
     b.define(f"i32 @{function.name}({parameters})")

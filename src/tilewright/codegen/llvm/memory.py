@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, constant_vector, memory_type, vector_type
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size
-from tilewright.ir.rewrite import substitute
+from tilewright.ir.rewrite import substitute, walk
 
 if TYPE_CHECKING:
     from tilewright.codegen.llvm.values import Values
@@ -42,6 +42,11 @@ def needs_predicate(buffer: Buffer, offset: Expr) -> bool:
 def _lane_stride(values: Values, offset: Expr) -> Size | None:
     assert values.lane is not None
     return arith.stride(offset, values.lane) if offset.vars & values.varying == {values.lane} else None
+
+
+def _is_computed(offset: Expr) -> bool:
+    """Whether it comes from data or from float arithmetic, which are cheaper by vector than lane by lane."""
+    return offset.reads or any(dtypes.is_float(node.dtype) for node in walk(offset))
 
 
 def _lane_address(values: Values, buffer: Buffer, offset: Expr, lane: int) -> Value:
@@ -80,7 +85,7 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
         if predicate.mask or (predicate.uniform and b.module.target.instructions.cheap_masks):
             return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
         return plain(pointer, lanes, predicate.uniform)
-    if predicate.mask or offset.reads or not offset.vars.isdisjoint(values.varying - {values.lane}):
+    if predicate.mask or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
     if stride is not None and arith.same(stride, 2):

@@ -48,6 +48,7 @@ def _optimised(text: str, target: Target, optimise: bool) -> tuple[Any, Any]:
     return machine, module
 
 
+@functools.lru_cache(maxsize=512)  # Tuning builds a model several times, with most kernels unchanged.
 def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
     machine, module = _optimised(text, target, optimise)
     return machine.emit_object(module)

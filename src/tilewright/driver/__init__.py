@@ -1,0 +1,1 @@
+"""The plan, and the operations on whole models that rest on it."""

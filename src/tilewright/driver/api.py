@@ -1,0 +1,214 @@
+"""The public functions: `compile`, `tasks`, `tune` and `build`."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilewright.codegen.build import KernelDraft, show_source
+from tilewright.codegen.entry import port_of
+from tilewright.errors import InputError, ScheduleError, TilewrightWarning, UsageError
+from tilewright.ir.expr import Var
+from tilewright.runtime.arrays import as_array, check_arrays, dense
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.kernel import Kernel
+from tilewright.runtime.model import Model
+from tilewright.schedule import Schedule
+from tilewright.search.lookup import choose
+from tilewright.search.records import RecordsArgument, Store
+from tilewright.search.task import Task
+from tilewright.target import parse_target, resolve_threads
+from tilewright.target.host import why_cannot_run
+from tilewright.tensor import Formula, Tensor
+
+if TYPE_CHECKING:
+    from tilewright.driver.plan import Plan
+    from tilewright.driver.tuning import Budget, TuneResult
+
+Shapes = Mapping[str, Sequence[Any]] | None
+LayoutArgument = str | Mapping[str, str]
+
+
+def _is_formula(source: Any) -> bool:
+    return isinstance(source, list | tuple | Tensor)
+
+
+def _is_module(source: Any) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
+
+
+def _formula_task(tensors: Any, target: str | None, threads: int | None) -> Task:
+    formula = Formula(tensors)
+    return Task(formula.outputs[-1].name, ["direct"], lambda _: formula, parse_target(target), resolve_threads(threads))
+
+
+def plan_for(source: Any, example_inputs: Any, target: str | None, threads: int | None, **options: Any) -> Plan:
+    from tilewright.driver.plan import Options, load_onnx, make_plan  # Here, so that kernels never import onnx.
+
+    settled = Options(parse_target(target), resolve_threads(threads), **options)
+    if _is_module(source):
+        from tilewright.frontends.pytorch import export_module
+
+        exported = export_module(source, example_inputs, settled.shapes)
+        return make_plan(exported.model, settled, exported)
+    if example_inputs is not None:
+        raise UsageError("example_inputs is for tracing a PyTorch module; give an ONNX model's sizes with shapes=")
+    return make_plan(load_onnx(source), settled)
+
+
+def build_plan(plan: Plan, records: RecordsArgument) -> Model:
+    from tilewright.driver.assemble import assemble
+
+    store = Store(records, must_exist=True)
+    return assemble(plan, {task: choose(task, store) for task in plan.tasks})
+
+
+def compile(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    shapes: Shapes = None,
+    target: str | None = None,
+    threads: int | None = None,
+    records: RecordsArgument = None,
+    opt_level: int = 3,
+    layout: LayoutArgument = "auto",
+    fast_algorithms: bool = True,
+) -> Model:
+    """Compiles an ONNX file or ModelProto, a "zoo:" name, or a PyTorch module traced on `example_inputs`.
+
+    Kernels that have been tuned use their records; the others get a default schedule.
+    """
+    if _is_formula(source):
+        raise UsageError("tw.compile takes a model; for a formula use tw.build")
+    plan = plan_for(source, example_inputs, target, threads, shapes=shapes, opt_level=opt_level, layout=layout, fast_algorithms=fast_algorithms)
+    model = build_plan(plan, records)
+    return model if plan.exported is None else plan.exported.wrap(model)
+
+
+def tasks(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    shapes: Shapes = None,
+    target: str | None = None,
+    threads: int | None = None,
+    records: RecordsArgument = None,
+    opt_level: int = 3,
+    layout: LayoutArgument = "auto",
+    fast_algorithms: bool = True,
+) -> list[Task]:
+    """What `tune` would tune, given the same arguments. Records never change that."""
+    if _is_formula(source):
+        return [_formula_task(source, target, threads)]
+    plan = plan_for(source, example_inputs, target, threads, shapes=shapes, opt_level=opt_level, layout=layout, fast_algorithms=fast_algorithms)
+    return [task for task in plan.tasks if task.tunable]
+
+
+def tune(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    seconds: float | None = None,
+    trials: int | None = None,
+    inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    only: str | None = None,
+    shapes: Shapes = None,
+    target: str | None = None,
+    threads: int | None = None,
+    records: RecordsArgument = None,
+    opt_level: int = 3,
+    layout: LayoutArgument = "auto",
+    fast_algorithms: bool = True,
+) -> TuneResult:
+    """Searches for fast schedules of a model, or of a formula's list of tensors, and records them.
+
+    `seconds` and `trials` are totals; with neither, it takes 60 seconds. `inputs` is real data to
+    measure with, and `only` a pattern that chooses tasks by name.
+    """
+    from tilewright.driver.progress import progress_display
+    from tilewright.driver.tuning import Budget
+
+    with progress_display(even_in_logs=False) as watcher:
+        budget = Budget(seconds, trials, watcher=watcher)
+        options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
+        return tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
+
+
+def tune_within(
+    budget: Budget, store: Store, source: Any, example_inputs: Any, inputs: Any, only: str | None, target: str | None, threads: int | None, **options: Any
+) -> TuneResult:
+    from tilewright.driver.tuning import estimate_only, tune_kernel, tune_model
+
+    samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
+    plan = None if _is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
+    chosen = _matching([task for task in plan.tasks if task.tunable] if plan else [_formula_task(source, target, threads)], only)
+    store.add()
+    machine = parse_target(target)
+    if reason := why_cannot_run(machine.triple, machine.instructions.features):
+        return estimate_only(chosen, store, reason)
+    if plan is None:
+        return tune_kernel(chosen[0], _given_arrays(chosen[0], samples[0] if samples else {}), store, budget)
+    return tune_model(plan, chosen, samples or ([plan.exported.feed] if plan.exported and not options["shapes"] else []), store, budget)
+
+
+def _matching(candidates: list[Task], pattern: str | None) -> list[Task]:
+    """`pattern` is a shell pattern for the whole name, or else a regular expression to find in it."""
+    if pattern is None:
+        return candidates
+    found = [task for task in candidates if fnmatch.fnmatchcase(task.name, pattern)]
+    try:
+        found = found or [task for task in candidates if re.search(pattern, task.name)]
+    except re.error:
+        found = []
+    if not found:
+        raise UsageError(f"no task matches {pattern!r}; the tasks are: {', '.join(task.name for task in candidates) or 'none'}")
+    return found
+
+
+def _given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndarray]:
+    """Matches arrays to placeholders by name, and takes the task's sizes from their shapes."""
+    placeholders = task.formula().inputs
+    given = {}
+    for name, value in sample.items():
+        matches = [tensor for tensor in placeholders if tensor.name == name]
+        if len(matches) != 1:
+            raise InputError(f"{name!r} must name one placeholder; they are: {', '.join(repr(t.name) for t in placeholders)}")
+        given[matches[0]] = dense(as_array(value, port_of(matches[0])))
+    check_arrays([port_of(tensor) for tensor in given], list(given.values()))
+    task.expect({size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)})
+    return given
+
+
+def build(
+    tensors: Sequence[Tensor],
+    schedule: Schedule | None = None,
+    *,
+    target: str | None = None,
+    threads: int | None = None,
+    records: RecordsArgument = None,
+) -> Kernel:
+    """Compiles a formula, given as the list of its input and output tensors.
+
+    Without a `schedule`, it uses the tuned one if there is a record, and the default otherwise.
+    """
+    task = _formula_task(tensors, target, threads)
+    formula, origin = task.formula(), "default"
+    if schedule is None:
+        candidate, origin = choose(task, Store(records, must_exist=True))
+        schedule = candidate.schedule
+    elif not isinstance(schedule, Schedule):
+        raise ScheduleError(f"schedule must come from te.create_schedule, not be a {type(schedule).__name__}")
+    for overrun in schedule.overruns:
+        warnings.warn(str(overrun), TilewrightWarning, stacklevel=2)
+    kernel = KernelDraft(formula, schedule, task.target)
+    written = [at for at, tensor in enumerate(formula.arguments) if tensor in formula.outputs]
+    sources = functools.partial(show_source, lowered=kernel.lowered, schedule=schedule, target=task.target)
+    return Kernel(Executable(kernel.draft.compile(), task.threads), written, sources, origin in ("tuned", "borrowed"))

@@ -1,0 +1,94 @@
+"""Builds a plan into a model: a kernel for each task, the weights in one block, and the entry function."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from tilewright.analysis.evaluate import evaluate
+from tilewright.codegen.build import Draft, place, show_source
+from tilewright.codegen.entry import aligned, bytes_of, port_of
+from tilewright.codegen.llvm.functions import emit_function
+from tilewright.codegen.llvm.objects import compile_object
+from tilewright.driver.plan import Plan
+from tilewright.errors import CompileError, ScheduleError
+from tilewright.graph.entry import EntryWriter, Launch
+from tilewright.ir.verify import verify
+from tilewright.lower import Lowered, lower
+from tilewright.runtime.arrays import aligned_bytes
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.model import KernelInfo, Model
+from tilewright.search.lookup import Origin
+from tilewright.search.task import Candidate, Task
+from tilewright.tensor import Tensor
+from tilewright.tensor.core import topological_order
+
+Selection = Mapping[Task, tuple[Candidate, Origin]]
+
+
+@contextmanager
+def blaming(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except (ScheduleError, CompileError) as error:
+        raise CompileError(f"the kernel {task.name!r} cannot be built: {error}") from None
+
+
+def assemble(plan: Plan, selection: Selection) -> Model:
+    target = plan.options.target
+    lowered: dict[Task, Lowered] = {}
+    sources, kernels = [], []
+    with ThreadPoolExecutor(1) as llvm:  # LLVM runs without the interpreter's lock, so the two overlap.
+        objects = []
+        for at, task in enumerate(plan.tasks):
+            candidate, origin = selection[task]
+            with blaming(task):
+                lowered[task] = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
+                sources.append(emit_function(lowered[task].function, target))
+            objects.append(llvm.submit(compile_object, sources[-1].text, target))
+            show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
+            kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show)))
+        launches, weights = _lay_out(plan, selection, lowered)
+
+    writer = EntryWriter(plan.graph, plan.layouts, launches)
+    entry = writer.function()
+    verify(entry)
+    ports = [tuple(map(port_of, side)) for side in (writer.inputs, writer.outputs)]
+    draft = Draft(target, tuple(sources), emit_function(entry, target), ports[0], ports[1], tuple(writer.steps))
+    program = draft.compile([future.result() for future in objects])
+    return Model(Executable(program, plan.options.threads, weights), kernels)
+
+
+def _keeping(llvm: str, show: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda form: llvm if form == "llvm" else show(form)
+
+
+def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) -> tuple[dict, np.ndarray]:
+    """Weights lie in order of use, so that a kernel's last prefetch brings in the start of the next one's."""
+    positions = {task: at for at, task in enumerate(plan.tasks)}
+    launches, size = {}, 0
+    offsets: dict[tuple, int] = {}
+    pending: list[tuple[int, Tensor, dict[Tensor, np.ndarray]]] = []
+    for region, use in plan.uses.items():
+        code, formula = lowered[use.task], selection[use.task][0].formula
+        values = dict(zip(formula.arguments, (*use.formulas.inputs, *region.outputs), strict=True))
+        known = {tensor: values[tensor] for tensor in formula.inputs if tensor.op.constant}
+        own = []
+        for constant in code.constants:
+            # The same weights under the same transform are stored once.
+            roots = [known[op.outputs[0]] for op in topological_order([constant]) if op.outputs[0] in known]
+            key = (None if constant in known else constant, *roots)
+            if key not in offsets:
+                offsets[key] = size
+                pending.append((size, constant, {t: v.known for t, v in known.items() if v.known is not None}))
+                size += aligned(int(bytes_of(constant)))
+            own.append(offsets[key])
+        arguments = tuple(values[tensor] for tensor in code.arguments)
+        symbols = tuple(use.symbols[symbol] for symbol in code.function.sizes)
+        launches[region] = Launch(positions[use.task], code.function.name, arguments, tuple(own), symbols, tuple(use.symbols.values()))
+    weights = aligned_bytes(size)
+    for offset, constant, arrays in pending:
+        place(weights, offset, evaluate([constant], arrays)[0])
+    return launches, weights

@@ -1,0 +1,133 @@
+"""The one plan that `tasks`, `tune` and `compile` share, so that what is tuned is what is built."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from tilewright.analysis.work import DEFAULT_SIZE, typical
+from tilewright.errors import UsageError
+from tilewright.frontends import zoo
+from tilewright.frontends.onnx import import_model
+from tilewright.frontends.onnx.reading import read_model
+from tilewright.graph.formulas import RegionFormulas, formulas_of
+from tilewright.graph.fusion import Region, form_regions, merge_chains
+from tilewright.graph.layouts import LayoutRequest, assign_layouts, check_node_names, check_request
+from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
+from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
+from tilewright.ir import dtypes
+from tilewright.ir.expr import Var
+from tilewright.ir.layout import Layout
+from tilewright.search.task import Task
+from tilewright.target import Target
+
+if TYPE_CHECKING:
+    from tilewright.frontends.pytorch import Exported
+
+# What an input's symbolic dimensions are expected to be when no sample input says otherwise.
+DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target
+    threads: int
+    shapes: Mapping[str, Sequence[Any]] | None = None
+    opt_level: int = 3
+    layout: LayoutRequest = "auto"
+    fast_algorithms: bool = True
+
+    def __post_init__(self) -> None:
+        if self.opt_level not in range(4):
+            raise UsageError(f"opt_level must be 0, 1, 2 or 3, not {self.opt_level!r}")
+        if not isinstance(self.shapes, Mapping | None):
+            raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
+        check_request(self.layout)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A region that a task computes. `symbols` maps the task's symbolic sizes to the region's own."""
+
+    task: Task
+    formulas: RegionFormulas
+    symbols: dict[Var, Var]
+
+
+@dataclass
+class Plan:
+    graph: Graph
+    layouts: dict[Value, Layout]
+    options: Options
+    sizes: dict[Var, int]  # What the symbolic sizes are expected to be.
+    exported: Exported | None
+    tasks: list[Task] = field(default_factory=list)
+    uses: dict[Region, Use] = field(default_factory=dict)
+
+
+def load_onnx(source: Any) -> onnx.ModelProto:
+    if isinstance(source, onnx.ModelProto):
+        return source
+    if isinstance(source, str) and source.startswith(zoo.PREFIX):
+        return zoo.zoo_model(source)
+    if isinstance(source, str | os.PathLike):
+        return read_model(source)
+    raise UsageError(
+        f'a model is the path of an ONNX file, an onnx.ModelProto, a torch.nn.Module or a name such as "zoo:resnet18"; '
+        f"not a {type(source).__name__}"
+    )
+
+
+def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | None = None) -> Plan:
+    graph, level = import_model(model, options.shapes), options.opt_level
+    remove_dead_nodes(graph)
+    check_node_names(graph, options.layout)
+    sizes = _default_sizes(graph)
+    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
+        if level < 3 or not options.fast_algorithms:
+            node.algorithms = {DIRECT: node.algorithms[DIRECT]}
+    if level >= 2:
+        fold_channel_scales(graph)
+    form_regions(graph, fuse=level >= 1)
+    if level >= 3:
+        merge_chains(graph, lambda size: typical(size, sizes))
+    plan = Plan(graph, assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW"), options, sizes, exported)
+
+    by_key: dict[str, Task] = {}
+    for region in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Region)):
+        formulas = formulas_of(region, plan.layouts)
+        own = Task(_task_name(region, len(plan.tasks)), formulas.variants, formulas.build, options.target, options.threads)
+        task = by_key.setdefault(own.key, own)
+        if task is own:
+            task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
+            task.expect({symbol: sizes[symbol] for symbol in task.formula().symbols if symbol in sizes})
+            task.weights = {t: v.known for t, v in zip(formulas.placeholders, formulas.inputs, strict=True) if v.known is not None}
+            plan.tasks.append(task)
+        else:
+            task.count += 1
+        plan.uses[region] = Use(task, formulas, dict(zip(task.formula().symbols, own.formula().symbols, strict=True)))
+    return plan
+
+
+def _default_sizes(graph: Graph) -> dict[Var, int]:
+    sizes: dict[Var, int] = {}
+    for value in graph.inputs:
+        for dim, size in enumerate(value.shape):
+            if isinstance(size, Var):
+                is_image_side = value.ndim >= 3 and dim >= value.ndim - 2 and value.shape[-3] in (1, 3) and dtypes.is_float(value.dtype)
+                sizes.setdefault(size, DEFAULT_IMAGE_SIDE if is_image_side else DEFAULT_LENGTH if dim or value.ndim == 1 else DEFAULT_BATCH)
+    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, DefineSize)):
+        sizes[node.symbol] = typical(node.definition, sizes) or DEFAULT_SIZE
+    return sizes
+
+
+def _task_name(region: Region, position: int) -> str:
+    """Such as "conv_add_relu_3": the main operators, made unique by the task's position."""
+    main = [operator for operator in region.operators if operator.kind > Kind.VIEW] or region.operators[:1]
+    words = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.op.replace("MatMul", "Matmul")).lower() for op in (region.heavy if len(region.heavy) > 1 else main)]
+    return "_".join([*(words if len(region.heavy) > 1 else dict.fromkeys(words))][:4] + [str(position)])

@@ -1,0 +1,102 @@
+"""Timing whole models, and each kernel where it stands in one."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilewright.autoschedule import Choices, Setting, auto_schedule
+from tilewright.codegen.build import KernelDraft
+from tilewright.driver.plan import Plan
+from tilewright.ir.rewrite import evaluate_size
+from tilewright.runtime.arrays import aligned_bytes, filled_input
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.model import Model, executable_of
+from tilewright.search.task import Task
+from tilewright.target import Target
+from tilewright.tensor import Formula, compute, placeholder
+from tilewright.tensor import reductions as reduce
+
+Feed = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Median seconds for each run, of the whole model and of all the calls of each task."""
+
+    total: float
+    tasks: dict[Task, float]
+
+
+def invented_feed(plan: Plan, model: Model) -> Feed:
+    """Random inputs at the default sizes."""
+    return [
+        filled_input(port, [evaluate_size(size, plan.sizes) for size in value.shape])
+        for port, value in zip(model.inputs, plan.graph.inputs, strict=True)
+    ]
+
+
+def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> None:
+    """Sets each task's expected sizes to those of its slowest call."""
+    executable = executable_of(model)
+    calls = [(*call, step.kernel) for feed in feeds for step, call in zip(executable.program.steps, executable.profile(feed), strict=True)]
+    for _, sizes, kernel in sorted(calls):
+        task = plan.tasks[kernel]
+        symbols = task.formula().symbols
+        # A call with no rows says nothing about the calls that will matter.
+        seen = {symbol: size for symbol, size in zip(symbols, sizes, strict=True) if size > 0 or symbol.lo < 0}
+        task.expect({**task.sizes, **seen})
+
+
+def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed], seconds: float) -> list[Profile]:
+    """Taking turns gives every model the same share of a noisy machine."""
+    executables = list(map(executable_of, models))
+    totals: list[list[float]] = [[] for _ in models]
+    parts: list[list[np.ndarray]] = [[] for _ in models]
+    deadline = time.monotonic() + seconds
+    while len(totals[0]) < 2 or (time.monotonic() < deadline and len(totals[0]) < 300):
+        for executable, total, part in zip(executables, totals, parts, strict=True):
+            kernels = [step.kernel for step in executable.program.steps]
+            for repeat in range(1 + (len(models) > 1 and sum(total[-1:]) < 0.05)):  # The first brings its weights back into cache.
+                start = time.perf_counter()
+                times = [[call[0] for call in executable.profile(feed)] for feed in feeds]
+                elapsed = (time.perf_counter() - start) / len(feeds)
+                total[len(total) - repeat :] = [elapsed]
+                part[len(part) - repeat :] = [np.bincount(kernels, np.mean(times, axis=0), len(plan.tasks))]
+    return [
+        Profile(statistics.median(total[1:]), dict(zip(plan.tasks, np.median(part[1:], axis=0).tolist(), strict=True)))
+        for total, part in zip(totals, parts, strict=True)
+    ]
+
+
+def measure_peak(target: Target, threads: int) -> float:
+    """Operations a second of a matrix product that never leaves the first-level cache."""
+    rows, columns, depth, repeats = 12, 4 * target.lanes(4), 64, 2000
+    a, b = placeholder((threads, rows, depth)), placeholder((depth, columns))
+    again, k = reduce.reduce_axis((0, repeats)), reduce.reduce_axis((0, depth))
+    product = compute((threads, rows, columns), lambda t, i, j: reduce.sum(a[t, i, k] * b[k, j], [again, k]))
+    formula = Formula([a, b, product])
+    schedule, _ = auto_schedule(formula, Setting(target, threads), Choices({"stage0.depth_parts": "1"}))
+    executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)
+    arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
+    best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
+    return 2 * threads * rows * columns * depth * repeats / best
+
+
+def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float) -> Mapping[str, Any]:
+    observe_sizes(plan, model, feeds)
+    (profile,) = profile_in_turns(plan, [model], feeds, seconds)
+    peak = measure_peak(plan.options.target, plan.options.threads)
+    rows = []
+    for task, kernel in zip(plan.tasks, model.kernels, strict=True):
+        spent = profile.tasks[task]
+        rate = task.operations * task.count / spent if spent else 0.0
+        rows.append({
+            "name": task.name, "count": task.count, "shapes": task.describe(), "variant": kernel.variant,
+            "origin": kernel.origin, "seconds": spent, "gflops": rate / 1e9, "share_of_peak": rate / peak,
+        })  # fmt: skip
+    return {"seconds": profile.total, "peak_gflops": peak / 1e9, "kernels": rows}

@@ -1,0 +1,154 @@
+"""Arithmetic, logic, activations and casts."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.reading import dtype_of
+from tilewright.graph.model import Value
+from tilewright.ir import dtypes, scalar
+from tilewright.ir.expr import Expr
+from tilewright.ir.scalar import select
+from tilewright.tensor import functions as f
+
+
+def _clip(x: Expr, low: Any, high: Any) -> Expr:
+    return f.minimum(f.maximum(x, low), high)
+
+
+def _softplus(x: Expr) -> Expr:
+    small = f.exp(-abs(x))
+    # log(1 + t) loses a small t to rounding, where two terms of its series are exact enough.
+    return f.maximum(x, 0) + select(small < (1e-3 if x.dtype == "float32" else 1e-6), small * (1 - small / 2), f.log(1 + small))
+
+
+def _expm1(x: Expr) -> Expr:
+    return select(abs(x) < (1e-2 if x.dtype == "float32" else 1e-5), x + x * x * (0.5 + x / 6), f.exp(x) - 1)
+
+
+def _folding(combine: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
+    return lambda *values: functools.reduce(combine, values)
+
+
+# Each function takes the elements of the inputs, then the attributes named beside it.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "Add": (operator.add,), "Sub": (operator.sub,), "Mul": (operator.mul,), "Div": (f.div,),
+    "Neg": (operator.neg,), "Abs": (abs,), "Reciprocal": (lambda x: 1 / x,),
+    "Sum": (_folding(operator.add),), "Min": (_folding(f.minimum),), "Max": (_folding(f.maximum),),
+    "Mean": (lambda *values: functools.reduce(operator.add, values) / len(values),),
+    "Equal": (Expr.equal,), "Less": (operator.lt,), "LessOrEqual": (operator.le,),
+    "Greater": (operator.gt,), "GreaterOrEqual": (operator.ge,),
+    "And": (operator.and_,), "Or": (operator.or_,), "Xor": (operator.xor,), "Not": (operator.invert,),
+    "BitwiseAnd": (operator.and_,), "BitwiseOr": (operator.or_,), "BitwiseXor": (operator.xor,),
+    "BitwiseNot": (operator.invert,),
+    "Where": (select,), "IsNaN": (f.isnan,),
+    "IsInf": (
+        lambda x, negative, positive: f.any(x.equal(-math.inf) & bool(negative), x.equal(math.inf) & bool(positive)),
+        "detect_negative", "detect_positive",
+    ),
+    "Sign": (lambda x: select(x > 0, scalar.const(1, x.dtype), select(x < 0, scalar.const(-1, x.dtype), x)),),
+    "Relu": (lambda x: f.maximum(x, 0),),
+    "PRelu": (lambda x, slope: select(x < 0, x * slope, x),),
+    "LeakyRelu": (lambda x, alpha: select(x < 0, x * alpha, x), "alpha"),
+    "ThresholdedRelu": (lambda x, alpha: select(x > alpha, x, 0), "alpha"),
+    "Elu": (lambda x, alpha: select(x < 0, alpha * _expm1(x), x), "alpha"),
+    "Selu": (lambda x, alpha, gamma: gamma * select(x > 0, x, alpha * _expm1(x)), "alpha", "gamma"),
+    "Celu": (lambda x, alpha: f.maximum(x, 0) + f.minimum(alpha * _expm1(x / alpha), 0), "alpha"),
+    "Sigmoid": (f.sigmoid,),
+    "HardSigmoid": (lambda x, alpha, beta: _clip(x * alpha + beta, 0, 1), "alpha", "beta"),
+    "HardSwish": (lambda x: x * _clip(x * (1 / 6) + 0.5, 0, 1),),
+    "Softplus": (_softplus,), "Softsign": (lambda x: x / (1 + abs(x)),),
+    "Mish": (lambda x: x * f.tanh(_softplus(x)),),
+}  # fmt: skip
+for _name in "Exp Log Sqrt Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round".split():  # noqa: SIM905
+    _FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)
+
+
+@converts(*_FUNCTIONS)
+def _function(call: Call) -> Value:
+    function, *names = _FUNCTIONS[call.op]
+    attributes = [call.attribute(name) for name in names]
+    dtype = call[0].dtype if call.op == "Erf" else None
+    return call.map(lambda *x: function(*x, *attributes).astype(dtype) if dtype else function(*x, *attributes), *call.inputs)
+
+
+@converts("Gelu")
+def _gelu(call: Call) -> Value:
+    form = call.attribute("approximate")
+    call.require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
+    if form == "tanh":
+        return call.map(lambda x: 0.5 * x * (1 + f.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))), call[0])
+    return call.map(lambda x: 0.5 * x * (1 + f.erf(x * math.sqrt(0.5))), call[0])
+
+
+@converts("Mod")
+def _mod(call: Call) -> Value:
+    return call.map(f.truncmod if call.attribute("fmod") else f.floormod, call[0], call[1])
+
+
+@converts("BitShift")
+def _bit_shift(call: Call) -> Value:
+    direction, bits = call.attribute("direction"), 8 * dtypes.itemsize(call[0].dtype)
+    call.require(direction in ("LEFT", "RIGHT"), f"{direction!r} is not a direction")
+
+    def shift(x: Expr, n: Expr) -> Expr:
+        emptied = select(x < 0, scalar.const(-1, x.dtype), 0) if direction == "RIGHT" else 0
+        return select((n >= 0) & (n < bits), x << n if direction == "LEFT" else x >> n, emptied)
+
+    return call.map(shift, call[0], call[1])
+
+
+@converts("Pow")
+def _pow(call: Call) -> Value:
+    base, exponent = call[0], call[1]
+    power = exponent.known.item() if exponent.known is not None and exponent.is_constant and exponent.known.size == 1 else None
+    if power in (1, 2, 3, 4):
+        return call.map(lambda x, _: functools.reduce(operator.mul, [x] * int(power)), base, exponent)
+    if dtypes.is_integer(base.dtype) and dtypes.is_integer(exponent.dtype):
+        return call.map(_integer_power, base, exponent)
+    work = base.dtype if dtypes.is_float(base.dtype) else "float64"
+    return call.map(lambda x, y: f.power(x.astype(work), y.astype(work)).astype(base.dtype), base, exponent)
+
+
+def _integer_power(x: Expr, n: Expr) -> Expr:
+    """By squaring, which is exact. From an exponent of 64, only 0, 1 and -1 have powers that fit."""
+    result, square = scalar.const(1, x.dtype), x
+    for bit in range(6):
+        result, square = select(((n >> bit) & 1).equal(1), result * square, result), square * square
+    return select(((n < 0) | (n > 63)) & ~abs(x).equal(1), 0, result)
+
+
+@converts("Clip")
+def _clip_between(call: Call) -> Value:
+    if call.version < 11:
+        low, high = call.attribute("min"), call.attribute("max")
+        return call.map(lambda x: _clip(x, low, high), call[0])
+    result = call[0]
+    for limit, bound in ((f.maximum, call.optional(1)), (f.minimum, call.optional(2))):
+        result = result if bound is None else call.map(limit, result, bound)
+    return result
+
+
+@converts("Cast", "CastLike")
+def _cast(call: Call) -> Value:
+    call.ignore("saturate", "round_mode")  # Only for 8-bit floats.
+    dtype = dtype_of(call.attribute("to")) if call.op == "Cast" else call[1].dtype
+    return call[0] if dtype == call[0].dtype else call.map(lambda x: x.astype(dtype), call[0])
+
+
+@converts("Identity")
+def _identity(call: Call) -> Value:
+    return call[0]
+
+
+@converts("Dropout")
+def _dropout(call: Call) -> list[Value]:
+    call.ignore("ratio", "seed")
+    training, ratio = call.scalar(2), call.scalar(1)
+    if training is not None:
+        call.require(~training | (ratio is not None and ratio.equal(0)), "training mode is not supported")
+    mask = [call.map(lambda _: scalar.const(1, "bool" if call.version >= 10 else call[0].dtype), call[0])] if call.output_count > 1 else []
+    return [call[0], *mask]

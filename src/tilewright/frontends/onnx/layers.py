@@ -1,0 +1,204 @@
+"""Convolutions, pools, matrix products and normalisations."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from tilewright.errors import ModelError
+from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.shapes import reshaped, transposed
+from tilewright.graph.model import DIRECT, Recipe, Value
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops import convolution, matrices, pooling, reductions, winograd
+from tilewright.ops.shapes import pad, replaced
+from tilewright.ops.windows import Window, slide
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import functions as f
+from tilewright.tensor import reductions as reduce
+
+
+def _geometry(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, tuple[int, int]]]:
+    """The kernel size, stride, dilation and pads of each spatial axis."""
+    rank = call[0].ndim - 2
+    strides, dilations = (call.attribute(name) or [1] * rank for name in ("strides", "dilations"))
+    pads, declared = call.attribute("pads") or [0] * 2 * rank, call.attribute("kernel_shape", kernel)
+    if rank < 1 or not len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank:
+        raise ModelError(f"its kernel, strides, dilations and pads do not fit an input of {call[0].ndim} dimensions")
+    if not all(isinstance(size, int) for size in kernel) or not arith.same_shape(kernel, declared):
+        raise ModelError(f"its kernel must have a fixed size, that of kernel_shape, but it is {list(kernel)}")
+    return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]
+
+
+def _windows(call: Call, kernel: Sequence[Size]) -> list[Window]:
+    mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
+    return [slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], _geometry(call, kernel), strict=True)]
+
+
+def _per_channel(call: Call, vector: Value, image: Value) -> Value:
+    return reshaped(call, vector, [image.shape[1] if image.ndim > 1 else 1, *[1] * (image.ndim - 2)])
+
+
+def _with_bias(call: Call, result: Value) -> Value:
+    bias = call.optional(2)
+    return result if bias is None else call.map(operator.add, result, _per_channel(call, bias, result), op="Add")
+
+
+@converts("Conv")
+def _conv(call: Call) -> Value:
+    x, weights, groups = call[0], call[1], call.attribute("group")
+    windows = _windows(call, weights.shape[2:])
+    algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
+    if weights.is_constant and winograd.applies(weights.shape, windows, groups):
+        for tile in winograd.TILE_SIZES:
+            algorithms[f"winograd{tile}"] = functools.partial(winograd.convolve, windows=windows, tile=tile)
+    return _with_bias(call, call.apply(algorithms, x, weights, spatial=True, weight_axis=0))
+
+
+@converts("ConvTranspose")
+def _conv_transpose(call: Call) -> Value:
+    x, weights, groups, mode = call[0], call[1], call.attribute("group"), call.attribute("auto_pad")
+    geometry = _geometry(call, weights.shape[2:])
+    extras, wanted = call.attribute("output_padding") or [0] * len(geometry), call.attribute("output_shape")
+    call.require(len(extras) == len(geometry) <= len(wanted or extras), "output_padding or output_shape has the wrong length")
+    windows = []
+    for dim, (count, (kernel, stride, dilation, (before, after))) in enumerate(zip(x.shape[2:], geometry, strict=True)):
+        call.require(min(kernel, stride, dilation) >= 1, "kernel sizes, strides and dilations must be positive")
+        full = (count - 1) * stride + (kernel - 1) * dilation + 1 + extras[dim]
+        size, low = full - before - after, arith.index(before)
+        if wanted or mode in ("SAME_UPPER", "SAME_LOWER"):
+            size = wanted[dim - len(geometry)] if wanted else count * stride
+            total = arith.maximum(full - size, 0)
+            size = size if wanted else full - total
+            low = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        windows.append(Window(call.dimension(size), kernel, stride, dilation, arith.as_size(low), 0, count))
+    recipe = functools.partial(convolution.convolve_transposed, windows=windows, groups=groups)
+    return _with_bias(call, call.apply(recipe, x, weights, spatial=True, weight_axis=1 if groups == 1 else None))
+
+
+@converts("MaxPool")
+def _max_pool(call: Call) -> list[Value]:
+    windows, column_major = _windows(call, call.attribute("kernel_shape")), bool(call.attribute("storage_order"))
+    results = [call.apply(lambda x: pooling.max_pool(x, windows), call[0], spatial=True)]
+    if call.output_count > 1:
+        results.append(call.apply(lambda x: pooling.max_pool_indices(x, windows, column_major), call[0], spatial=True))
+    return results
+
+
+@converts("AveragePool")
+def _average_pool(call: Call) -> Value:
+    windows, count_padding = _windows(call, call.attribute("kernel_shape")), bool(call.attribute("count_include_pad"))
+    return call.apply(lambda x: pooling.average_pool(x, windows, count_padding), call[0], spatial=True)
+
+
+@converts("LpPool", "GlobalLpPool")
+def _lp_pool(call: Call) -> Value:
+    p, powers = call.attribute("p"), call.map(lambda x: f.power(abs(x), call.attribute("p")), call[0])
+    if call.op == "LpPool":
+        windows = _windows(call, call.attribute("kernel_shape"))
+        total = call.apply(lambda x: pooling.sum_pool(x, windows), powers, spatial=True)
+    else:
+        total = call.apply(lambda x: reductions.reduce_axes(x, range(2, x.ndim), True, reduce.sum), powers)
+    call.require(p > 0, "p must be positive")
+    return call.map(lambda x: f.power(x, 1 / p), total)
+
+
+@converts("GlobalAveragePool")
+def _global_average_pool(call: Call) -> Value:
+    return call.apply(lambda x: reductions.mean(x, range(2, x.ndim)), call[0])
+
+
+@converts("GlobalMaxPool")
+def _global_max_pool(call: Call) -> Value:
+    return call.apply(lambda x: reductions.reduce_axes(x, range(2, x.ndim), True, reduce.max), call[0])
+
+
+@converts("MatMul")
+def _matmul(call: Call) -> Value:
+    return call.apply(matrices.matmul, call[0], call[1])
+
+
+@converts("Einsum")
+def _einsum(call: Call) -> Value:
+    return call.apply(functools.partial(matrices.einsum, call.attribute("equation")), *call.inputs)
+
+
+@converts("Gemm")
+def _gemm(call: Call) -> Value:
+    call.require(call[0].ndim == call[1].ndim == 2, "its first two inputs must be matrices")
+    a, b = (transposed(call, call[at], [1, 0]) if call.attribute(flag) else call[at] for at, flag in enumerate(("transA", "transB")))
+    alpha, beta, bias = call.attribute("alpha"), call.attribute("beta"), call.optional(2)
+
+    def scaled(x: Value, factor: float) -> Value:
+        return x if factor == 1 else call.map(lambda value: (value * factor).astype(x.dtype), x, op="Scale")
+
+    product = scaled(call.apply(matrices.matmul, a, b), alpha)
+    return product if bias is None or beta == 0 else call.map(operator.add, product, scaled(bias, beta), op="Add")
+
+
+@converts("BatchNormalization")
+def _batch_normalization(call: Call) -> Value:
+    call.ignore("momentum")  # Only for training.
+    call.require(not call.attribute("training_mode", 0) and call.attribute("spatial", 1) == 1, "only inference, per channel, is supported")
+    x, epsilon = call[0], call.attribute("epsilon")
+    factor = call.map(lambda scale, variance: (scale / f.sqrt(variance + epsilon)).astype(x.dtype), call[1], call[4])
+    offset = call.map(lambda bias, mean, scale: (bias - mean * scale).astype(x.dtype), call[2], call[3], factor)
+    return call.map(operator.add, call.map(operator.mul, x, _per_channel(call, factor, x), op="Mul"), _per_channel(call, offset, x), op="Add")
+
+
+def _standardised(call: Call, x: Value, axes: Sequence[int], part: int = 0) -> Value:
+    epsilon = call.attribute("epsilon")
+    return call.apply(lambda t: reductions.standardise(t, axes, epsilon)[part], x)
+
+
+@converts("LayerNormalization")
+def _layer_normalization(call: Call) -> list[Value]:
+    call.ignore("stash_type")  # Statistics are never less precise than float32.
+    x, axes = call[0], range(call.axis(), call[0].ndim)
+    result = call.map(lambda value, scale, *bias: sum(bias, value * scale), _standardised(call, x, axes), *call.inputs[1:])
+    return [result, *(call.map(lambda v: v.astype("float32"), _standardised(call, x, axes, part)) for part in range(1, call.output_count))]
+
+
+@converts("InstanceNormalization", "GroupNormalization")
+def _group_normalization(call: Call) -> Value:
+    call.ignore("stash_type")
+    x = call[0]
+    call.require(x.ndim >= 2, "its input must have a batch and channels")
+    if call.op == "InstanceNormalization":
+        normal, affine = _standardised(call, x, range(2, x.ndim)), call.inputs[1:]
+    else:
+        groups = call.attribute("num_groups")
+        call.require(call.version >= 21 and groups > 0, "it needs opset 21, and at least one group")
+        grouped = reshaped(call, x, replaced(x.shape, 1, groups, x.shape[1] // groups))
+        normal, affine = reshaped(call, _standardised(call, grouped, range(2, grouped.ndim)), x.shape), call.inputs[1:]
+    return call.map(lambda value, scale, bias: value * scale + bias, normal, *(_per_channel(call, v, x) for v in affine))
+
+
+@converts("LpNormalization")
+def _lp_normalization(call: Call) -> Value:
+    axis, p = call.axis(), call.attribute("p")
+    call.require(p in (1, 2), "p must be 1 or 2")
+
+    def norm(value: Expr, over: list) -> Expr:
+        return reduce.sum(abs(value), over) if p == 1 else f.sqrt(reduce.sum(value * value, over))
+
+    length = call.apply(lambda x: reductions.reduce_axes(x, [axis], True, norm), call[0])
+    return call.map(lambda x, size: scalar.select(size.equal(0), 0, x / size), call[0], length)
+
+
+@converts("LRN")
+def _lrn(call: Call) -> Value:
+    size, alpha, beta, bias = map(call.attribute, ("size", "alpha", "beta", "bias"))
+    call.require(size > 0 and call[0].ndim >= 2, "it needs a positive size, and an input with channels")
+
+    def recipe(x: Tensor) -> Tensor:
+        zeros = [0] * x.ndim
+        wide, step = pad(x, replaced(zeros, 1, (size - 1) // 2), replaced(zeros, 1, size // 2)), reduce.reduce_axis((0, size))
+
+        def element(*i: Expr) -> Expr:
+            near = wide[replaced(i, 1, i[1] + step)]
+            return x[i] * f.exp(-beta * f.log(bias + alpha / size * reduce.sum(near * near, step)))
+
+        return compute(x.shape, element, "lrn")
+
+    return call.apply(recipe, call[0])

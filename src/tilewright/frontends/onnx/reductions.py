@@ -1,0 +1,100 @@
+"""Reductions, softmax and running totals."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.graph.model import Value
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr
+from tilewright.ops import indexing, reductions
+from tilewright.ops.broadcast import elementwise
+from tilewright.ops.reductions import reduce_axes
+from tilewright.ops.requirements import axis_of
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import functions as f
+from tilewright.tensor import reductions as reduce
+
+_BODIES: dict[str, Callable[[Expr, list], Any]] = {
+    "ReduceSum": reduce.sum,
+    "ReduceProd": reduce.prod,
+    "ReduceMax": reduce.max,
+    "ReduceMin": reduce.min,
+    "ReduceL1": lambda x, over: reduce.sum(abs(x), over),
+    "ReduceL2": lambda x, over: f.sqrt(reduce.sum(x * x, over)).astype(x.dtype),
+    "ReduceSumSquare": lambda x, over: reduce.sum(x * x, over),
+    "ReduceLogSum": lambda x, over: f.log(reduce.sum(x, over)).astype(x.dtype),
+}
+
+
+def _log_sum_exp(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    def finite_maximum(value: Expr, over: list) -> Expr:
+        top = reduce.max(value, over)
+        return scalar.select(abs(top) < math.inf, top, 0)
+
+    powers = elementwise(lambda value, top: f.exp(value - top), x, reduce_axes(x, axes, True, finite_maximum))
+    parts = reduce_axes(powers, axes, keep, reduce.sum), reduce_axes(x, axes, keep, finite_maximum)
+    return elementwise(lambda total, top: (f.log(total) + top).astype(x.dtype), *parts)
+
+
+@converts(*_BODIES, "ReduceMean", "ReduceLogSumExp")
+def _reduce(call: Call) -> Value:
+    x, keep, empty_is_none = call[0], bool(call.attribute("keepdims")), call.attribute("noop_with_empty_axes", 0)
+    axes = call.axes(1, x.ndim) or ([] if empty_is_none else list(range(x.ndim)))
+    if call.op in _BODIES:
+        return call.apply(lambda t: reduce_axes(t, axes, keep, _BODIES[call.op]), x)
+    recipe = reductions.mean if call.op == "ReduceMean" else _log_sum_exp
+    return call.apply(lambda t: recipe(t, axes, keep), x)
+
+
+@converts("ArgMax", "ArgMin")
+def _arg_extreme(call: Call) -> Value:
+    axis, keep, last = call.axis(), bool(call.attribute("keepdims")), bool(call.attribute("select_last_index", 0))
+    call.require(call[0].shape[axis] > 0, "the axis is empty")
+    return call.apply(lambda x: reductions.arg_extreme(x, call.op[3:].lower(), axis, keep, last), call[0])
+
+
+def _softmax_axes(call: Call) -> list[int]:
+    """Before opset 13, every axis from `axis` on counted as one."""
+    axis = call.axis()
+    return [axis] if call.version >= 13 else list(range(axis, call[0].ndim))
+
+
+@converts("Softmax", "LogSoftmax")
+def _softmax(call: Call) -> Value:
+    axes, recipe = _softmax_axes(call), reductions.softmax if call.op == "Softmax" else reductions.log_softmax
+    return call.apply(lambda x: recipe(x, axes), call[0])
+
+
+@converts("Hardmax")
+def _hardmax(call: Call) -> Value:
+    axes = _softmax_axes(call)
+    sizes = [call[0].shape[axis] for axis in axes]
+
+    def recipe(x: Tensor) -> Tensor:
+        first = reductions.first_extreme("max")
+        best = reduce_axes(x, axes, True, lambda value, over: first((arith.ravel(over, sizes).astype("int64"), value), over)[0])
+        own = compute(x.shape, lambda *i: arith.ravel([i[axis] for axis in axes], sizes).astype("int64"), "position")
+        return elementwise(lambda a, b: a.equal(b).astype(x.dtype), own, best)
+
+    return call.apply(recipe, call[0])
+
+
+@converts("CumSum", "CumProd")
+def _cumulate(call: Call) -> Value:
+    x, (axis,) = call[0], call.builder.sizes(call[1])[:1] or [0]
+    exclusive, reverse = bool(call.attribute("exclusive")), bool(call.attribute("reverse"))
+    combine, start = (operator.add, 0) if call.op == "CumSum" else (operator.mul, 1)
+
+    def along(dim: int) -> Value:
+        return call.apply(lambda t: indexing.cumulate(t, dim, combine, start, exclusive, reverse), x)
+
+    if isinstance(axis, int):
+        return along(axis_of(axis, x.ndim))
+    call.require((axis >= -x.ndim) & (axis < x.ndim), "the axis does not exist")
+    result = along(0)
+    for dim in range(1, x.ndim):
+        result = call.map(lambda a, b, dim=dim: scalar.select((axis % x.ndim).equal(dim), a, b), along(dim), result)
+    return result

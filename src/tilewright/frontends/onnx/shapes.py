@@ -1,0 +1,227 @@
+"""Constants, shapes, and operators that only move elements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilewright.errors import ModelError
+from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.reading import dtype_of
+from tilewright.graph.builder import constant, known_value
+from tilewright.graph.model import Value
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Expr, Size
+from tilewright.ir.prove import prove
+from tilewright.ops import broadcast, shapes
+from tilewright.ops.requirements import axis_of
+from tilewright.tensor import compute
+from tilewright.tensor.functions import ceil
+
+_ENDLESS = 2**31 - 1  # Exporters write this, or more, for "to the end".
+
+
+def reshaped(call: Call, x: Value, shape: Sequence[Size]) -> Value:
+    return x if arith.same_shape(x.shape, shape) else call.apply(lambda t: shapes.reshape(t, shape), x, op="Reshape")
+
+
+def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
+    return call.apply(lambda t: shapes.transpose(t, order), x, op="Transpose")
+
+
+@converts("Constant")
+def _constant(call: Call) -> Value:
+    kinds = {"value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
+    for name, dtype in kinds.items():
+        if name in call.unread:
+            return constant(call.name, np.asarray(call.attribute(name), dtype))
+    raise ModelError("only dense numeric constants are supported")
+
+
+@converts("Shape")
+def _shape(call: Call) -> Value:
+    sizes = call[0].shape[call.attribute("start") : call.attribute("end")]
+    return known_value(call.name, sizes, [len(sizes)])
+
+
+@converts("Size")
+def _size(call: Call) -> Value:
+    return known_value(call.name, [call[0].size], [])
+
+
+@converts("ConstantOfShape")
+def _constant_of_shape(call: Call) -> Value:
+    fill = call.attribute("value", np.zeros(1, "float32"))
+    call.require(fill.size == 1, "its value must be one element")
+    shape = [call.dimension(size) for size in call.builder.sizes(call[0])]
+    return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill.item(), fill.dtype.name), "fill"))
+
+
+@converts("Range")
+def _range(call: Call) -> Value:
+    call.ignore("stash_type")  # Only for 16-bit floats.
+    dtype = call[0].dtype
+    start, limit, step = (call.builder.scalars(call[at])[0] for at in range(3))
+    call.require(~step.equal(0), "its step cannot be zero")
+    if dtypes.is_float(dtype):
+        count = scalar.cast(ceil((limit.astype("float64") - start) / step), dtypes.INDEX)
+    else:
+        start, limit, step = map(scalar.subscript, (start, limit, step))
+        count = -((start - limit) // step)
+    size = call.dimension(arith.maximum(count, 0))
+    return call.apply(lambda: compute([size], lambda i: scalar.cast(start + i * step, dtype), "range"))
+
+
+@converts("EyeLike")
+def _eye_like(call: Call) -> Value:
+    call.require(call[0].ndim == 2, "its input must be a matrix")
+    shape, k, code = call[0].shape, call.attribute("k"), call.attribute("dtype")
+    dtype = call[0].dtype if code is None else dtype_of(code)
+    return call.apply(lambda: compute(shape, lambda i, j: j.equal(i + k).astype(dtype), "eye"))
+
+
+@converts("Trilu")
+def _trilu(call: Call) -> Value:
+    call.require(call[0].ndim >= 2, "its input must have at least two dimensions")
+    (k,), upper = call.sizes(1) or [0], call.attribute("upper")
+
+    def kept(i: Sequence[Expr]) -> Expr:
+        return i[-1] - i[-2] >= k if upper else i[-1] - i[-2] <= k
+
+    return call.apply(lambda x: compute(x.shape, lambda *i: scalar.select(kept(i), x[i], scalar.const(0, x.dtype)), "trilu"), call[0])
+
+
+@converts("Reshape")
+def _reshape(call: Call) -> Value:
+    x, shape, literal_zero = call[0], call.builder.sizes(call[1]), call.attribute("allowzero", 0)
+    for dim, size in enumerate(shape):
+        if literal_zero or dim >= x.ndim:
+            continue
+        if arith.index(size).lo < 0 or isinstance(size, int):
+            shape[dim] = arith.as_size(scalar.select(arith.index(size).equal(0), x.shape[dim], size))
+        elif not arith.same(size, x.shape[dim]):
+            # A size that happens to be zero would mean "as in the input", which no exporter intends.
+            call.require((size > 0) | arith.index(x.shape[dim]).equal(0), f"the size {size} is zero, which would stand for {x.shape[dim]}")
+    call.require(sum(arith.same(size, -1) for size in shape) < 2, "only one size can be -1")
+    given = [scalar.select(arith.index(size).equal(-1), 1, size) for size in shape]
+    inferred = arith.floordiv(x.size, arith.product(given))
+    return reshaped(call, x, [call.dimension(scalar.select(arith.index(size).equal(-1), inferred, size)) for size in shape])
+
+
+@converts("Flatten")
+def _flatten(call: Call) -> Value:
+    x, axis = call[0], call.attribute("axis")
+    axis = axis if axis == x.ndim else axis_of(axis, x.ndim)
+    return reshaped(call, x, [arith.product(x.shape[:axis]), arith.product(x.shape[axis:])])
+
+
+@converts("Squeeze")
+def _squeeze(call: Call) -> Value:
+    x, axes = call[0], call.axes(1, call[0].ndim)
+    if axes is None:
+        axes = [dim for dim, size in enumerate(x.shape) if arith.same(size, 1)]
+        for size in x.shape:
+            call.require(isinstance(size, int) or ~arith.index(size).equal(1), f"with no axes given, the size {size} cannot be one")
+    for axis in axes:
+        call.require(arith.index(x.shape[axis]).equal(1), f"the axis {axis} cannot be squeezed, since its size is {x.shape[axis]}")
+    kept = [dim for dim in range(x.ndim) if dim not in axes]
+    shape = [x.shape[dim] for dim in kept]
+    return call.apply(lambda t: compute(shape, lambda *i: t[[i[kept.index(d)] if d in kept else 0 for d in range(t.ndim)]], "squeeze"), x)
+
+
+@converts("Unsqueeze")
+def _unsqueeze(call: Call) -> Value:
+    rank = call[0].ndim + len(call.fixed(1, "axes") or ())
+    axes, sizes = call.axes(1, rank) or [], iter(call[0].shape)
+    return reshaped(call, call[0], [1 if dim in axes else next(sizes) for dim in range(rank)])
+
+
+@converts("Transpose")
+def _transpose(call: Call) -> Value:
+    return transposed(call, call[0], call.attribute("perm", list(reversed(range(call[0].ndim)))))
+
+
+@converts("Expand")
+def _expand(call: Call) -> Value:
+    shape = [call.dimension(size) for size in call.builder.sizes(call[1])]
+    return call.apply(lambda x: broadcast.expand(x, shape), call[0])
+
+
+@converts("Tile")
+def _tile(call: Call) -> Value:
+    repeats = [call.dimension(count) for count in call.builder.sizes(call[1])]
+    return call.apply(lambda x: shapes.tile(x, repeats), call[0])
+
+
+@converts("Concat")
+def _concat(call: Call) -> Value:
+    axis = call.axis()
+    parts = [value for value in call.inputs if not arith.same(value.size, 0) or value.ndim != 1] or [call[0]]
+    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts)
+
+
+def _clamp(position: Size, size: Size, low: int, high: Size) -> Expr:
+    at = arith.index(position)
+    if at.lo >= _ENDLESS and not (isinstance(size, int) and size > at.lo) or prove(at >= high) and at.lo >= 0:
+        return arith.index(high)
+    if at.hi <= -_ENDLESS and not isinstance(size, int):
+        return arith.index(low)
+    return arith.minimum(arith.maximum(scalar.select(at < 0, at + size, at), low), high)
+
+
+@converts("Slice")
+def _slice(call: Call) -> Value:
+    x, starts, ends = call[0], call.sizes(1, "starts") or [], call.sizes(2, "ends") or []
+    axes, steps = call.axes(3, x.ndim) or range(len(starts)), call.sizes(4) or [1] * len(starts)
+    call.require(len(starts) == len(ends) == len(axes) == len(steps) <= x.ndim, "starts, ends, axes and steps differ in length")
+    cuts: dict[int, tuple[Size, Size, Size]] = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        size, forward = x.shape[axis], arith.index(step) > 0
+        call.require(~arith.index(step).equal(0), "a step cannot be zero")
+        first = scalar.select(forward, _clamp(start, size, 0, size), _clamp(start, size, 0, size - 1))
+        stop = scalar.select(forward, _clamp(end, size, 0, size), _clamp(end, size, -1, size - 1))
+        count = arith.ceildiv(scalar.select(forward, stop - first, first - stop), abs(arith.index(step)))
+        cuts[axis] = first, step, call.dimension(arith.maximum(count, 0))
+    return call.apply(lambda t: shapes.strided_slice(t, cuts), x)
+
+
+@converts("Split")
+def _split(call: Call) -> list[Value]:
+    x, axis, sizes = call[0], call.axis(), call.sizes(1, "split")
+    count = call.attribute("num_outputs", call.output_count)
+    call.require(count >= max(call.output_count, 1), "it has more outputs than parts")
+    if not sizes:
+        each = arith.ceildiv(x.shape[axis], count)
+        sizes = [*[each] * (count - 1), x.shape[axis] - each * (count - 1)]
+    call.require(arith.index(sum(sizes)).equal(x.shape[axis]), f"the parts {sizes} do not add up to {x.shape[axis]}")
+    cuts = [{axis: (sum(sizes[:at]), 1, call.dimension(size))} for at, size in enumerate(sizes)]
+    return [call.apply(lambda t, cut=cut: shapes.strided_slice(t, cut), x) for cut in cuts]
+
+
+@converts("Pad")
+def _pad(call: Call) -> Value:
+    x, pads, mode = call[0], call.sizes(1, "pads") or [], call.attribute("mode")
+    axes = call.axes(3, x.ndim) or list(range(x.ndim))
+    call.require(mode in ("constant", "edge", "reflect", "wrap"), f"{mode!r} is not a padding mode")
+    call.require(len(pads) == 2 * len(axes), f"it needs {2 * len(axes)} pads, not {len(pads)}")
+    before, after = ([side[axes.index(dim)] if dim in axes else 0 for dim in range(x.ndim)] for side in (pads, pads[len(axes) :]))
+    given = call.scalar(2)
+    fill = call.attribute("value", 0) if given is None else given
+    return call.apply(lambda t: shapes.pad(t, before, after, mode, fill), x)
+
+
+@converts("DepthToSpace")
+def _depth_to_space(call: Call) -> Value:
+    call.require(call[0].ndim == 4, "its input must have four dimensions")
+    (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
+    call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")
+    parts, order = ([n, b, b, c // b**2, h, w], [0, 3, 4, 1, 5, 2]) if mode == "DCR" else ([n, c // b**2, b, b, h, w], [0, 1, 4, 2, 5, 3])
+    return reshaped(call, transposed(call, reshaped(call, call[0], parts), order), [n, c // b**2, h * b, w * b])
+
+
+@converts("SpaceToDepth")
+def _space_to_depth(call: Call) -> Value:
+    call.require(call[0].ndim == 4, "its input must have four dimensions")
+    (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
+    call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")
+    order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
+    return reshaped(call, transposed(call, reshaped(call, call[0], [n, c, h // b, b, w // b, b]), order), [n, c * b**2, h // b, w // b])

@@ -1,0 +1,116 @@
+"""Builds a graph a node at a time, folding constants and shape arithmetic as it goes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import ModelError
+from tilewright.graph.model import DIRECT, DefineSize, Graph, Operator, ReadSizes, Recipe, Require, Value
+from tilewright.graph.tracing import fold, kind_of, known_array, run_recipe, stand_in
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Const, Expr, Op, Size, Var
+from tilewright.ir.prove import prove
+from tilewright.ir.rewrite import walk
+from tilewright.ops import shapes
+from tilewright.ops.requirements import deferred_requirements
+
+MAX_ELEMENTS = 1 << 40
+_MAX_SIZES_READ = 64
+
+
+def constant(name: str, array: Any) -> Value:
+    array = np.asarray(array)
+    return Value(name, array.shape, dtypes.parse(array.dtype), array)
+
+
+def known_value(name: str, items: Sequence[Any], shape: Sequence[int], dtype: str = "int64") -> Value:
+    array = known_array([scalar.cast(item, dtype) for item in items], dtype)
+    return Value(name, tuple(shape), dtype, array.reshape(shape))
+
+
+class Builder:
+    """A subgraph's builder sees what its `parent` has established, but not the other way round."""
+
+    def __init__(self, parent: Builder | None = None) -> None:
+        self.graph = Graph()
+        self._facts: ChainMap[Any, Any] = parent._facts.new_child() if parent else ChainMap()
+
+    def apply(
+        self,
+        name: str,
+        op: str,
+        recipe: Recipe | Mapping[str, Recipe],
+        inputs: Sequence[Value],
+        *,
+        stored: bool = False,
+        **traits: Any,
+    ) -> list[Value]:
+        """Adds an operator, unless its result is known now and need not be `stored`."""
+        algorithms = dict(recipe) if isinstance(recipe, Mapping) else {DIRECT: recipe}
+        tensors = [stand_in(value, f"input{at}") for at, value in enumerate(inputs)]
+        with deferred_requirements() as requirements:
+            results = run_recipe(algorithms[DIRECT], tensors)
+        for condition, message in requirements.items():
+            self.require(name, condition, message)
+        outputs = [Value(name, tensor.shape, tensor.dtype) for tensor in results]
+        if any(arith.index(value.size).lo > MAX_ELEMENTS for value in outputs):
+            raise ModelError(f"its result would have over {MAX_ELEMENTS} elements")
+        folded = None if stored else fold(results, dict(zip(tensors, inputs, strict=True)))
+        if folded is None:
+            self.graph.nodes.append(Operator(name, list(inputs), outputs, op, algorithms, kind_of(results, tensors), **traits))
+        for value, array in zip(outputs, folded or (), strict=False):
+            value.known = array
+        return outputs
+
+    def fresh_copy(self, value: Value, name: str | None = None) -> Value:
+        """The same elements in memory of their own. It usually fuses into whatever computed them."""
+        (copy,) = self.apply(value.name, "Identity", shapes.identity, [value], stored=True)
+        copy.name = value.name if name is None else name
+        return copy
+
+    def require(self, name: str, condition: Expr | bool, message: str) -> None:
+        test = scalar.convert(condition)
+        if isinstance(test, Const) and not test.value:
+            raise ModelError(message)
+        if test not in self._facts and not prove(test):
+            self._facts[test] = True
+            self.graph.nodes.append(Require(name, [], [], test, message))
+
+    def scalars(self, value: Value, least: float = -np.inf) -> list[Expr]:
+        """The elements of a small tensor as expressions, read when the model runs if they must be."""
+        if value.known is not None:
+            return [item if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in value.known.flat]
+        if value not in self._facts:
+            if not isinstance(value.size, int) or value.size > _MAX_SIZES_READ:
+                raise ModelError(f"{value.name!r} decides a shape, so its own length must be fixed, at most {_MAX_SIZES_READ}")
+            dtype = dtypes.INDEX if dtypes.is_integer(value.dtype) else value.dtype
+            self._facts[value] = [Var(self._symbol_name(), dtype=dtype, lo=least) for _ in range(value.size)]
+            self.graph.nodes.append(ReadSizes(value.name, [value], [], self._facts[value]))
+        return self._facts[value]
+
+    def sizes(self, value: Value, least: float = -np.inf) -> list[Size]:
+        return [arith.as_size(scalar.cast(item, dtypes.INDEX)) for item in self.scalars(value, least)]
+
+    def dimension(self, name: str, size: Size) -> Size:
+        """`size`, checked to be no less than zero. An involved expression gets a symbol of its own."""
+        node = arith.index(size)
+        self.require(name, node >= 0, f"a dimension would be negative: {size}")
+        involved = [part for part in walk(node) if isinstance(part, Op) and part.name in ("select", "cast", "max")]
+        if not involved and node.lo >= 0:
+            return arith.as_size(size)
+        if ("dimension", node) not in self._facts:
+            symbol = self._facts["dimension", node] = self.new_symbol()
+            self.graph.nodes.append(DefineSize(name, [], [], symbol, node))
+        return self._facts["dimension", node]
+
+    def new_symbol(self) -> Var:
+        return Var(self._symbol_name())
+
+    def _symbol_name(self) -> str:
+        root = self._facts.maps[-1]
+        root["symbols"] = root.get("symbols", 0) + 1
+        return f"n{root['symbols']}"

@@ -1,0 +1,62 @@
+"""Turns a region into the formulas that could compute it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tilewright.graph.fusion import Region
+from tilewright.graph.model import DIRECT, Value
+from tilewright.graph.tracing import is_literal, run_recipe, stand_in
+from tilewright.ir import scalar
+from tilewright.ir.expr import Expr
+from tilewright.ir.layout import Layout
+from tilewright.ops import shapes
+from tilewright.tensor import Formula, Tensor, compute, placeholder
+
+
+@dataclass(frozen=True)
+class RegionFormulas:
+    """Every variant takes the same input tensors, which stand for `inputs`, and then the region's outputs."""
+
+    region: Region
+    layouts: Mapping[Value, Layout]
+    inputs: tuple[Value, ...]
+    placeholders: tuple[Tensor, ...]
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(name for operator in self.region.operators for name in operator.algorithms))
+
+    def build(self, variant: str) -> Formula:
+        tensors = {value: stand_in(value, "") for value in self.region.inputs if is_literal(value)}
+        for value, stored in zip(self.inputs, self.placeholders, strict=True):
+            tensors[value] = _logical(stored, value, self.layouts.get(value))
+        for operator in self.region.operators:
+            recipe = operator.algorithms.get(variant, operator.algorithms[DIRECT])
+            tensors.update(zip(operator.outputs, run_recipe(recipe, [tensors[value] for value in operator.inputs]), strict=True))
+        outputs = [_stored(tensors[value], self.layouts.get(value)) for value in self.region.outputs]
+        return Formula([*self.placeholders, *(shapes.identity(t) if t in self.placeholders else t for t in outputs)])
+
+
+def formulas_of(region: Region, layouts: Mapping[Value, Layout]) -> RegionFormulas:
+    inputs = tuple(value for value in region.inputs if not is_literal(value))
+    placeholders = tuple(
+        placeholder(layouts[value].stored_shape(value.shape), value.dtype, f"input{at}") if value in layouts else stand_in(value, f"input{at}")
+        for at, value in enumerate(inputs)
+    )
+    return RegionFormulas(region, layouts, inputs, placeholders)
+
+
+def _logical(stored: Tensor, value: Value, layout: Layout | None) -> Tensor:
+    return stored if layout is None else compute(value.shape, lambda *i: stored[layout.to_stored(i)], "view")
+
+
+def _stored(tensor: Tensor, layout: Layout | None) -> Tensor:
+    if layout is None:
+        return tensor
+
+    def element(*i: Expr) -> Expr:
+        position = layout.to_logical(i)
+        inside = scalar.all_of(position[dim] < tensor.shape[dim] for dim in layout.blocks)
+        return scalar.select(inside, tensor[position], scalar.const(0, tensor.dtype))
+
+    return compute(layout.stored_shape(tensor.shape), element, "output")

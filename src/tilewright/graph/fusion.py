@@ -1,0 +1,119 @@
+"""Groups operators into regions, each of which becomes one kernel.
+
+Any grouping is correct, since a region is just a formula of several stages. These rules only decide
+how much the auto-scheduler gets to see at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tilewright.graph.model import Graph, Kind, Node, Operator, Value
+from tilewright.ir import arith
+from tilewright.ir.expr import Size
+
+_MAX_OPERATORS = 48  # Bounds the depth of a kernel's expressions.
+_MAX_HEAVY_OPERATORS = 5
+
+
+@dataclass(eq=False)
+class Region(Node):
+    """`operators` in order of execution. The outputs are those of the last; a view may be in several regions."""
+
+    operators: list[Operator] = field(default_factory=list)
+
+    @property
+    def kind(self) -> Kind:
+        return max(operator.kind for operator in self.operators)
+
+    @property
+    def heavy(self) -> list[Operator]:
+        return [operator for operator in self.operators if operator.kind > Kind.MAP]
+
+    @property
+    def anchor(self) -> Operator:
+        """The operator that the region is named after."""
+        return max(self.operators, key=lambda operator: operator.kind)
+
+    def find_inputs(self) -> None:
+        made = {value for operator in self.operators for value in operator.outputs}
+        self.inputs = list(dict.fromkeys(v for operator in self.operators for v in operator.inputs if v not in made))
+        self.name = self.anchor.name
+
+
+def form_regions(graph: Graph, fuse: bool) -> None:
+    """Replaces every operator with a region, gathering producers into their consumers' regions."""
+    users = graph.users()
+    homes: dict[Node | None, list[Region]] = {}
+    before_heavy: set[tuple[Region, Node | None]] = set()
+    nodes = []
+    for node in reversed(graph.nodes):
+        for subgraph in node.subgraphs:
+            form_regions(subgraph, fuse)
+        if not isinstance(node, Operator):
+            nodes.append(node)
+            continue
+        consumers = [user for value in node.outputs for user in users.get(value, ())]
+        regions = list(dict.fromkeys(region for user in consumers for region in homes.get(user, ())))
+        feeding = [region for region in regions if any((region, user) in before_heavy for user in consumers)]
+        if not (fuse and all(user in homes for user in consumers) and _can_join(node, regions, bool(feeding))):
+            regions, feeding = [Region(node.name, [], [value for value in node.outputs if value in users])], []
+            nodes += regions
+        homes[node] = regions
+        for region in regions:
+            region.operators.insert(0, node)
+            if node.kind > Kind.MAP or region in feeding:
+                before_heavy.add((region, node))
+    graph.nodes = nodes[::-1]
+    for node in graph.nodes:
+        if isinstance(node, Region):
+            node.find_inputs()
+
+
+def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
+    if len(node.outputs) > 1 or node.kind is Kind.PROCEDURE or any(len(r.operators) >= _MAX_OPERATORS for r in regions):
+        return False
+    if node.kind is Kind.VIEW:
+        return True
+    if len(regions) > 1 or feeds_heavy:
+        return False
+    (region,) = regions
+    if node.kind is Kind.MAP:
+        tiny = arith.index(node.outputs[0].size).hi <= 16
+        return tiny or arith.same(node.outputs[0].size, region.outputs[0].size)
+    return not region.heavy and arith.same(node.outputs[0].size, region.outputs[0].size)
+
+
+def merge_chains(graph: Graph, typical: Callable[[Size], int]) -> None:
+    """Merges a region into its only consumer where computing them by blocks may keep a large value in cache."""
+    users: dict[Value, set[Node | None]] = {value: set(nodes) for value, nodes in graph.users().items()}
+    kept = []
+    for node in reversed(graph.nodes):
+        for subgraph in node.subgraphs:
+            merge_chains(subgraph, typical)
+        consumers = users[node.outputs[0]] if isinstance(node, Region) and len(node.outputs) == 1 else set()
+        consumer = next(iter(consumers)) if len(consumers) == 1 else None
+        if not isinstance(consumer, Region) or not _worth_merging(node, consumer, typical):
+            kept.append(node)
+            continue
+        consumer.operators = list(dict.fromkeys([*node.operators, *consumer.operators]))
+        consumer.find_inputs()
+        for value in node.inputs:
+            users[value] = users[value] - {node} | {consumer}
+    graph.nodes = kept[::-1]
+
+
+def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size], int]) -> bool:
+    operators = producer.operators + consumer.operators
+    if len(operators) > _MAX_OPERATORS or len(producer.heavy + consumer.heavy) > _MAX_HEAVY_OPERATORS:
+        return False
+    if any(operator.kind is Kind.PROCEDURE or len(operator.algorithms) > 1 for operator in operators):
+        return False
+    if Kind.CONTRACTION not in (producer.kind, consumer.kind):
+        # A normalisation or softmax that is spelled out.
+        return bool(consumer.heavy + producer.heavy) and not any(operator.spatial for operator in operators)
+    between, result = typical(producer.outputs[0].size), typical(consumer.outputs[0].size)
+    fed = max((typical(value.size) for value in producer.inputs if value.known is None), default=0)
+    widens = producer.kind is not Kind.CONTRACTION or between > fed
+    return bool(producer.heavy) and widens and between >= 2 * result and result >= 4096

@@ -1,0 +1,153 @@
+"""The graph IR. An operator is nothing but its formula, so the passes need no table of operators."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright.ir import arith
+from tilewright.ir.expr import Expr, Size, Var
+from tilewright.tensor import Tensor
+
+Recipe = Callable[..., Tensor | Sequence[Tensor]]  # From input tensors to output tensors.
+DIRECT = "direct"
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor in a graph. If it is `known`, those are its elements: numbers, or expressions of sizes."""
+
+    name: str
+    shape: tuple[Size, ...]
+    dtype: str
+    known: np.ndarray | None = None
+
+    @property
+    def size(self) -> Size:
+        return arith.product(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.known is not None and self.known.dtype != object
+
+
+class Kind(enum.IntEnum):
+    """What a formula's structure says about fusing it, from the easiest to the hardest."""
+
+    VIEW = enum.auto()
+    MAP = enum.auto()
+    REDUCTION = enum.auto()
+    CONTRACTION = enum.auto()
+    PROCEDURE = enum.auto()
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    inputs: list[Value]
+    outputs: list[Value]
+
+    @property
+    def subgraphs(self) -> Sequence[Graph]:
+        return ()
+
+
+@dataclass(eq=False)
+class Operator(Node):
+    """`algorithms` are formulas of the same result; the first is `DIRECT`."""
+
+    op: str
+    algorithms: dict[str, Recipe]
+    kind: Kind
+    spatial: bool = False  # Works on (batch, channels, ...) and is fastest with the channels stored last.
+    weight_axis: int | None = None  # Scaling this axis of input 1 scales axis 1 of the output.
+
+
+@dataclass(eq=False)
+class ReadSizes(Node):
+    """Gives `symbols` the elements of its input, when the model runs."""
+
+    symbols: list[Var]
+
+
+@dataclass(eq=False)
+class DefineSize(Node):
+    symbol: Var
+    definition: Expr
+
+
+@dataclass(eq=False)
+class Require(Node):
+    condition: Expr
+    message: str
+
+
+@dataclass(eq=False)
+class Branch(Node):
+    """Its outputs are those of the side taken. `symbols` are the dimensions on which the sides differ."""
+
+    condition: Expr
+    then: Graph
+    otherwise: Graph
+    symbols: list[Var]
+
+    @property
+    def subgraphs(self) -> Sequence[Graph]:
+        return self.then, self.otherwise
+
+
+@dataclass(eq=False)
+class Repeat(Node):
+    """Runs `body` while `iteration < trips`, as long as `proceed` (at first `start`) holds.
+
+    The node's inputs and outputs and the body's outputs match one to one. The first ones are carried:
+    they are the body's inputs too. To each of the others, every iteration appends rows.
+    `symbols` are the dimensions, of the body's inputs and the node's outputs, that the loop decides.
+    """
+
+    body: Graph
+    iteration: Var
+    trips: Size
+    start: Expr
+    proceed: Expr
+    symbols: list[Var]
+
+    @property
+    def subgraphs(self) -> Sequence[Graph]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in order of execution. Those of a subgraph may use the values of the graphs around it."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Any] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+    def all_graphs(self) -> Iterator[Graph]:
+        yield self
+        for node in self.nodes:
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_graphs()
+
+    def users(self) -> dict[Value, list[Node | None]]:
+        """The nodes of this graph that use each value, their subgraphs included. None stands for an output."""
+        found: dict[Value, list[Node | None]] = {value: [None] for value in self.outputs}
+        for node in self.nodes:
+            for value in values_used(node):
+                found.setdefault(value, []).append(node)
+        return found
+
+
+def values_used(node: Node) -> list[Value]:
+    nested = [value for graph in node.subgraphs for value in graph.users()]
+    return list(dict.fromkeys([*node.inputs, *nested]))

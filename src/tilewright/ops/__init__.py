@@ -1,0 +1,1 @@
+"""Operators as formulas over their logical (ONNX) axes. No schedules live here."""

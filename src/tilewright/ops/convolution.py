@@ -1,0 +1,63 @@
+"""Convolution by direct summation, and its transpose, in any number of dimensions."""
+
+from collections.abc import Sequence
+
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops import shapes
+from tilewright.ops.requirements import require, require_same
+from tilewright.ops.windows import Window, channels_first, channels_last, padded, window_axes
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import reductions as reduce
+
+
+def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
+    """`x` is (batch, channels, ...) and `weights` (filters, channels per group, ...)."""
+    filters, depth = weights.shape[:2]
+    require(groups >= 1 and arith.mod(filters, groups).equal(0), f"{filters} filters cannot be divided into {groups} groups")
+    require_same(x.shape[1], depth * groups, "the input's channels and the weights' channels over all groups")
+    source, taps, c = padded(x, windows), window_axes(windows), reduce.reduce_axis((0, depth), "c")
+
+    def element(n: Expr, *rest: Expr) -> Expr:
+        *place, k = rest
+        channel = c if groups == 1 else k // (filters // groups) * depth + c
+        value = source[(n, *map(Window.tap, windows, place, taps), channel)]
+        return reduce.sum(value * weights[(k, c, *taps)], axis=[*taps, c])
+
+    return channels_first(compute([x.shape[0], *(w.count for w in windows), filters], element, "conv"))
+
+
+def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
+    """`weights` is (channels, filters per group, ...); `windows` slide over the *result* to give `x`.
+
+    No zeros are inserted between the inputs. An output whose position leaves the remainder `phase`
+    by the stride meets only the taps `phase`, `phase + stride`, and so on.
+    """
+    channels, filters = weights.shape[:2]
+    require(groups >= 1 and arith.mod(channels, groups).equal(0), f"{channels} channels cannot be divided into {groups} groups")
+    require_same(x.shape[1], channels, "the channels of the input and of the weights")
+    rank, depth = len(windows), channels // groups
+    reach = [-(-w.span // w.stride) for w in windows]
+
+    def tap(*i: Expr) -> Expr:
+        phases, steps, (c, k) = i[:rank], i[rank : 2 * rank], i[2 * rank :]
+        spots = [phase + step * w.stride for phase, step, w in zip(phases, steps, windows, strict=True)]
+        exists = scalar.all_of((at < w.span) & (at % w.dilation < 1) for at, w in zip(spots, windows, strict=True))
+        return scalar.select(exists, weights[(c, k, *(at // w.dilation for at, w in zip(spots, windows, strict=True)))], 0)
+
+    phased = compute([*(w.stride for w in windows), *reach, channels, filters], tap, "phased_weights")
+    before: list[Size] = [count - 1 - w.before // w.stride for count, w in zip(reach, windows, strict=True)]
+    after: list[Size] = [(w.size - 1 + w.before) // w.stride + 1 - w.count for w in windows]
+    source = shapes.pad(channels_last(x), [0, *before, 0], [0, *after, 0])
+    steps = [reduce.reduce_axis((0, count), f"tap{dim}") for dim, count in enumerate(reach)]
+    c = reduce.reduce_axis((0, depth), "c")
+
+    def element(n: Expr, *rest: Expr) -> Expr:
+        *place, k = rest
+        spots = [at + w.before for at, w in zip(place, windows, strict=True)]
+        channel = k // filters * depth + c
+        origin = [at // w.stride - step + low for at, w, step, low in zip(spots, windows, steps, before, strict=True)]
+        weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
+        return reduce.sum(source[(n, *origin, channel)] * weight, axis=[*steps, c])
+
+    return channels_first(compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose"))

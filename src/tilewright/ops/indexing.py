@@ -1,0 +1,136 @@
+"""Gathers and scatters. Negative indices count from the end; one that is out of range fails the run."""
+
+from collections.abc import Callable, Sequence
+
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr, Fail, Size
+from tilewright.ops.requirements import require, require_same
+from tilewright.ops.shapes import replaced
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor.procedure import Writer, procedure
+
+Combiner = Callable[[Expr, Expr], Expr]
+_OUT_OF_RANGE = "an index is out of range"
+_COPY_CHUNK = 4096
+
+
+def _resolve(values: Sequence[Expr], sizes: Sequence[Size]) -> tuple[list[Expr], Expr]:
+    """The positions that index `values` stand for, and whether they all exist."""
+    positions = [scalar.subscript(value) for value in values]
+    positions = [scalar.select(at < 0, at + size, at) for at, size in zip(positions, sizes, strict=True)]
+    return positions, scalar.all_of((at >= 0) & (at < size) for at, size in zip(positions, sizes, strict=True))
+
+
+def _checked(x: Tensor, before: Sequence[Size], values: Sequence[Expr], after: Sequence[Size]) -> Expr:
+    positions, valid = _resolve(values, x.shape[len(before) :][: len(values)])
+    return scalar.select(valid, x[(*before, *positions, *after)], Fail(_OUT_OF_RANGE, x.dtype))
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    end = axis + indices.ndim
+    return compute(replaced(x.shape, axis, *indices.shape), lambda *i: _checked(x, i[:axis], [indices[i[axis:end]]], i[end:]), "gather")
+
+
+def _require_within(indices: Tensor, x: Tensor, axis: int) -> None:
+    require(indices.ndim == x.ndim, "the indices must have as many dimensions as the data")
+    for dim in set(range(x.ndim)) - {axis}:
+        require(indices.shape[dim] <= x.shape[dim], f"the indices are larger than the data in dimension {dim}")
+
+
+def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    _require_within(indices, x, axis)
+    return compute(indices.shape, lambda *i: _checked(x, i[:axis], [indices[i]], i[axis + 1 :]), "gather_elements")
+
+
+def _tuple_length(indices: Tensor, limit: int) -> int:
+    length = indices.shape[-1] if indices.ndim else None
+    require(isinstance(length, int) and length <= limit, f"the last dimension of the indices must be a fixed size up to {limit}")
+    assert isinstance(length, int)
+    return length
+
+
+def gather_nd(x: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
+    length, lead = _tuple_length(indices, x.ndim - batch_dims), indices.ndim - 1
+    for dim in range(batch_dims):
+        require_same(x.shape[dim], indices.shape[dim], "the batch sizes of the data and the indices")
+    return compute(
+        [*indices.shape[:-1], *x.shape[batch_dims + length :]],
+        lambda *i: _checked(x, i[:batch_dims], [indices[(*i[:lead], part)] for part in range(length)], i[lead:]),
+        "gather_nd",
+    )
+
+
+def _copy(w: Writer, x: Tensor, result: Tensor) -> None:
+    with w.loop("chunk", arith.ceildiv(x.size, _COPY_CHUNK), "parallel") as chunk:
+        start = chunk * _COPY_CHUNK
+        with w.loop("step", arith.minimum(_COPY_CHUNK, x.size - start)) as step:
+            position = arith.unravel(start + step, x.shape)
+            w.store(result, position, x[position])
+
+
+def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: Combiner) -> Tensor:
+    """Updates to one element are applied in order, so the result is the same on any number of threads."""
+    _require_within(indices, x, axis)
+    require(updates.ndim == indices.ndim, "the updates must have as many dimensions as the indices")
+    for dim, size in enumerate(indices.shape):
+        require_same(size, updates.shape[dim], "the shapes of the indices and the updates")
+    outer, inner = indices.shape[:axis], indices.shape[axis + 1 :]
+
+    def write(w: Writer, result: Tensor) -> None:
+        _copy(w, x, result)
+        with w.loops(outer, "parallel") as before, w.loop("along", indices.shape[axis]) as along, w.loops(inner) as after:
+            i = (*before, along, *after)
+            (at,), valid = _resolve([w.let("index", indices[i])], [x.shape[axis]])
+            with w.when(valid):
+                w.store(result, (*before, at, *after), combine(result[(*before, at, *after)], updates[i]))
+            with w.otherwise():
+                w.fail(_OUT_OF_RANGE)
+
+    return procedure("scatter_elements", [(x.shape, x.dtype)], write)[0]
+
+
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: Combiner) -> Tensor:
+    length = _tuple_length(indices, x.ndim)
+    expected = (*indices.shape[:-1], *x.shape[length:])
+    require(updates.ndim == len(expected), f"the updates must have the shape {list(expected)}")
+    for size, wanted in zip(updates.shape, expected, strict=True):
+        require_same(size, wanted, "the sizes of the updates and of the slices that they replace")
+
+    def write(w: Writer, result: Tensor) -> None:
+        _copy(w, x, result)
+        with w.loops(indices.shape[:-1]) as which:
+            at, valid = _resolve([w.let("index", indices[(*which, part)]) for part in range(length)], x.shape[:length])
+            with w.when(valid), w.loops(x.shape[length:]) as rest:
+                w.store(result, (*at, *rest), combine(result[(*at, *rest)], updates[(*which, *rest)]))
+            with w.otherwise():
+                w.fail(_OUT_OF_RANGE)
+
+    return procedure("scatter_nd", [(x.shape, x.dtype)], write)[0]
+
+
+def nonzero(x: Tensor, count: Size) -> Tensor:
+    """The coordinates of the `count` elements that are not zero, one row for each dimension."""
+
+    def write(w: Writer, result: Tensor) -> None:
+        found = w.variable("found", 0)
+        with w.loops(x.shape) as i, w.when(x[i].astype("bool") & (found[()] < count)):
+            for dim, at in enumerate(i):
+                w.store(result, (dim, found[()]), at)
+            w.store(found, (), found[()] + 1)
+
+    return procedure("nonzero", [((x.ndim, count), "int64")], write)[0]
+
+
+def cumulate(x: Tensor, axis: int, combine: Combiner, start: int, exclusive: bool, reverse: bool) -> Tensor:
+    size = x.shape[axis]
+
+    def write(w: Writer, result: Tensor) -> None:
+        with w.loops(replaced(x.shape, axis, 1), "parallel") as row:
+            total = w.variable("total", start, x.dtype)
+            with w.loop("step", size) as step:
+                i = replaced(row, axis, size - 1 - step if reverse else step)
+                so_far = w.let("so_far", total[()])
+                w.store(total, (), combine(so_far, x[i]))
+                w.store(result, i, so_far if exclusive else total[()])
+
+    return procedure("cumulate", [(x.shape, x.dtype)], write)[0]

@@ -1,0 +1,66 @@
+"""Matrix products."""
+
+from collections.abc import Sequence
+
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops.broadcast import broadcast_shape, stretch
+from tilewright.ops.requirements import require, require_same
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import reductions as reduce
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """As in NumPy: leading axes broadcast, and a vector stands for one row or column."""
+    require(a.ndim > 0 and b.ndim > 0, "a matrix product needs at least one dimension on each side")
+    require_same(a.shape[-1], b.shape[-2:][0], "the inner sizes of a matrix product")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    k = reduce.reduce_axis((0, a.shape[-1]), "k")
+
+    def element(*i: Expr) -> Expr:
+        which, row, column = i[: len(batch)], i[len(batch) :][: len(rows)], i[len(batch) + len(rows) :]
+        left, right = (stretch(side.shape[:-2], batch, which) for side in (a, b))
+        return reduce.sum(a[(*left, *row, k)] * b[(*right, k, *column)], axis=k)
+
+    return compute([*batch, *rows, *columns], element, "matmul")
+
+
+def _parse_equation(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
+    """The label of each axis of the operands and the result. Those under "..." are numbered from the right."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = left.split(",")
+    require(len(terms) == len(ranks), f"the equation {equation!r} does not have {len(ranks)} operands")
+
+    def labels(term: str, hidden: int) -> list[str]:
+        before, dots, after = term.partition("...")
+        return [*before, *(str(n) for n in range(hidden if dots else 0, 0, -1)), *after]
+
+    operands = [labels(term, rank - len(term) + 3) for term, rank in zip(terms, ranks, strict=True)]
+    require([len(axes) for axes in operands] == list(ranks), f"the equation {equation!r} does not fit the operands' dimensions")
+    hidden = max(sum(label.isdigit() for label in axes) for axes in operands)
+    implied = "..." + "".join(sorted(label for label in set(left) if label.isalpha() and left.count(label) == 1))
+    result = labels(right if arrow else implied, hidden)
+    known = {label for axes in operands for label in axes}
+    require(known >= set(result) and len(set(result)) == len(result), f"the result of {equation!r} has unknown or repeated labels")
+    return operands, result
+
+
+def einsum(equation: str, *tensors: Tensor) -> Tensor:
+    operands, result = _parse_equation(equation, [tensor.ndim for tensor in tensors])
+    sizes: dict[str, Size] = {}
+    for labels, tensor in zip(operands, tensors, strict=True):
+        for label, size in zip(labels, tensor.shape, strict=True):
+            (sizes[label],) = broadcast_shape([sizes.get(label, 1)], [size])
+    over = {label: reduce.reduce_axis((0, size), label) for label, size in sizes.items() if label not in result}
+
+    def element(*i: Expr) -> Expr:
+        at = dict(zip(result, i, strict=True)) | over
+        first, *others = (
+            tensor[stretch(tensor.shape, [sizes[label] for label in labels], [at[label] for label in labels])]
+            for labels, tensor in zip(operands, tensors, strict=True)
+        )
+        for factor in others:
+            first = first * factor
+        return reduce.sum(first, list(over.values()))
+
+    return compute([sizes[label] for label in result], element, "einsum")

@@ -1,0 +1,149 @@
+"""Resizing, and sampling regions of interest."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Const, Expr, Fail, Operand, Size
+from tilewright.ops.requirements import require, require_same
+from tilewright.ops.shapes import replaced
+from tilewright.ops.windows import channels_first
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import reductions as reduce
+from tilewright.tensor.functions import ceil, floor, maximum, minimum
+
+COORDINATE_MODES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize")
+
+
+def _real(value: Operand) -> Expr:
+    return scalar.cast(value, "float32")
+
+
+def _clamped(position: Expr, size: Size) -> Expr:
+    return arith.minimum(arith.maximum(position, 0), size - 1)
+
+
+def _whole(value: Expr) -> Expr:
+    return scalar.cast(value, dtypes.INDEX)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One axis going from `size` to `count`, by `scale`. `crop` is its (start, end) as fractions."""
+
+    size: Size
+    count: Size
+    scale: Expr
+    crop: tuple[Operand, Operand] = (0.0, 1.0)
+
+    def source(self, at: Expr, mode: str) -> Expr:
+        """The real position in the input that an output position stands for."""
+        x, size, count, single = _real(at), _real(self.size), _real(self.count), arith.index(self.count) <= 1
+        centred = (x + 0.5) / self.scale - 0.5
+        start, end = self.crop
+        return {
+            "half_pixel": centred,
+            "half_pixel_symmetric": size / 2 * (1 - count / (self.scale * size)) + centred,
+            "pytorch_half_pixel": scalar.select(single, 0.0, centred),
+            "align_corners": scalar.select(single, 0.0, x * (size - 1) / (count - 1)),
+            "asymmetric": x / self.scale,
+            "tf_half_pixel_for_nn": (x + 0.5) / self.scale,
+            "tf_crop_and_resize": scalar.select(single, (size - 1) * (start + end) / 2, (size - 1) * start + x * (end - start) * (size - 1) / (count - 1)),
+        }[mode]
+
+
+@dataclass(frozen=True)
+class Interpolation:
+    """The attributes of ONNX's Resize."""
+
+    method: str = "nearest"
+    coordinates: str = "half_pixel"
+    rounding: str = "round_prefer_floor"
+    cubic: float = -0.75
+    exclude_outside: bool = False
+    outside_value: float = 0.0
+
+    def _nearest(self, stretch: Stretch, at: Expr) -> Expr:
+        factor = stretch.scale.value if isinstance(stretch.scale, Const) else 0.0
+        if factor >= 1 and factor.is_integer() and (self.coordinates, self.rounding) == ("asymmetric", "floor"):
+            return at // int(factor)
+        x = stretch.source(at, self.coordinates)
+        rounded = {"round_prefer_floor": ceil(x - 0.5), "round_prefer_ceil": floor(x + 0.5), "floor": floor(x), "ceil": ceil(x)}
+        require(self.rounding in rounded, f"{self.rounding!r} is not a nearest_mode")
+        return _whole(rounded[self.rounding])
+
+    def _weights(self, fraction: Expr) -> dict[int, Expr]:
+        """Of the neighbours, by their distance from the one just below."""
+        if self.method == "linear":
+            return {0: 1 - fraction, 1: fraction}
+        a = self.cubic
+        near = {step: ((a + 2) * d - (a + 3)) * d * d + 1 for step, d in ((0, fraction), (1, 1 - fraction))}
+        return near | {step: ((d - 5) * d + 8) * d * a - 4 * a for step, d in ((-1, 1 + fraction), (2, 2 - fraction))}
+
+    def along(self, x: Tensor, axis: int, stretch: Stretch) -> Tensor:
+        def element(*i: Expr) -> Expr:
+            def read(position: Expr) -> Expr:
+                return x[replaced(i, axis, _clamped(position, stretch.size))]
+
+            if self.method == "nearest":
+                return read(self._nearest(stretch, i[axis]))
+            position = stretch.source(i[axis], self.coordinates)
+            below = _whole(floor(position))
+            weights = self._weights(position - floor(position))
+            if self.exclude_outside:
+                weights = {n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()}
+                total = functools.reduce(operator.add, weights.values())
+                weights = {step: weight / total for step, weight in weights.items()}
+            return functools.reduce(operator.add, (read(below + step) * weight for step, weight in weights.items()))
+
+        return compute(replaced(x.shape, axis, stretch.count), element, "resize")
+
+
+def resize(x: Tensor, stretches: dict[int, Stretch], how: Interpolation) -> Tensor:
+    """Interpolates along one axis after another."""
+    require(how.method in ("nearest", "linear", "cubic"), f"{how.method!r} is not an interpolation mode")
+    require(how.coordinates in COORDINATE_MODES, f"{how.coordinates!r} is not a coordinate_transformation_mode")
+    require(how.method == "nearest" or dtypes.is_float(x.dtype), "only nearest-neighbour resizing is supported for integers")
+    result = x
+    for axis, stretch in sorted(stretches.items(), reverse=True):
+        require((stretch.count <= 0) | (arith.index(stretch.size) > 0), "an empty dimension cannot be resized")
+        result = how.along(result, axis, stretch)
+
+    def element(*i: Expr) -> Expr:
+        spots = [(s.source(i[axis], how.coordinates), _real(s.size - 1)) for axis, s in stretches.items()]
+        inside = how.coordinates != "tf_crop_and_resize" or scalar.all_of((at >= 0) & (at <= last) for at, last in spots)
+        return scalar.select(inside, result[i], scalar.cast(how.outside_value, x.dtype))
+
+    return compute(result.shape, element, "resized")
+
+
+def roi_align(
+    x: Tensor, boxes: Tensor, images: Tensor, bins: Sequence[int], samples: int, scale: float, half_pixel: bool, take_max: bool
+) -> Tensor:
+    """Each bin of each box is the mean, or maximum, of a grid of bilinear samples; `samples=0` fits the grid to the bin."""
+    require(x.ndim == 4 and boxes.ndim == 2 and images.ndim == 1, "RoiAlign needs a 4-D input, 2-D boxes and 1-D batch indices")
+    require_same(boxes.shape[0], images.shape[0], "the numbers of boxes and of batch indices")
+    require_same(boxes.shape[1], 4, "a box's coordinates, and four,")
+
+    def element(r: Expr, row: Expr, column: Expr, c: Expr) -> Expr:
+        axes, neighbours, inside, count = [], [], [], _real(1)
+        for place, part, size, cells in ((row, 1, x.shape[2], bins[0]), (column, 0, x.shape[3], bins[1])):
+            start, end = (boxes[r, at] * scale - 0.5 * half_pixel for at in (part, part + 2))
+            cell = (end - start if half_pixel else maximum(end - start, 1)) / cells
+            steps = samples or arith.minimum(arith.maximum(_whole(ceil(cell)), 0), 2**15)
+            axes.append(reduce.reduce_axis((0, steps), "sample"))
+            count = count * _real(steps)
+            at = start + _real(place) * cell + (_real(axes[-1]) + 0.5) * cell / _real(steps)
+            inside.append((at >= -1) & (at <= _real(size)))
+            at = minimum(maximum(at, 0), _real(size - 1))
+            low, fraction = _whole(floor(at)), at - floor(at)
+            neighbours.append([(_clamped(low, size), 1 - fraction), (_clamped(low + 1, size), fraction)])
+        image = scalar.subscript(images[r])
+        corners = [x[image, c, h, w] * (a * b) for h, a in neighbours[0] for w, b in neighbours[1]]
+        sample = scalar.select(scalar.all_of(inside), functools.reduce(maximum if take_max else operator.add, corners), 0)
+        sample = scalar.select((image >= 0) & (image < x.shape[0]), sample, Fail("a batch index is out of range", x.dtype))
+        return scalar.select(count > 0, reduce.max(sample, axes), 0) if take_max else reduce.sum(sample, axes) / maximum(count, 1)
+
+    return channels_first(compute([boxes.shape[0], *bins, x.shape[1]], element, "roi_align"))

@@ -1,0 +1,122 @@
+"""Operators that move elements and compute nothing."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops.requirements import require, require_same
+from tilewright.tensor import Tensor, compute
+
+_Item = TypeVar("_Item")
+
+
+def replaced(items: Sequence[_Item], at: int, *new: Any) -> list[Any]:
+    """`items` with the one at `at` replaced by any number of others."""
+    return [*items[:at], *new, *items[at + 1 :]]
+
+
+def identity(x: Tensor) -> Tensor:
+    return compute(x.shape, lambda *i: x[i], "copy")
+
+
+def _matching_groups(old: Sequence[Size], new: Sequence[Size]) -> list[tuple[range, range]]:
+    """Runs of axes with equal products, so that a reshape divides only where it must."""
+    groups, i, j = [], 0, 0
+    while i < len(old) or j < len(new):
+        ends = [(a, b) for a in range(i, len(old) + 1) for b in range(j, len(new) + 1) if (a, b) != (i, j)]
+        a, b = next(
+            (end for end in sorted(ends, key=sum) if arith.same(arith.product(old[i : end[0]]), arith.product(new[j : end[1]]))),
+            (len(old), len(new)),
+        )
+        groups.append((range(i, a), range(j, b)))
+        i, j = a, b
+    return groups
+
+
+def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    require(
+        arith.index(x.size).equal(arith.product(shape)), f"a tensor of shape {list(x.shape)} cannot be reshaped to {list(shape)}"
+    )
+    if arith.same(x.size, 0):
+        return compute(shape, lambda *i: scalar.const(0, x.dtype), "reshape")
+    groups = _matching_groups(x.shape, shape)
+
+    def element(*indices: Expr) -> Expr:
+        position: list[Expr] = []
+        for old, new in groups:
+            flat = arith.ravel([indices[dim] for dim in new], [shape[dim] for dim in new])
+            position += arith.unravel(flat, [x.shape[dim] for dim in old])
+        return x[position]
+
+    return compute(shape, element, "reshape")
+
+
+def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
+    require(sorted(order) == list(range(x.ndim)), f"{list(order)} is not an ordering of {x.ndim} axes")
+    return compute([x.shape[dim] for dim in order], lambda *i: x[[i[order.index(dim)] for dim in range(x.ndim)]], "transpose")
+
+
+def strided_slice(x: Tensor, cuts: dict[int, tuple[Size, Size, Size]]) -> Tensor:
+    """`cuts` gives the (start, step, count) of each axis that is cut."""
+    spans = [cuts.get(dim, (0, 1, size)) for dim, size in enumerate(x.shape)]
+    return compute(
+        [count for _, _, count in spans],
+        lambda *i: x[[start + step * at for (start, step, _), at in zip(spans, i, strict=True)]],
+        "slice",
+    )
+
+
+def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    first = tensors[0]
+    for tensor in tensors:
+        require(tensor.ndim == first.ndim, "the tensors to concatenate must have the same number of dimensions")
+        for dim in set(range(first.ndim)) - {axis}:
+            require_same(first.shape[dim], tensor.shape[dim], f"the sizes of dimension {dim} of the tensors to concatenate")
+    starts: list[Size] = [0]
+    for tensor in tensors:
+        starts.append(starts[-1] + tensor.shape[axis])
+
+    def element(i: Sequence[Expr], low: int, high: int) -> Expr:
+        if high - low == 1:
+            return tensors[low][replaced(i, axis, i[axis] - starts[low])]
+        middle = (low + high) // 2
+        return scalar.select(i[axis] < starts[middle], element(i, low, middle), element(i, middle, high))
+
+    return compute(replaced(first.shape, axis, starts[-1]), lambda *i: element(i, 0, len(tensors)), "concat")
+
+
+def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
+    require(len(repeats) == x.ndim, f"{x.ndim} repeats are needed, not {len(repeats)}")
+    shape = [size * count for size, count in zip(x.shape, repeats, strict=True)]
+    return compute(shape, lambda *i: x[[at % size for at, size in zip(i, x.shape, strict=True)]], "tile")
+
+
+def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], mode: str = "constant", fill: Any = 0) -> Tensor:
+    """`mode` is "constant", "edge", "reflect" or "wrap". Negative amounts crop."""
+    shape = [low + size + high for low, size, high in zip(before, x.shape, after, strict=True)]
+    for size in shape:
+        require(size >= 0, "the padding crops more than there is")
+
+    def source(at: Expr, size: Size, low: Size, high: Size) -> Expr:
+        # Cropping comes first, so the modes see only what is left.
+        first = arith.maximum(-low, 0)
+        count, at = size - first - arith.maximum(-high, 0), at - low - first
+        if arith.index(low).hi <= 0 and arith.index(high).hi <= 0:
+            return first + at
+        if mode == "reflect":
+            at = count - 1 - abs(at % arith.maximum(2 * count - 2, 1) - (count - 1))
+        return first + arith.minimum(arith.maximum(at % count if mode == "wrap" else at, 0), count - 1)
+
+    def element(*i: Expr) -> Expr:
+        if mode != "constant":
+            return x[list(map(source, i, x.shape, before, after))]
+        position = [at - low for at, low in zip(i, before, strict=True)]
+        inside = scalar.all_of(
+            test
+            for at, size, high in zip(position, x.shape, after, strict=True)
+            for test in (at >= 0, arith.index(high).hi <= 0 or at < size)
+        )
+        return scalar.select(inside, x[position], scalar.cast(fill, x.dtype))
+
+    return compute(shape, element, "padded")

@@ -1,0 +1,84 @@
+"""A compiled model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.runtime.arrays import as_array
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.program import Port
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """`origin` says where its schedule came from: "tuned", "borrowed", "estimated" or "default"."""
+
+    name: str
+    tunable: bool
+    origin: str
+    variant: str
+    _sources: Callable[[str], str] = field(repr=False, compare=False)
+
+    @property
+    def tuned(self) -> bool:
+        """Whether a measured record, its own or a borrowed one, chose its schedule."""
+        return self.origin in ("tuned", "borrowed")
+
+    def source(self, form: str = "llvm") -> str:
+        """The kernel as "llvm" IR, "asm", readable "loops", or the Python of its "schedule"."""
+        return self._sources(form)
+
+
+class Model:
+    """Made by `tilewright.compile` or `tilewright.load`. Any number of threads may run it at once."""
+
+    def __init__(self, executable: Executable, kernels: Sequence[KernelInfo]) -> None:
+        self._executable = executable
+        self.kernels = list(kernels)
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self._executable.program.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._executable.program.outputs
+
+    def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
+        """The outputs, in order, for the inputs by name. Each call returns new arrays."""
+        return self._executable.run(ordered_inputs(self.inputs, inputs))
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
+        names = [port.name for port in self.inputs]
+        if len(inputs) > len(names) or not named.keys().isdisjoint(names[: len(inputs)]):
+            raise InputError(f"the model takes {len(names)} inputs ({', '.join(names)}), but got {len(inputs) + len(named)}")
+        outputs = self.run(dict(zip(names, inputs, strict=False)) | named)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.tw` file. It is complete or absent, whatever happens meanwhile."""
+        from tilewright.runtime.package import write_package
+
+        write_package(path, self._executable, self.kernels)
+
+
+def executable_of(model: Model) -> Executable:
+    return model._executable
+
+
+def ordered_inputs(ports: Sequence[Port], inputs: Mapping[str, Any]) -> list[np.ndarray]:
+    if isinstance(inputs, Mapping) and len(inputs) == len(ports) and all(port.name in inputs for port in ports):
+        return [as_array(inputs[port.name], port) for port in ports]
+    expected = ", ".join(f"{port.name!r}: {port.describe()}" for port in ports)
+    if not isinstance(inputs, Mapping):
+        raise InputError(f"the inputs must be a dict from names to arrays: {{{expected}}}")
+    faults = [f"there is no input {name!r}" for name in inputs if all(name != port.name for port in ports)]
+    faults += [f"{port.name!r} is missing" for port in ports if port.name not in inputs]
+    raise InputError(f"{'; '.join(faults)}. The model's inputs are {expected or 'none'}")

@@ -1,0 +1,1 @@
+"""Tuning one task: proposing schedules, measuring them, and keeping records."""

@@ -1,0 +1,121 @@
+"""What runs inside a tuning worker: compiling candidates, and timing them in turns."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilewright.codegen.build import Draft
+from tilewright.codegen.entry import aligned
+from tilewright.runtime.arrays import aligned_bytes
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.program import Program
+
+_SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself would show.
+_HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
+_MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A program to time. If its `weights` are None, any floats will do."""
+
+    identity: str
+    program: Program
+    weight_bytes: int
+    weights: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """`number` runs make a sample, and there are `repeat` samples at least; both shrink to fit `limit` seconds."""
+
+    seconds: float
+    limit: float
+    number: int = 1
+    repeat: int = 3
+    min_sample: float = 0.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    ratio: float  # To the incumbent, in the same moments.
+    shortened: bool
+
+
+def _copy_aligned(array: np.ndarray) -> np.ndarray:
+    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._arrays: list[np.ndarray] = []
+        self._threads = 1
+        self._loaded: dict[str, Executable] = {}
+        self._cold = np.empty(0, np.uint8)
+        self._cold_bytes = self._cursor = 0
+
+    def compile(self, draft: Draft) -> Program:
+        return draft.compile()
+
+    def set_up(self, arrays: Sequence[np.ndarray], threads: int, cold_bytes: int) -> None:
+        """`cold_bytes` of other weights pass through the caches between two uses of a kernel's own."""
+        self._arrays, self._threads, self._cold_bytes = list(map(_copy_aligned, arrays)), threads, cold_bytes
+        self._loaded.clear()
+
+    def _runner(self, entrant: Entrant) -> Callable[[], object]:
+        if entrant.identity not in self._loaded:
+            self._loaded[entrant.identity] = Executable(entrant.program, self._threads)
+        executable, size = self._loaded[entrant.identity], aligned(entrant.weight_bytes)
+        if entrant.weights is not None:
+            executable.weights = _copy_aligned(entrant.weights)
+            return lambda: executable.run(self._arrays)
+        if self._cold.size < max(self._cold_bytes, size):
+            self._cold = aligned_bytes(aligned(max(self._cold_bytes, size)))
+            self._cold.view(np.float32)[:] = 0.01
+
+        def run() -> object:
+            self._cursor = self._cursor if self._cursor + size <= max(self._cold_bytes, size) else 0
+            executable.weights = self._cold[self._cursor :]
+            self._cursor += size
+            return executable.run(self._arrays)
+
+        return run
+
+    def race(self, challenger: Entrant, incumbent: Entrant, pacing: Pacing) -> Timing:
+        runners = [self._runner(challenger), self._runner(incumbent)]
+        self._loaded = {name: self._loaded[name] for name in (challenger.identity, incumbent.identity)}
+
+        def sample(run: Callable[[], object], number: int) -> float:
+            start = time.perf_counter()
+            for _ in range(number):
+                run()
+            return (time.perf_counter() - start) / number
+
+        for run in runners:
+            run()  # Loads the code and touches its memory.
+        once = max(sample(run, 1) for run in runners)
+        wanted = max(pacing.number, math.ceil(max(_SHORTEST_SAMPLE, pacing.min_sample) / once))
+        affordable = max(1, int(pacing.limit / (2 * once)))
+        number = max(1, min(wanted, affordable // pacing.repeat))
+        rounds = min(max(pacing.repeat, int(pacing.seconds / (2 * once * number))), max(1, affordable // number), _MAX_ROUNDS)
+        pairs: list[tuple[float, float]] = []
+        while len(pairs) < rounds and not (len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)):
+            order = 1 if len(pairs) % 2 else -1
+            first, second = [sample(run, number) for run in runners[::order]][::order]
+            pairs.append((first, second))
+        shortened = number < pacing.number or rounds < pacing.repeat or (pacing.min_sample > 0 and number < wanted)
+        return Timing(statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs), shortened)
+
+    def results(self, entrant: Entrant, written: Sequence[int]) -> list[np.ndarray]:
+        """The outputs of one run. They are poisoned first, so that an element left unwritten shows."""
+        for at in written:
+            self._arrays[at].reshape(-1).view(np.uint8)[:] = 0xFF
+        self._runner(entrant)()
+        return [self._arrays[at] for at in written]
