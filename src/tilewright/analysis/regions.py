@@ -9,6 +9,8 @@ from tilewright.ir import arith
 from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
 from tilewright.ir.prove import prove
 
+_NARROW = 256  # A bare interval any wider, such as that of an int32, says less than the dimension does.
+
 
 @dataclass(frozen=True, eq=False)
 class Span:
@@ -51,7 +53,7 @@ def _bound(node: Expr, running: Set[Var]) -> Span | None:
     if not node.reads and node.vars.isdisjoint(running):
         return Span(node, node, 1)
     span = _bound_by_structure(node, running)
-    if span is None and math.isfinite(node.lo) and math.isfinite(node.hi):
+    if span is None and node.hi - node.lo < _NARROW:
         return Span(arith.index(int(node.lo)), arith.index(int(node.hi)), int(node.hi - node.lo) + 1)
     return span
 

@@ -4,6 +4,7 @@ A read that is not proved in range gets a guard. If the index is plain arithmeti
 zero; if it comes from data, the guard fails the run.
 """
 
+import functools
 from dataclasses import dataclass
 
 from tilewright.ir import arith, scalar
@@ -25,6 +26,7 @@ class Overrun:
         return f"{self.reader!r} may read outside its input at {self.read}; such reads give zero"
 
 
+@functools.lru_cache(maxsize=1024)
 def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[Overrun]]:
     """The body of `op` with guards added, and the reads that may give zero."""
     overruns: dict[Overrun, None] = {}

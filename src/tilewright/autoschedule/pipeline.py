@@ -16,8 +16,8 @@ from tilewright.autoschedule.threads import WORTH_THREADS, imbalance
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Var
-from tilewright.lower.nests import resolve_nests
-from tilewright.schedule import Schedule, Stage
+from tilewright.lower.nests import place_nests
+from tilewright.schedule import Stage
 from tilewright.tensor import Compute
 
 _BLOCK_ROWS = (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 18, 24, 30, 36, 48, 64, 96, 128)
@@ -88,7 +88,7 @@ def _weight_bytes(stage: Stage, setting: Setting) -> float:
     return sum(setting.typical(tensor.size) * dtypes.itemsize(tensor.dtype) for tensor in weights)
 
 
-def _overlapped(compute: float, transfer: float) -> float:
+def overlapped(compute: float, transfer: float) -> float:
     return max(compute, transfer) + 0.25 * min(compute, transfer)
 
 
@@ -106,7 +106,7 @@ def separate_cycles(stages: Sequence[Stage], work: Mapping[Stage, Work], setting
     in_registers = {producer for stage in stages for producer in register_producers(stage)}
     threads = setting.threads
     total = sum(
-        _overlapped(work[stage].cycles, _weight_bytes(stage, setting) / setting.target.memory_bytes_per_cycle)
+        overlapped(work[stage].cycles, _weight_bytes(stage, setting) / setting.target.memory_bytes_per_cycle)
         for stage in stages
     )
     stored = [_bytes(stage, setting.typical(stage.tensors[0].size)) for stage in stages[1:] if stage not in in_registers]
@@ -123,11 +123,10 @@ class Planner:
 
     def _regions(self, cut: _Cut) -> list[float]:
         """The elements of each producer that one block needs, found by trying the cut on a copy."""
-        schedule = self.stage.schedule
-        trial = Schedule(schedule.outputs).replay(schedule.steps)
-        stage, *members = (trial.stages[schedule.stages.index(s)] for s in (self.stage, *self.producers))
-        _cut(stage, [stage.loops[self.stage.position_of(row)] for row in self.rows], cut, members)
-        nests = {nest.stage: nest for nest in resolve_nests(trial, trial.outputs, self.setting.target)}
+        trial = self.stage.schedule.copy()
+        stage, *members = (trial[original.tensors[0]] for original in (self.stage, *self.producers))
+        _cut(stage, self.rows, cut, members)
+        nests = place_nests(trial, trial.outputs, self.setting.target)
         return [math.prod(self.setting.typical(span.size) for span in nests[member].region) for member in members]
 
     def plans(self) -> list[Plan]:
@@ -173,7 +172,7 @@ class Planner:
             streamed = _weight_bytes(stage, setting)
             rate = target.l3_bytes_per_cycle if weights < target.l3_cache / 2 else target.memory_bytes_per_cycle
             cold = streamed / target.memory_bytes_per_cycle / blocks
-            each += _overlapped(work.cycles * fraction * padding, refetched * streamed / rate + cold)
+            each += overlapped(work.cycles * fraction * padding, refetched * streamed / rate + cold)
         slowest = max(full_blocks / setting.threads, min(full_blocks, blocks * imbalance(blocks, setting.threads) / setting.threads - (blocks - full_blocks) / repeats))
         # Threads never finish together, and large blocks leave less to even that out.
         cycles = each * (slowest + 0.1 * (setting.threads > 1))

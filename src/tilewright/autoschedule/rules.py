@@ -1,12 +1,14 @@
 """Applies the rules to every stage of a formula, readers first."""
 
+from tilewright.analysis.work import count_operations
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.contraction import Contraction, contractions
 from tilewright.autoschedule.inlining import inline_stages
-from tilewright.autoschedule.pipeline import Planner, Work, separate_cycles, upstream
+from tilewright.autoschedule.pipeline import Planner, Work, overlapped, separate_cycles, upstream
 from tilewright.autoschedule.sweep import Sweep, sweeps
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
-from tilewright.lower.nests import resolve_nests
+from tilewright.ir.dtypes import itemsize
+from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Formula
 
@@ -22,13 +24,23 @@ def _ways(view: View) -> list[Contraction | Sweep]:
 def _work(stages: list[Stage], setting: Setting) -> dict[Stage, Work]:
     """Estimated on a copy, since looking at a stage splits its loops."""
     schedule = stages[0].schedule
-    trial = Schedule(schedule.outputs).replay(schedule.steps)
+    trial = schedule.copy()
     work = {}
     for stage in stages:
-        way = _ways(split_phases(View(trial.stages[schedule.stages.index(stage)], setting)))[0]
+        way = _ways(split_phases(View(trial[stage.tensors[0]], setting)))[0]
         tile_rows = way.tiles[0][1][0] if isinstance(way, Contraction) else 1
         work[stage] = Work(way.cycles, way.view.extent(*(way.tiled if isinstance(way, Contraction) else way.rows)), tile_rows)
     return work
+
+
+def least_cycles(formula: Formula, setting: Setting) -> float:
+    """Roughly the best that `auto_schedule` could estimate, from arithmetic and weights alone."""
+    target = setting.target
+    arithmetic = count_operations(formula, setting.sizes) / (2 * target.vector_units * target.lanes(4))
+    running = [op for op in formula.ops if not op.constant]
+    weights = {tensor for op in running for tensor in op.input_tensors if tensor.op.constant}
+    streaming = sum(setting.typical(t.size) * itemsize(t.dtype) for t in weights) / target.memory_bytes_per_cycle
+    return overlapped(arithmetic, streaming) / setting.threads
 
 
 def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
@@ -39,12 +51,8 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     done: set[Stage] = set()
     estimated: set[Stage] = set()
     cycles = 0.0
-    while pending := [
-        nest.stage
-        for nest in resolve_nests(schedule, formula.outputs, setting.target)
-        if nest.stage not in done and isinstance(nest.stage.op, Compute)
-    ]:
-        stage, knob = pending[-1], f"stage{len(done)}"
+    while pending := [s for s in running_stages(schedule, formula.outputs) if s not in done and isinstance(s.op, Compute)]:
+        stage, knob = pending[0], f"stage{len(done)}"
         done.add(stage)
         view = split_phases(View(stage, setting))
         if not stage.attachment:

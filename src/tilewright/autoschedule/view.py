@@ -12,7 +12,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Size, Var
 from tilewright.ir.rewrite import loads, walk
 from tilewright.lower.flatten import padded_strides
-from tilewright.lower.nests import Loop, Nest, lanes_for, resolve_nests
+from tilewright.lower.nests import Loop, bind_loops, lanes_for, place_nests
 from tilewright.schedule import Stage
 from tilewright.tensor import Tensor
 
@@ -40,8 +40,8 @@ class View:
     def __init__(self, stage: Stage, setting: Setting, fixed: Sequence[Var] = ()) -> None:
         schedule = stage.schedule
         self.stage, self.setting, self.fixed = stage, setting, list(fixed)
-        self.nests = {nest.stage: nest for nest in resolve_nests(schedule, schedule.outputs, setting.target)}
-        self.nest: Nest = self.nests[stage]
+        self.nests = place_nests(schedule, schedule.outputs, setting.target)
+        self.nest = bind_loops(self.nests[stage], setting.target)
         self.is_root = not self.nest.enclosing and not fixed
         open_loops = [loop for loop in self.nest.loops if loop.axis not in set(fixed)]
         self.units = [loop for loop in open_loops if loop.is_unit]

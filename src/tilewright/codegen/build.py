@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
-from tilewright.codegen.entry import kernel_entry, port_of
+from tilewright.codegen.entry import kernel_entry, ports_of
 from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_assembly, compile_object, support_object
 from tilewright.errors import UsageError
@@ -47,7 +47,7 @@ class KernelDraft:
         self.lowered = lower(formula, schedule, target)
         entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments))
         kernel = emit_function(self.lowered.function, target)
-        self.draft = Draft(target, (kernel,), emit_function(entry, target), tuple(map(port_of, self.lowered.arguments)))
+        self.draft = Draft(target, (kernel,), emit_function(entry, target), ports_of(self.lowered.arguments))
         self.weight_bytes = self._offsets[-1]
 
     def pack_weights(self, weights: Mapping[Tensor, np.ndarray]) -> np.ndarray:

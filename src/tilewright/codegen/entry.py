@@ -5,14 +5,25 @@ from collections.abc import Sequence
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Op, Size, Var
-from tilewright.ir.rewrite import free_vars
+from tilewright.ir.rewrite import free_vars, substitute
 from tilewright.ir.stmt import Call, Check, Function, Let, Stmt, block
 from tilewright.runtime import abi
 from tilewright.runtime.program import Port
 
 
-def port_of(buffer: Buffer) -> Port:
-    return Port(buffer.name, buffer.dtype, tuple(size if isinstance(size, int) else str(size) for size in buffer.shape))
+def ports_of(buffers: Sequence[Buffer]) -> tuple[Port, ...]:
+    """Different symbols of one name are told apart by primes."""
+    names: dict[Var, str] = {}
+    for var in free_vars(size for buffer in buffers for size in buffer.shape):
+        name = var.name
+        while name in names.values():
+            name += "'"
+        names[var] = name
+    renamed = {var: Var(name, dtype=var.dtype, lo=var.lo) for var, name in names.items() if name != var.name}
+    return tuple(
+        Port(b.name, b.dtype, tuple(size if isinstance(size, int) else str(substitute(size, renamed)) for size in b.shape))
+        for b in buffers
+    )
 
 
 def offset_pointer(pointer: Expr, offset: int) -> Expr:
@@ -53,7 +64,7 @@ class Frame:
             if var not in known:
                 raise FormulaError(f"the size {var.name!r} cannot be worked out from the shapes of the arguments")
         for port, size, given in symbolic:
-            stmts.append(Check(given.equal(size), f"{port.name!r} must be {port_of(port).describe()}"))
+            stmts.append(Check(given.equal(size), f"{port.name!r} must be {ports_of([port])[0].describe()}"))
         return stmts
 
     def function(self, body: Sequence[Stmt], variables: Sequence[Buffer] = ()) -> Function:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tilewright.codegen.build import KernelDraft, show_source
-from tilewright.codegen.entry import port_of
+from tilewright.codegen.entry import ports_of
 from tilewright.errors import InputError, ScheduleError, TilewrightWarning, UsageError
 from tilewright.ir.expr import Var
 from tilewright.runtime.arrays import as_array, check_arrays, dense
@@ -181,8 +181,8 @@ def _given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndar
         matches = [tensor for tensor in placeholders if tensor.name == name]
         if len(matches) != 1:
             raise InputError(f"{name!r} must name one placeholder; they are: {', '.join(repr(t.name) for t in placeholders)}")
-        given[matches[0]] = dense(as_array(value, port_of(matches[0])))
-    check_arrays([port_of(tensor) for tensor in given], list(given.values()))
+        given[matches[0]] = dense(as_array(value, ports_of(matches)[0]))
+    check_arrays(ports_of(list(given)), list(given.values()))
     task.expect({size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)})
     return given
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
 from tilewright.codegen.build import Draft, place, show_source
-from tilewright.codegen.entry import aligned, bytes_of, port_of
+from tilewright.codegen.entry import aligned, bytes_of, ports_of
 from tilewright.codegen.llvm.functions import emit_function
 from tilewright.codegen.llvm.objects import compile_object
 from tilewright.driver.plan import Plan
@@ -55,8 +55,8 @@ def assemble(plan: Plan, selection: Selection) -> Model:
     writer = EntryWriter(plan.graph, plan.layouts, launches)
     entry = writer.function()
     verify(entry)
-    ports = [tuple(map(port_of, side)) for side in (writer.inputs, writer.outputs)]
-    draft = Draft(target, tuple(sources), emit_function(entry, target), ports[0], ports[1], tuple(writer.steps))
+    ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
+    draft = Draft(target, tuple(sources), emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps))
     program = draft.compile([future.result() for future in objects])
     return Model(Executable(program, plan.options.threads, weights), kernels)
 

@@ -22,6 +22,7 @@ from tilewright.search.tuner import Lab, Tuner
 from tilewright.tensor import Tensor
 
 DEFAULT_SECONDS = 60.0
+NOTHING_TO_TUNE = "there is nothing to tune: the model has no convolution, matrix product or other reduction"
 _BATCH = 5  # Trials that a task gets before the next is chosen.
 _RACE_SECONDS = 0.02
 _MAX_COLD_BYTES = 256 << 20
@@ -132,7 +133,7 @@ def _search(costs: Mapping[Tuner, float], fixed: float, lab: Lab, budget: Budget
 
 
 def estimate_only(tasks: Sequence[Task], store: Store, reason: str) -> TuneResult:
-    store.add(*(record_of(task, task.defaults[0], BEST, None, measured=False) for task in tasks))
+    store.add(*(record_of(task, task.default, BEST, None, measured=False) for task in tasks))
     note = f"nothing was timed, because the code cannot run here ({reason}); schedules were ranked by estimate"
     return TuneResult(0, {}, None, None, (note,))
 
@@ -148,7 +149,7 @@ def tune_kernel(task: Task, inputs: Mapping[Tensor, np.ndarray], store: Store, b
 def tune_model(plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], store: Store, budget: Budget) -> TuneResult:
     budget.report("building the untuned model")
     start = budget.elapsed
-    defaults: Selection = {task: (task.defaults[0], "default") for task in plan.tasks}
+    defaults: Selection = {task: (task.default, "default") for task in plan.tasks}
     untuned = assemble(plan, defaults)
     build_seconds = budget.elapsed - start
     feeds: list[Feed] = [ordered_inputs(untuned.inputs, sample) for sample in samples] or [invented_feed(plan, untuned)]
@@ -158,8 +159,7 @@ def tune_model(plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], st
         raise error if samples else InputError(f"the model does not run on random inputs ({error}); supply real ones with --inputs or inputs=") from None
     (first,) = profile_in_turns(plan, [untuned], feeds, budget.share(0.01, 1.0))
     if not tasks:
-        note = "there is nothing to tune: the model has no convolution, matrix product or other reduction"
-        return TuneResult(0, {}, first.total, first.total, (note,))
+        return TuneResult(0, {}, first.total, first.total, (NOTHING_TO_TUNE,))
 
     confirming = max(budget.share(0.04, 8.0), 10 * first.total)
     with _open_lab(store, budget, executable_of(untuned).weights.size) as lab:

@@ -6,6 +6,7 @@ and so on. A divisor that is a symbolic size is taken to be positive.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -15,8 +16,17 @@ from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
 Terms = dict[Expr, int]
 
 
+# Nodes are immutable and compared by identity, and the same few come up again and again.
+remembered = functools.lru_cache(maxsize=1 << 14)
+
+
+@remembered
+def _constant(value: int) -> Expr:
+    return Const.make(int(value))
+
+
 def index(value: Size) -> Expr:
-    return value if isinstance(value, Expr) else Const.make(int(value))
+    return value if isinstance(value, Expr) else _constant(value)
 
 
 def as_size(value: Size) -> Size:
@@ -27,7 +37,7 @@ def as_size(value: Size) -> Size:
 
 
 def same(a: Size, b: Size) -> bool:
-    return index(a) is index(b)
+    return a is b or index(a) is index(b)
 
 
 def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
@@ -51,10 +61,14 @@ def linear(parts: Iterable[tuple[Size, int]], constant: int = 0) -> Expr:
     """`constant + sum(value * weight for value, weight in parts)`."""
     total: Terms = {}
     for value, weight in parts:
-        terms, offset = terms_of(value)
-        constant += offset * weight
-        for atom, coefficient in terms.items():
-            total[atom] = total.get(atom, 0) + coefficient * weight
+        if isinstance(value, Affine):
+            constant += value.constant * weight
+            for atom, coefficient in zip(value.args, value.coefficients, strict=True):
+                total[atom] = total.get(atom, 0) + coefficient * weight
+        elif isinstance(value, Expr) and value.lo != value.hi:
+            total[value] = total.get(value, 0) + weight
+        else:
+            constant += int(value.lo if isinstance(value, Expr) else value) * weight
     total = {atom: coefficient for atom, coefficient in total.items() if coefficient}
     rejoined = _rejoin_digits(total, constant) if len(total) > 1 else None
     return from_terms(total, constant) if rejoined is None else rejoined
@@ -62,7 +76,7 @@ def linear(parts: Iterable[tuple[Size, int]], constant: int = 0) -> Expr:
 
 def from_terms(terms: Terms, constant: int = 0) -> Expr:
     if not terms:
-        return Const.make(constant)
+        return _constant(constant)
     atoms = tuple(sorted(terms, key=lambda atom: atom.serial))
     coefficients = tuple([terms[atom] for atom in atoms])
     return atoms[0] if coefficients == (1,) and not constant else Affine.make(atoms, coefficients, constant)
@@ -71,23 +85,31 @@ def from_terms(terms: Terms, constant: int = 0) -> Expr:
 def _rejoin_digits(terms: Terms, constant: int) -> Expr | None:
     """Applies `x // d * d + x % d == x`, which undoes a fused loop in an offset."""
     for atom, coefficient in terms.items():
-        parts = factors(atom)
-        for position, factor in enumerate(parts):
-            if not is_op(factor, "mod"):
-                continue
-            x, d = factor.args
-            weight = mul(coefficient, _monomial(parts[:position] + parts[position + 1 :]))
-            high = mul(mul(floordiv(x, d), d), weight)
+        for high, whole in _higher_digits(atom, coefficient) if isinstance(atom, Op) else ():
             wanted, _ = terms_of(high)
             if wanted and all(terms.get(key) == value for key, value in wanted.items()):
-                return linear([*terms.items(), (atom, -coefficient), (high, -1), (mul(x, weight), 1)], constant)
+                return linear([*terms.items(), (atom, -coefficient), (high, -1), (whole, 1)], constant)
     return None
 
 
+@remembered
+def _higher_digits(atom: Expr, coefficient: int) -> list[tuple[Expr, Expr]]:
+    """For each way to read the term as `w * (x % d)`: `w * (x // d * d)`, and `w * x`."""
+    parts, found = factors(atom), []
+    for position, factor in enumerate(parts):
+        if is_op(factor, "mod"):
+            x, d = factor.args
+            weight = mul(coefficient, _monomial(parts[:position] + parts[position + 1 :]))
+            found.append((mul(mul(floordiv(x, d), d), weight), mul(x, weight)))
+    return found
+
+
+@remembered
 def add(a: Size, b: Size) -> Expr:
     return linear([(a, 1), (b, 1)])
 
 
+@remembered
 def sub(a: Size, b: Size) -> Expr:
     return linear([(a, 1), (b, -1)])
 
@@ -102,6 +124,7 @@ def _monomial(parts: Sequence[Expr]) -> Expr:
     return Op.make("mul", INDEX, tuple(sorted(parts, key=lambda factor: factor.serial)))
 
 
+@remembered
 def mul(a: Size, b: Size) -> Expr:
     (left, left_constant), (right, right_constant) = terms_of(a), terms_of(b)
     if not left:
@@ -163,6 +186,7 @@ def _known_quotient(x: Expr, d: Expr) -> int | None:
     return 0 if x.lo >= 0 and (below or (is_op(x, "mod") and x.args[1] is d)) else None
 
 
+@remembered
 def floordiv(x: Size, divisor: Size) -> Expr:
     d = linear([(divisor, 1)])
     if isinstance(d, Const) and d.value <= 0:
@@ -187,6 +211,7 @@ def floordiv(x: Size, divisor: Size) -> Expr:
     return add(quotient, Op.make("floordiv", INDEX, (x, d)))
 
 
+@remembered
 def mod(x: Size, divisor: Size) -> Expr:
     d = linear([(divisor, 1)])
     if isinstance(d, Const) and d.value <= 0:
@@ -210,6 +235,7 @@ def ceildiv(x: Size, d: Size) -> Size:
     return as_size((x + d - 1) // d)
 
 
+@remembered
 def _extreme(name: str, a: Size, b: Size) -> Expr:
     a, b = sorted((index(a), index(b)), key=lambda node: (isinstance(node, Const), node.serial))
     gap = sub(a, b) if name == "min" else sub(b, a)
@@ -228,6 +254,7 @@ def maximum(a: Size, b: Size) -> Expr:
     return _extreme("max", a, b)
 
 
+@remembered
 def is_negative(x: Expr) -> Expr:
     """The condition `x < 0`. Every index inequality takes this form, with coprime coefficients."""
     if x.hi < 0 or x.lo >= 0:
@@ -257,6 +284,7 @@ def split_by_vars(x: Expr, variables: frozenset[Var] | set[Var]) -> tuple[Expr, 
     return from_terms(inside), from_terms({a: c for a, c in terms.items() if a not in inside}, constant)
 
 
+@remembered
 def stride(x: Expr, var: Var) -> Size | None:
     """How much `x` grows with each step of `var`, or None if that varies."""
     parts = []
@@ -271,10 +299,12 @@ def stride(x: Expr, var: Var) -> Size | None:
 
 def ravel(indices: Sequence[Size], shape: Sequence[Size]) -> Expr:
     """The row-major position of `indices` in `shape`."""
-    position = index(0)
-    for coordinate, size in zip(indices, shape, strict=True):
-        position = add(mul(position, size), coordinate)
-    return position
+    parts: list[tuple[Size, int]] = []
+    step: Size = 1
+    for coordinate, size in zip(reversed(indices), reversed(shape), strict=True):
+        parts.append((coordinate, step) if isinstance(step, int) else (mul(coordinate, step), 1))
+        step = step * size
+    return linear(parts)
 
 
 def unravel(position: Size, shape: Sequence[Size]) -> list[Expr]:

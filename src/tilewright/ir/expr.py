@@ -47,8 +47,12 @@ class Expr:
         self.dtype = dtype
         self.args = args
         self.serial = next(_serials)
-        self.vars: frozenset[Var] = frozenset().union(*[arg.vars for arg in args])
-        self.reads: bool = any(arg.reads for arg in args)
+        self.vars: frozenset[Var] = args[0].vars if args else frozenset()
+        self.reads = False
+        for arg in args:
+            self.reads = self.reads or arg.reads
+            if not arg.vars <= self.vars:
+                self.vars = self.vars | arg.vars
         self.lo: float = -math.inf
         self.hi: float = math.inf
 
@@ -238,7 +242,7 @@ class Buffer:
 
     def offset(self, indices: Sequence[Size]) -> Expr:
         """The position of an element, counted in elements from the first."""
-        return arith.ravel(indices, self.shape)
+        return arith.index(indices[0]) if len(self.shape) == 1 else arith.ravel(indices, self.shape)
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"

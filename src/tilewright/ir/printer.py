@@ -100,8 +100,8 @@ def _lines(stmt: Stmt) -> Iterator[str]:
             yield from _lines(body)
         case Let(var, value):
             yield f"{var.name} = {value}"
-        case Prefetch(buffer, offset):
-            yield f"prefetch({buffer.name}, {offset})"
+        case Prefetch(buffer, indices):
+            yield f"prefetch({buffer.name}[{', '.join(map(str, indices))}])"
         case Check(condition, message):
             yield f"assert {condition}, {message!r}"
         case Call(name, args):

@@ -10,11 +10,12 @@ _MAX_STEPS = 120
 
 def prove(condition: Expr | bool, facts: Sequence[Expr] = ()) -> bool:
     """Whether `condition` holds wherever all of `facts` do."""
-    known = [part for fact in facts for part in scalar.conjuncts(fact)]
+    known = tuple(part for fact in facts for part in scalar.conjuncts(fact))
     return all(_prove_part(part, known) for part in scalar.conjuncts(scalar.convert(condition)))
 
 
-def _prove_part(goal: Expr, known: list[Expr]) -> bool:
+@arith.remembered
+def _prove_part(goal: Expr, known: tuple[Expr, ...]) -> bool:
     if any(goal is fact for fact in known):
         return True
     if arith.is_op(goal, "or"):

@@ -1,9 +1,11 @@
 """Walking and rewriting expressions. Shared subexpressions are visited once."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilewright.ir import arith, scalar
+from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Expr, Load, Op, Reduce, Size, Var
 
 Rewriter = Callable[[Expr], Expr]
@@ -38,7 +40,7 @@ def free_vars(sizes: Iterable[Size]) -> list[Var]:
 
 def with_args(node: Expr, args: Sequence[Expr]) -> Expr:
     """`node` with other children, simplified again."""
-    if all(new is old for new, old in zip(args, node.args, strict=True)):
+    if all(map(operator.is_, args, node.args)):
         return node
     if isinstance(node, Affine):
         return arith.linear(zip(args, node.coefficients, strict=True), node.constant)
@@ -82,6 +84,13 @@ def substituter(mapping: Mapping[Any, Size]) -> Rewriter:
 
 def substitute(node: Size, mapping: Mapping[Any, Size]) -> Expr:
     return substituter(mapping)(arith.index(node))
+
+
+@arith.remembered
+def at_step(node: Expr, var: Var, step: int) -> Expr:
+    """`node` where `var` is `step`."""
+    slope = arith.stride(node, var) if node.dtype == INDEX else None
+    return substitute(node, {var: step}) if slope is None else arith.add(node, arith.mul(arith.sub(step, var), slope))
 
 
 def evaluate_size(size: Size, values: Mapping[Var, int]) -> int:

@@ -26,7 +26,7 @@ _INDEX_RULES: dict[str, Callable[[Expr, Expr], Expr]] = {
     "min": lambda a, b: arith.minimum(a, b),
     "max": lambda a, b: arith.maximum(a, b),
     "lt": lambda a, b: arith.is_negative(arith.sub(a, b)),
-    "le": lambda a, b: arith.is_negative(arith.linear([(a, 1), (b, -1)], -1)),
+    "le": lambda a, b: arith.is_negative(arith.sub(arith.sub(a, b), 1)),
     "eq": lambda a, b: arith.is_zero(arith.sub(a, b)),
     "ne": lambda a, b: unary("not", arith.is_zero(arith.sub(a, b))),
 }
@@ -117,7 +117,13 @@ def load(buffer: Buffer, indices: Sequence[Size]) -> Expr:
     return Load.make(buffer, nodes)
 
 
+def _is_index(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, Expr) and value.dtype == INDEX)
+
+
 def binary(name: str, left: Any, right: Any) -> Expr:
+    if name in _INDEX_RULES and _is_index(left) and _is_index(right):
+        return _INDEX_RULES[name](left, right)
     a, b = unify(left, right)
     dtype = a.dtype
     if name == "div" and not dtypes.is_float(dtype):

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tilewright.ir import arith
-from tilewright.ir.expr import Buffer, Const, Expr, Size, Var
-from tilewright.ir.rewrite import Rewriter, substituter
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Buffer, Const, Expr, Load, Size, Var
+from tilewright.ir.rewrite import Rewriter, rewriter, substituter
 
 LoopKind = Literal["serial", "parallel", "unrolled", "vectorized"]
+
+Place = tuple[Buffer, tuple[Expr, ...]]
+Mover = Callable[[Buffer, tuple[Expr, ...]], Place]
 
 THREAD_COUNT = Var("thread_count", lo=1)
 THREAD = Var("thread")
@@ -40,10 +43,10 @@ class Store(Stmt):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prefetch(Stmt):
-    """A hint that never faults, so `offset` may lie outside the buffer."""
+    """A hint that never faults, so `indices` may lie outside the buffer."""
 
     buffer: Buffer
-    offset: Expr
+    indices: tuple[Expr, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +158,9 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
     match stmt:
         case Store(_, indices, value):
             return (*indices, value)
-        case Prefetch(_, value) | Let(_, value) | If(value) | While(value) | Check(value):
+        case Prefetch(_, indices):
+            return indices
+        case Let(_, value) | If(value) | While(value) | Check(value):
             return (value,)
         case For():
             return (stmt.extent,)
@@ -189,14 +194,13 @@ def map_children(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
     return stmt
 
 
-def map_exprs(stmt: Stmt, change: Rewriter, on_store: Callable[[Store], Store] | None = None) -> Stmt:
+def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) -> Stmt:
     """`stmt` with `change` applied to every expression, less the code that this makes dead."""
 
     def visit(node: Stmt) -> Stmt:
         match node:
             case Store(buffer, indices, value):
-                store = Store(buffer, tuple(map(change, indices)), change(value))
-                return on_store(store) if on_store else store
+                return Store(*move(buffer, tuple(map(change, indices))), change(value))
             case If(condition, then, otherwise):
                 test = change(condition)
                 if isinstance(test, Const):
@@ -205,8 +209,8 @@ def map_exprs(stmt: Stmt, change: Rewriter, on_store: Callable[[Store], Store] |
             case For(var, kind, body) if (extent := change(node.extent)) is not node.extent:
                 fresh = Var(var.name, extent)
                 return loop(fresh, kind, substitute_stmt(visit(body), {var: fresh}))
-            case Prefetch(buffer, offset):
-                return Prefetch(buffer, change(offset))
+            case Prefetch(buffer, indices):
+                return Prefetch(*move(buffer, tuple(map(change, indices))))
             case Let(var, value):
                 return Let(var, change(value))
             case While(condition, body):
@@ -222,3 +226,9 @@ def map_exprs(stmt: Stmt, change: Rewriter, on_store: Callable[[Store], Store] |
 
 def substitute_stmt(stmt: Stmt, mapping: Mapping[Any, Size]) -> Stmt:
     return map_exprs(stmt, substituter(mapping))
+
+
+def relocate(stmt: Stmt, move: Mover) -> Stmt:
+    """`stmt` with every read, write and prefetch sent to the place that `move` gives for it."""
+    read = rewriter(lambda node: scalar.load(*move(node.buffer, node.args)) if isinstance(node, Load) else None)
+    return map_exprs(stmt, read, move)

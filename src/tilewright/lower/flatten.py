@@ -1,9 +1,8 @@
 """Gives each allocated buffer one dimension and a home: registers, the stack or the heap."""
 
-from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Buffer, Expr, Load, Size
-from tilewright.ir.rewrite import rewriter
-from tilewright.ir.stmt import Allocate, Prefetch, Stmt, Store, map_children, map_exprs, walk_stmts
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Buffer, Expr, Size
+from tilewright.ir.stmt import Allocate, Place, Stmt, map_children, relocate, walk_stmts
 
 MAX_STACK_BYTES = 16 * 1024
 _CACHE_LINE = 64
@@ -33,21 +32,13 @@ def flatten_buffers(stmt: Stmt) -> Stmt:
         scope = "stack" if small and buffer.scope == "heap" else buffer.scope
         flat[buffer] = Buffer(buffer.name, [size], buffer.dtype, scope), strides
 
-    def locate(buffer: Buffer, indices: tuple[Expr, ...]) -> tuple[Buffer, tuple[Expr, ...]]:
+    def move(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
+        if buffer not in flat:
+            return buffer, indices
         home, strides = flat[buffer]
         return home, (arith.linear((at * stride, 1) for at, stride in zip(indices, strides, strict=True)),)
 
-    def read(node: Expr) -> Expr | None:
-        return scalar.load(*locate(node.buffer, node.args)) if isinstance(node, Load) and node.buffer in flat else None
-
-    def write(store: Store) -> Store:
-        return Store(*locate(store.buffer, store.indices), store.value) if store.buffer in flat else store
-
     def declare(node: Stmt) -> Stmt:
-        if isinstance(node, Allocate):
-            return Allocate(flat[node.buffer][0], declare(node.body))
-        if isinstance(node, Prefetch) and node.buffer in flat:
-            return Prefetch(flat[node.buffer][0], node.offset)
-        return map_children(node, declare)
+        return Allocate(flat[node.buffer][0], declare(node.body)) if isinstance(node, Allocate) else map_children(node, declare)
 
-    return declare(map_exprs(stmt, rewriter(read), write))
+    return declare(relocate(stmt, move))

@@ -18,22 +18,25 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         tensor = ahead.tensor
         depth = next(at for at, loop in enumerate(nest.loops) if loop.axis is ahead.loop)
         inner = nest.loops[depth + 1 :]
-        offsets = [tensor.offset(read.args) for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
-        span = span_of(offsets, {loop.var for loop in inner}, tensor.size)
+        reads = [read for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
+        running = {loop.var for loop in inner}
+        spans = [span_of([read.args[dim] for read in reads], running, size) for dim, size in enumerate(tensor.shape)]
+        size = arith.product(span.size for span in spans)
         steps = [loop for loop in inner if not is_tile_loop(loop)]
-        if not offsets or not isinstance(span.size, int) or nest.stage.schedule[tensor].attachment:
+        if not reads or not spans or not isinstance(size, int) or nest.stage.schedule[tensor].attachment:
             continue
         line = target.cache_line // dtypes.itemsize(tensor.dtype)
         step = arith.ravel([loop.var for loop in steps], [loop.var.size for loop in steps])
         count = arith.product(loop.var.size for loop in steps)
         if isinstance(count, int):
-            pace = min(-(-span.size // max(count, 1)), _MAX_LINES * line)
+            pace = min(-(-size // max(count, 1)), _MAX_LINES * line)
             progress = step * pace
         else:
             pace = line
-            progress = arith.minimum(step * pace, span.size)
-        start = span.first + ahead.distance * span.size + progress
+            progress = arith.minimum(step * pace, size)
+        *outer, start = (span.first for span in spans)
+        start += ahead.distance * size + progress
         hints.setdefault(steps[-1] if steps else nest.loops[depth], []).extend(
-            Prefetch(tensor, start + offset) for offset in range(0, pace, line)
+            Prefetch(tensor, (*outer, start + offset)) for offset in range(0, pace, line)
         )
     return hints

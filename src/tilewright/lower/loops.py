@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tilewright.ir import scalar
-from tilewright.ir.expr import Buffer, Expr, Load, Var
-from tilewright.ir.rewrite import rewriter, substituter
-from tilewright.ir.stmt import Allocate, Stmt, Store, block, map_exprs
+from tilewright.ir.expr import Buffer, Expr, Var
+from tilewright.ir.rewrite import substituter
+from tilewright.ir.stmt import Allocate, Place, Stmt, Store, block, map_exprs, relocate
 from tilewright.lower.lookahead import prefetches
 from tilewright.lower.nesting import divide_guards, is_tile_loop, wrap
 from tilewright.lower.nests import Loop, Nest
@@ -19,9 +18,8 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     for nest in nests:
         for tensor in nest.stage.tensors:
             if tensor not in outputs:
-                shape = [span.size for span in nest.region] if nest.enclosing else tensor.shape
-                origin = [span.first for span in nest.region] if nest.enclosing else [scalar.convert(0)] * tensor.ndim
-                homes[tensor] = Buffer(tensor.name, shape, tensor.dtype), origin
+                home = Buffer(tensor.name, [span.size for span in nest.region], tensor.dtype)
+                homes[tensor] = home, [span.first for span in nest.region]
 
     def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
         body = block([*map(build, producers), rest])
@@ -40,7 +38,8 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
 
         def finish(totals: Sequence[Expr]) -> Stmt:
             bind = substituter(dict[Var, Expr](zip(nest.totals, totals, strict=True)))
-            return block(Store(t, nest.position, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True))
+            point = tuple(span.first + at for span, at in zip(nest.region, nest.position, strict=True))
+            return block(Store(t, point, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True))
 
         if nest.reduction is not None:
             return build_reduction(nest, finish, decorate)
@@ -48,14 +47,10 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
         outside, inside = divide_guards(nest.guards, nest.loops[depth:])
         return wrap(nest.loops[:depth], outside, wrap(nest.loops[depth:], inside, finish(()), decorate), decorate)
 
-    def relocate(node: Expr) -> Expr | None:
-        if not isinstance(node, Load) or node.buffer not in homes:
-            return None
-        buffer, origin = homes[node.buffer]
-        return scalar.load(buffer, [at - first for at, first in zip(node.args, origin, strict=True)])
+    def move(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
+        if buffer not in homes:
+            return buffer, indices
+        home, origin = homes[buffer]
+        return home, tuple(at - first for at, first in zip(indices, origin, strict=True))
 
-    def relocate_store(store: Store) -> Store:
-        return Store(homes[store.buffer][0], store.indices, store.value) if store.buffer in homes else store
-
-    program = with_producers([nest for nest in nests if not nest.enclosing], block([]))
-    return map_exprs(program, rewriter(relocate), relocate_store)
+    return relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)

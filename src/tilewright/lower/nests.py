@@ -66,18 +66,35 @@ def lanes_for(body: Sequence[Expr], target: Target) -> int:
     return target.lanes(max(dtypes.itemsize(node.dtype) for node in stored))
 
 
-def resolve_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target) -> list[Nest]:
-    """The nests that run, in order. Inlined, unused and compile-time stages have none."""
-    nests: dict[Stage, Nest] = {}
+def running_stages(schedule: Schedule, outputs: Sequence[Tensor]) -> dict[Stage, list[Stage]]:
+    """The stages that run, last first, each with its readers. Inlined, unused and compile-time ones do not."""
+    running: dict[Stage, list[Stage]] = {}
+    readers: dict[Stage, dict[Stage, None]] = {}
     for stage in reversed(schedule.stages):
-        readers = [nest for nest in nests.values() if set(schedule.inputs_of(nest.stage)) & set(stage.tensors)]
-        first = stage.tensors[0]
-        at_run_time = readers and not first.op.constant and isinstance(first.op, Compute | Procedure)
-        if at_run_time or any(tensor in outputs for tensor in stage.tensors):
-            nest = nests[stage] = _place(stage, readers, nests)
-            if isinstance(stage.op, Compute):
-                _bind(nest, target)
-    return list(reversed(nests.values()))
+        op = stage.tensors[0].op
+        needed = stage in readers and isinstance(op, Compute | Procedure) and not op.constant
+        if needed or any(tensor in outputs for tensor in stage.tensors):
+            running[stage] = list(readers.get(stage, ()))
+            for tensor in schedule.inputs_of(stage):
+                readers.setdefault(schedule[tensor], {})[stage] = None
+    return running
+
+
+def place_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target) -> dict[Stage, Nest]:
+    """Nests with their regions. Only those that hold other stages have their loops yet."""
+    running = running_stages(schedule, outputs)
+    hosts = {stage.attachment[0] for stage in running if stage.attachment}
+    nests: dict[Stage, Nest] = {}
+    for stage, readers in running.items():
+        nests[stage] = _place(stage, [nests[reader] for reader in readers], nests)
+        if stage in hosts:
+            bind_loops(nests[stage], target)
+    return nests
+
+
+def resolve_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target) -> list[Nest]:
+    """Complete nests, in order of execution."""
+    return [bind_loops(nest, target) for nest in reversed(place_nests(schedule, outputs, target).values())]
 
 
 def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest]) -> Nest:
@@ -129,8 +146,10 @@ def _over_whole_region(nest: Nest) -> list[Expr]:
     return [*map(outside, body), *map(substituter(steps), reduction.args)]
 
 
-def _bind(nest: Nest, target: Target) -> None:
+def bind_loops(nest: Nest, target: Target) -> Nest:
     stage = nest.stage
+    if nest.values or not isinstance(stage.op, Compute):
+        return nest
     body = stage.schedule.body_of(stage)
     lanes = lanes_for(body, target)
     loops: dict[Var, list[Loop]] = {}
@@ -164,6 +183,7 @@ def _bind(nest: Nest, target: Target) -> None:
     ordered = [loop for axis in stage.loops for loop in loops.get(axis, ())]
     nest.loops = sorted(ordered, key=lambda loop: loop.kind == "vectorized")
     _check_loops(nest)
+    return nest
 
 
 def _without_quotient(guard: Expr) -> Expr:

@@ -1,9 +1,8 @@
 """Moves heap buffers out of the loops. One that was inside a parallel loop gets a copy for each thread."""
 
-from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Buffer, Expr, Load
-from tilewright.ir.rewrite import rewriter
-from tilewright.ir.stmt import THREAD, THREAD_COUNT, Allocate, For, Prefetch, Stmt, Store, map_children, map_exprs
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Buffer, Expr
+from tilewright.ir.stmt import THREAD, THREAD_COUNT, Allocate, For, Place, Stmt, map_children, relocate
 
 _THREAD_GAP = 128  # Bytes. Neighbouring cache lines are fetched in pairs, so threads keep two apart.
 
@@ -22,24 +21,15 @@ def hoist_scratch(stmt: Stmt) -> Stmt:
                 starts[buffer] = THREAD * share
             hoisted.setdefault(buffer, buffer)
             return strip(node.body, in_parallel)
-        if isinstance(node, Prefetch) and node.buffer in starts:
-            return Prefetch(hoisted[node.buffer], node.offset + starts[node.buffer])
         inside = in_parallel or (isinstance(node, For) and node.kind == "parallel")
         return map_children(node, lambda child: strip(child, inside))
 
-    def read(node: Expr) -> Expr | None:
-        if isinstance(node, Load) and node.buffer in starts:
-            return scalar.load(hoisted[node.buffer], [node.args[0] + starts[node.buffer]])
-        return None
-
-    def write(store: Store) -> Store:
-        if store.buffer in starts:
-            return Store(hoisted[store.buffer], (store.indices[0] + starts[store.buffer],), store.value)
-        return store
+    def move(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
+        return (hoisted[buffer], (indices[0] + starts[buffer],)) if buffer in starts else (buffer, indices)
 
     body = strip(stmt, False)
     if starts:
-        body = map_exprs(body, rewriter(read), write)
+        body = relocate(body, move)
     for buffer in reversed(hoisted.values()):
         body = Allocate(buffer, body)
     return body

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -257,6 +258,20 @@ class Schedule:
         )
         self._replace_reduction(stage, [absorb(value) for value in self.body_of(stage)])
         producer.attachment, producer.inlined = None, True
+
+    def copy(self) -> Schedule:
+        """A schedule to experiment on. Its stages are new, in the same order; tensors and axes are shared."""
+        twin = copy.copy(self)
+        twins = {stage: copy.copy(stage) for stage in self.stages}
+        for stage in twins.values():
+            stage.schedule = twin
+            stage.attachment = stage.attachment and (twins[stage.attachment[0]], stage.attachment[1])
+            for name in ("loops", "reducing", "relations", "kinds", "lookaheads"):
+                setattr(stage, name, copy.copy(getattr(stage, name)))
+        twin.steps, twin.stages = list(self.steps), list(twins.values())
+        twin._stage_of = {twins.get(key, key): twins[stage] for key, stage in self._stage_of.items()}
+        twin._expanded = {twins[stage]: entry for stage, entry in self._expanded.items()}
+        return twin
 
     def replay(self, recorded: Sequence[Step]) -> Schedule:
         """Applies the `steps` of another schedule of the same formula, and returns this one."""

@@ -40,7 +40,7 @@ def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
     winners = [record for record in related_records(task, store) if record.outcome == BEST]
     winners = [record for record in winners if record.measured or is_exact(record, task)]
     if not winners:
-        return task.defaults[0], "default"
+        return task.default, "default"
     record = max(
         reversed(winners), key=lambda r: (r.measured, r.threads == task.threads, r.formula == task.key, r.cpu == task.target.cpu)
     )

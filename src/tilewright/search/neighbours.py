@@ -20,8 +20,7 @@ class NeighbourSearch:
         self._visited: set[tuple] = set()
         self._leaders: dict[str, tuple[float, Candidate]] = {start.variant: (1.0, start)}  # Times relative to the best.
         self._random = random.Random(task.key)
-        plausible = [c for c in task.defaults if c.cycles <= _PLAUSIBLE * task.defaults[0].cycles]
-        self._defaults = iter(plausible)
+        self._defaults = iter(task.plausible(_PLAUSIBLE))
 
     def report(self, candidate: Candidate, ratio: float, is_new_best: bool) -> None:
         if is_new_best:

@@ -96,6 +96,12 @@ class Store:
             self._parsed[family] = list(filter(None, map(parse_record, self._unparsed.pop(family, ()))))
         return self._parsed[family]
 
+    def merge(self, other: Store) -> None:
+        """Adds the records of `other` that this store lacks."""
+        for family in [*other._unparsed, *other._parsed]:
+            own = set(map(repr, self.of_family(family)))
+            self.add(*(record for record in other.of_family(family) if repr(record) not in own))
+
     def add(self, *records: Record) -> None:
         """With no records, only checks that the file can be written."""
         for record in records:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.analysis.fingerprint import digest, fingerprint, skeleton
 from tilewright.analysis.work import count_operations
-from tilewright.autoschedule import Choices, Setting, auto_schedule
+from tilewright.autoschedule import Choices, Setting, auto_schedule, least_cycles
 from tilewright.ir import arith
 from tilewright.ir.expr import Var
 from tilewright.schedule import Schedule
@@ -46,6 +46,7 @@ class Task:
         self.sizes: dict[Var, int] = {}  # What its symbolic sizes are expected to be.
         self.weights: dict[Tensor, np.ndarray] = {}
         self._build = build
+        self._defaults: dict[str, Candidate] = {}
         self._formulas: dict[str, Formula] = {}
 
     def __repr__(self) -> str:
@@ -61,7 +62,7 @@ class Task:
     def expect(self, sizes: Mapping[Var, int]) -> None:
         if sizes != self.sizes:
             self.sizes = dict(sizes)
-            self.__dict__.pop("defaults", None)
+            self._defaults.clear()
 
     def formula(self, variant: str | None = None) -> Formula:
         """The first variant is the task's definition; the others must agree with it."""
@@ -89,7 +90,20 @@ class Task:
         schedule, cycles = auto_schedule(formula, Setting(self.target, self.threads, self.sizes), choices)
         return Candidate(variant, formula, schedule, choices.taken, choices.offered, cycles)
 
-    @cached_property
-    def defaults(self) -> list[Candidate]:
-        """The default schedule of each variant, best first by estimate."""
-        return sorted(map(self.propose, self.variants), key=lambda candidate: candidate.cycles)
+    def default_of(self, variant: str) -> Candidate:
+        if variant not in self._defaults:
+            self._defaults[variant] = self.propose(variant)
+        return self._defaults[variant]
+
+    def plausible(self, slack: float = 1.0) -> list[Candidate]:
+        """The defaults of the variants estimated within `slack` times the best, best first."""
+        setting = Setting(self.target, self.threads, self.sizes)
+        found: list[Candidate] = []
+        for floor, variant in sorted((least_cycles(self.formula(variant), setting), variant) for variant in self.variants):
+            if not found or floor < slack * found[0].cycles:
+                found = sorted([*found, self.default_of(variant)], key=lambda candidate: candidate.cycles)
+        return [candidate for candidate in found if candidate.cycles <= slack * found[0].cycles]
+
+    @property
+    def default(self) -> Candidate:
+        return self.plausible()[0]

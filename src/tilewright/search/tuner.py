@@ -165,7 +165,7 @@ class Tuner:
 
     def confirm(self) -> tuple[float, float]:
         """Races the winner against the default once more, and goes back to that unless it wins. Returns both times."""
-        default, winner = self.task.defaults[0], self.incumbent
+        default, winner = self.task.default, self.incumbent
         if winner is None:
             raise ExecutionError(f"no schedule of {self.task.name!r} worked: {'; '.join(self.lab.examples.values())}")
         rebuilt = [] if winner.candidate.identity == default.identity else self._build([default], 1, lambda: True)

@@ -100,9 +100,9 @@ class _Writer:
                     self.statement(body)
             case Allocate():
                 self._allocate(stmt)
-            case Prefetch(buffer, offset):
+            case Prefetch(buffer, indices):
                 read_data_into_l2 = [constant(flag, "i32") for flag in (0, 2, 1)]
-                b.call("llvm.prefetch.p0", [values.address(buffer, offset), *read_data_into_l2], "void")
+                b.call("llvm.prefetch.p0", [values.address(buffer, buffer.offset(indices)), *read_data_into_l2], "void")
             case Check(condition, message):
                 self._return_if(values.of(~condition), constant(values.error_number(message), "i32"))
             case Call(name, args):
@@ -200,5 +200,6 @@ def _captured_by(loop: For) -> list[Buffer | Var]:
     own.update(stmt.buffer for stmt in stmts if isinstance(stmt, Allocate))
     exprs = all_exprs(loop.body)
     buffers = [*buffers_read(*exprs), *(stmt.buffer for stmt in stmts if isinstance(stmt, Store | Prefetch))]
-    used: list[Buffer | Var] = [*(buffer for buffer in buffers if buffer.table is None), *free_vars(exprs)]
+    sizes = free_vars([*exprs, *(size for buffer in buffers for size in buffer.shape[1:])])
+    used: list[Buffer | Var] = [*(buffer for buffer in buffers if buffer.table is None), *sizes]
     return [item for item in dict.fromkeys(used) if item not in own]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, constant_vector, memory_type, vector_type
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size
-from tilewright.ir.rewrite import substitute, walk
+from tilewright.ir.rewrite import at_step, walk
 
 if TYPE_CHECKING:
     from tilewright.codegen.llvm.values import Values
@@ -50,7 +50,7 @@ def _is_computed(offset: Expr) -> bool:
 
 
 def _lane_address(values: Values, buffer: Buffer, offset: Expr, lane: int) -> Value:
-    return values.address(buffer, substitute(offset, {values.lane: lane}))
+    return values.address(buffer, at_step(offset, values.lane, lane))
 
 
 def _masked(b: Builder, name: str, data: Value, pointer: Value, mask: Value, align: int) -> Value:
@@ -90,7 +90,7 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
     if stride is not None and arith.same(stride, 2):
         # The second half starts one early, so that nothing past the last lane is touched.
-        first = substitute(offset, {values.lane: 0})
+        first = at_step(offset, values.lane, 0)
         low, high = (plain(values.address(buffer, first + shift), lanes, predicate.uniform) for shift in (0, lanes - 1))
         picks = constant_vector([2 * lane + (2 * lane >= lanes) for lane in range(lanes)], "i32")
         return b.emit(f"shufflevector {low}, {high}, {picks}", element, lanes)

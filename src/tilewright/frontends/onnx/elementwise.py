@@ -63,7 +63,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Softplus": (_softplus,), "Softsign": (lambda x: x / (1 + abs(x)),),
     "Mish": (lambda x: x * f.tanh(_softplus(x)),),
 }  # fmt: skip
-for _name in "Exp Log Sqrt Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round".split():  # noqa: SIM905
+for _name in "Exp Expm1 Log Log1p Sqrt Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round".split():  # noqa: SIM905
     _FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)
 
 

@@ -1,0 +1,85 @@
+"""`bench` and `profile`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from tilewright.cli import options as o
+from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays
+from tilewright.runtime.model import ordered_inputs
+
+
+def bench(
+    model: o.ModelSource,
+    against: Annotated[str, Option(help="Runtimes to compare with.")] = "onnxruntime,openvino",
+    rounds: Annotated[int, Option(min=1, help="Turns that each runtime takes.")] = 9,
+    records: o.Records = None,
+    inputs: o.Inputs = None,
+    target: o.Target = None,
+    threads: o.Threads = None,
+    shapes: o.Shapes = None,
+    layout: o.Layout = "auto",
+    opt_level: o.OptLevel = 3,
+    fast_algorithms: o.FastAlgorithms = True,
+    as_json: o.Json = False,
+) -> None:
+    """Compare speed, answers and memory with other runtimes."""
+    from tilewright.driver.api import build_plan, plan_for
+    from tilewright.driver.bench import Score, check_peers, compare
+    from tilewright.driver.plan import load_onnx
+    from tilewright.driver.profiling import invented_feed
+
+    peers = list(dict.fromkeys(name.strip() for name in against.split(",") if name.strip()))
+    check_peers(peers)
+    source = load_onnx(model)
+    plan = plan_for(source, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    compiled = build_plan(plan, o.existing_records(records))
+    arrays = ordered_inputs(compiled.inputs, read_arrays(inputs)) if inputs else invented_feed(plan, compiled)
+    feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
+    scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
+    if as_json:
+        runtimes = {name: asdict(score) if isinstance(score, Score) else {"failure": score} for name, score in scores.items()}
+        print_json({"threads": plan.options.threads, "runtimes": runtimes})
+        return
+    rows = [
+        (name, milliseconds(s.seconds), f"{s.ratio:.2f}x", f"{s.error:.1e}", milliseconds(s.cpu_seconds), f"{s.peak_bytes >> 20} MiB")
+        for name, s in scores.items()
+        if isinstance(s, Score)
+    ]
+    print_table((f"threads: {plan.options.threads}", "time", "over ours", "difference", "CPU time", "peak memory"), rows, range(1, 6))
+    for name, score in scores.items():
+        if not isinstance(score, Score):
+            print(f"{name} cannot run this model: {score}")
+
+
+def profile(
+    model: o.ModelSource,
+    records: o.Records = None,
+    inputs: o.Inputs = None,
+    target: o.Target = None,
+    threads: o.Threads = None,
+    shapes: o.Shapes = None,
+    layout: o.Layout = "auto",
+    opt_level: o.OptLevel = 3,
+    fast_algorithms: o.FastAlgorithms = True,
+    as_json: o.Json = False,
+) -> None:
+    """Show the time, GFLOP/s and share of the measured peak of each kernel."""
+    from tilewright.driver.api import build_plan, plan_for
+    from tilewright.driver.profiling import invented_feed, kernel_table
+
+    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    compiled = build_plan(plan, o.existing_records(records))
+    feed = ordered_inputs(compiled.inputs, read_arrays(inputs)) if inputs else invented_feed(plan, compiled)
+    table = kernel_table(plan, compiled, [feed], seconds=1.5)
+    if as_json:
+        print_json(table)
+        return
+    rows = [
+        (k["name"], k["count"], milliseconds(k["seconds"]), f"{k['gflops']:.0f}", f"{k['share_of_peak']:.0%}", k["variant"], k["origin"], k["shapes"])
+        for k in table["kernels"]
+    ]
+    print_table(("kernel", "count", "time", "GFLOP/s", "of peak", "variant", "schedule", "shapes as stored"), rows, range(1, 5))
+    print(f"total {milliseconds(table['seconds'])}; measured peak {table['peak_gflops']:.0f} GFLOP/s")
+    print("Operations are counted as for direct convolution, so Winograd can pass 100%.")

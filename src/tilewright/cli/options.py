@@ -1,0 +1,64 @@
+"""The flags that commands share, and the parsers of their values."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tilewright.errors import FileError, UsageError
+
+ModelSource = Annotated[str, Argument(metavar="MODEL", help="An ONNX file, or zoo:NAME.")]
+Target = Annotated[str | None, Option(help='Such as "llvm -mcpu=skylake-avx512". Default: this machine.')]
+Threads = Annotated[int | None, Option(min=1, help="Default: the cores that this process may use.")]
+Shapes = Annotated[str | None, Option("--input-shapes", help='Such as "x:[1,3,224,224] y:[-1]"; -1 is any size.')]
+Layout = Annotated[str, Option("--layout", "--desired-layout", help="auto, NCHW, NHWC, NCHW8c or NCHW16c.")]
+OptLevel = Annotated[int, Option("--opt-level", "-O", min=0, max=3)]
+FastAlgorithms = Annotated[bool, Option(help="Allow Winograd convolution.")]
+ModelFormat = Annotated[str, Option(help="Only onnx.")]
+Records = Annotated[Path | None, Option("--tuning-records", "--records", help="Default: your own store.")]
+Inputs = Annotated[Path | None, Option("--inputs", "-i", help="An .npz file of arrays, keyed by input name.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from "90", "45s", "5m" or "1h30m"."""
+    part = r"(\d+(?:\.\d+)?|\.\d+)\s*(h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
+    lowered = text.strip().lower()
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, lowered, re.ASCII))
+    if not re.fullmatch(f"(?:{part})+", lowered, re.ASCII) or not seconds:
+        raise UsageError(f"--time {text!r} is not a length of time; try 90s, 5m or 1h")
+    return seconds
+
+
+def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
+    """A name may itself hold colons, as "input:0" does."""
+    if text is None:
+        return None
+    entry, size = r"([^\s\[\],][^\[\]]*?)\s*:\s*\[([^\[\]]*)\][\s,]*", r"-1|\d{1,18}|\?|[^\W\d]\w*"
+    found = [(name, [s.strip() for s in sizes.split(",")] if sizes.strip() else []) for name, sizes in re.findall(entry, text)]
+    if not found or re.sub(entry, "", text).strip() or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes):
+        raise UsageError(f'cannot read --input-shapes {text!r}; write it like "x:[1,3,224,224] y:[-1]"')
+    return {name: [int(s) if s.lstrip("-").isdecimal() else s for s in sizes] for name, sizes in found}
+
+
+def model_options(shapes: str | None, layout: str, opt_level: int, fast_algorithms: bool, model_format: str = "onnx") -> dict[str, Any]:
+    if model_format != "onnx":
+        raise UsageError(f"--model-format {model_format} is not supported; export the model to ONNX")
+    return {"shapes": parse_shapes(shapes), "layout": layout, "opt_level": opt_level, "fast_algorithms": fast_algorithms}
+
+
+def existing_records(path: Path | None) -> Path | None:
+    if path is not None and not path.exists():
+        raise FileError(f"there are no records at {str(path)!r}; make them with `tilewright tune --output`")
+    return path
+
+
+def check_output(path: Path, *sources: str | Path | None) -> None:
+    """Refuses, before any work is done, a path that cannot be written or would destroy an input."""
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise FileError(f"cannot write {str(path)!r}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
+    if any(source and Path(source).resolve() == path.resolve() for source in sources):
+        raise UsageError(f"{str(path)!r} is an input of this command; choose another name for the output")

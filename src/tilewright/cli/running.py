@@ -1,0 +1,64 @@
+"""`run`."""
+
+import statistics
+import timeit
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from tilewright.cli import options as o
+from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays, write_outputs
+from tilewright.errors import UsageError
+from tilewright.runtime.arrays import filled_input
+from tilewright.runtime.package import load
+
+
+def run(
+    file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`.")],
+    inputs: o.Inputs = None,
+    outputs: Annotated[Path | None, Option("--outputs", "--output", "-o", help="An .npz keyed output_0, output_1...")] = None,
+    threads: o.Threads = None,
+    fill_mode: Annotated[str, Option(help="Without --inputs: random, zeros or ones.")] = "random",
+    print_time: Annotated[bool, Option("--print-time", help="Time the runs after the first.")] = False,
+    print_top: Annotated[int | None, Option(min=1, help="Show the N largest elements of the first output.")] = None,
+    repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 1,
+    number: Annotated[int, Option(min=1, help="Runs in a sample.")] = 1,
+    device: Annotated[str, Option(help="Only cpu.")] = "cpu",
+    as_json: o.Json = False,
+) -> None:
+    """Run a compiled model."""
+    if device != "cpu":
+        raise UsageError(f"--device {device} is not supported; use cpu")
+    if fill_mode not in ("random", "zeros", "ones"):
+        raise UsageError(f"--fill-mode is random, zeros or ones; not {fill_mode!r}")
+    if outputs is not None:
+        o.check_output(outputs, file, inputs)
+    model = load(file, threads=threads)
+    feed = read_arrays(inputs) if inputs else {}
+    for port in model.inputs if inputs is None else ():
+        shape = [size for size in port.shape if isinstance(size, int)]
+        if len(shape) < len(port.shape):
+            raise UsageError(f"the input {port.name!r} is {port.describe()}, whose size is open; supply it with --inputs")
+        feed[port.name] = filled_input(port, shape, fill_mode)
+    results = model.run(feed)
+    if outputs is not None:
+        write_outputs(outputs, results)
+
+    described = [(port.name, array.dtype.name, list(array.shape)) for port, array in zip(model.outputs, results, strict=True)]
+    report: dict[str, Any] = {"outputs": [dict(zip(("name", "dtype", "shape"), row, strict=True)) for row in described]}
+    if print_top:
+        flat = results[0].reshape(-1)
+        report["top"] = [(int(at), flat[at].item()) for at in np.argsort(-flat.astype(np.float64), kind="stable")[:print_top]]
+    if print_time:
+        times = [total / number for total in timeit.repeat(lambda: model.run(feed), number=number, repeat=repeat)]
+        report["seconds"] = {"mean": statistics.mean(times), "median": statistics.median(times), "min": min(times), "max": max(times)}
+    if as_json:
+        print_json(report)
+        return
+    print_table(("output", "dtype", "shape"), described)
+    if print_top:
+        print_table(("index", "value"), [(at, f"{value:.6g}") for at, value in report["top"]], numeric=(0, 1))
+    if print_time:
+        print("time: " + ", ".join(f"{name} {milliseconds(value)}" for name, value in report["seconds"].items()))
