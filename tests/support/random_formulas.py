@@ -144,6 +144,7 @@ def random_step(rng, s):
         lambda: stage.unroll(pick([axis for axis in stage.loops if isinstance(axis.size, int) and axis.size <= 6])),
         lambda: stage.parallel(loop),
         lambda: stage.prefetch(pick(s.inputs_of(stage)), loop),
+        lambda: stage.reorder_storage(rng.permutation(stage.tensors[0].ndim).tolist()),
         stage.compute_inline,
         attach,
         attach,

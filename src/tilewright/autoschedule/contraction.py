@@ -19,7 +19,7 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.threads import imbalance, wants_threads
 from tilewright.autoschedule.view import Access, View
 from tilewright.ir import arith
-from tilewright.ir.expr import Var
+from tilewright.ir.expr import Expr, Var
 from tilewright.lower.nests import Loop
 from tilewright.tensor import Tensor
 
@@ -57,6 +57,16 @@ class Contraction:
     def batch(self) -> list[Loop]:
         return [loop for loop in self.view.spatial if loop is not self.vector and loop not in self.tiled]
 
+    @cached_property
+    def depth(self) -> list[Loop]:
+        """The reduction loops. If the panel can be packed to match, they follow the broadcast operand's storage."""
+        view, strides = self.view, [self.broadcast[0].stride(loop) for loop in self.view.reducing]
+        steps = [abs(stride) for stride in strides if isinstance(stride, int) and stride]
+        if len(steps) < len(strides) or not all(access.tensor.op.constant for access in self.panel):
+            return view.reducing
+        deepest = max(view.reducing, key=view.extent)
+        return sorted(view.reducing, key=lambda loop: loop is deepest and steps[view.reducing.index(loop)] == 1)
+
     @property
     def rows(self) -> list[Loop]:
         """The loops by which the stage can be cut into blocks."""
@@ -90,6 +100,8 @@ class Contraction:
                 live = height * width * len(view.nest.sources) + (width * len(self.panel) if height > 1 else 1) + spare
                 if live <= target.instructions.registers or height == width == 1:
                     cycles = sum(m * n * tile_cycles(h, w) for h, m in _pieces(rows, height) for w, n in _pieces(vectors, width))
+                    # With no register to spare, LLVM now and then spills inside the loop.
+                    cycles *= 1.05 if target.instructions.registers - live < target.instructions.registers // 16 else 1
                     found.append((cycles * view.extent(*self.batch), (height, width)))
         return sorted(found)
 
@@ -109,9 +121,11 @@ class Contraction:
         all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
         threaded = wants_threads(view, self.cycles)
         block = self._pick_block(choices, knob, height, row_tiles, panels, all_panels_fit, threaded)
-        rows_first = choices.pick(f"{knob}.rows_first", [all_panels_fit, not all_panels_fit] if block and panels > 1 else [True])
+        # Whichever is not outermost is read again and again, and had better be the one that some cache holds.
+        by_rows = all_panels_fit or sum(view.footprint(a, view.nest.loops) for a in self.broadcast) > target.l3_cache / 4
+        rows_first = choices.pick(f"{knob}.rows_first", [by_rows, not by_rows] if block and panels > 1 else [True])
 
-        batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in view.reducing]
+        batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in self.depth]
         view.arrange(*batch, *(loop.axis for loop in self.tiled), self.vector.axis, *depth)
         panel, lanes = stage.split(self.vector.axis, width)
         outer, middle, tile = [*batch, panel], [], [lanes]
@@ -126,7 +140,7 @@ class Contraction:
 
         parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes) if row_tiles > 1 else [1])
         if parts > 1:
-            depth_block, depth[0] = stage.split(depth[0], -(-view.extent(view.reducing[0]) // parts))
+            depth_block, depth[0] = stage.split(depth[0], -(-view.extent(self.depth[0]) // parts))
             middle.insert(0, depth_block)
         self._unroll_depth(depth, choices, knob, parts)
         view.arrange(*outer, *middle, *depth, *tile)
@@ -134,6 +148,8 @@ class Contraction:
             outer = [stage.fuse(*outer)]
             stage.parallel(outer[0])
 
+        for access in self.broadcast:
+            self._turn(access, panels, choices, knob)
         for access in self.panel:
             tiles_per_panel = block or row_tiles
             source = self._pack(access, width, row_tiles, choices, knob)
@@ -170,7 +186,7 @@ class Contraction:
 
     def _depth_parts(self, panel_bytes: int) -> list[int]:
         view, target = self.view, self.view.setting.target
-        outermost = view.reducing[0].var.size
+        outermost = self.depth[0].var.size
         if not isinstance(outermost, int) or view.range_vars:
             return [1]
         # The panel shares the cache with the next one, which is being prefetched.
@@ -179,13 +195,24 @@ class Contraction:
 
     def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str, parts: int) -> None:
         stage, extent = self.view.stage, depth[-1].size
-        if not isinstance(extent, int) or (parts > 1 and len(depth) == 1 and self.view.extent(self.view.reducing[0]) % parts):
+        if not isinstance(extent, int) or (parts > 1 and len(depth) == 1 and self.view.extent(self.depth[0]) % parts):
             return
         if extent <= 4:
             stage.unroll(depth[-1])
         elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 2, 4) if extent % n == 0])) > 1:
             depth[-1:] = stage.split(depth[-1], factor)
             stage.unroll(depth[-1])
+
+    def _turn(self, access: Access, panels: int, choices: Choices, knob: str) -> None:
+        """Stores a broadcast operand with its depth last, if each step of depth would land on another page."""
+        view, deepest = self.view, max(self.view.reducing, key=self.view.extent)
+        dim, stride = view.packing_dim(access, deepest), access.stride(deepest)
+        if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
+            return
+        pays = access.tensor.op.constant or (panels >= 4 and view.extent(deepest) >= 64)
+        if choices.pick(f"{knob}.turn", [pays, not pays]):
+            order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
+            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
 
     def _pack(self, access: Access, width: int, row_tiles: int, choices: Choices, knob: str) -> Tensor:
         """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""
@@ -199,11 +226,16 @@ class Contraction:
             if any(index_vars) or not choices.pick(f"{knob}.pack", [spread and row_tiles >= 8, not (spread and row_tiles >= 8)]):
                 return tensor
 
-        def rank(other: int) -> int:
-            used = [at + 2 for at, loop in enumerate(view.reducing) if loop.var in access.indices[other].vars]
-            return 1 if other == dim else max(used, default=0)
+        def rank(index: Expr) -> int:
+            return max((at + 2 for at, loop in enumerate(self.depth) if loop.var in index.vars), default=0)
 
-        order: list[int | tuple[int, int]] = [*sorted(range(tensor.ndim), key=rank)]
+        ranks: dict[int | tuple[int, int], int] = {other: rank(index) for other, index in enumerate(access.indices)}
+        for other, index in enumerate(access.indices):
+            # A dimension that flattens several loops is stored in two parts, if their order has changed.
+            period = arith.stride(index, self.depth[-1].var)
+            if other != dim and isinstance(period, int) and period > 1 and 0 < rank(index % period) < rank(index // period):
+                ranks[other, period] = rank(index % period)
+        order = sorted(ranks, key=(ranks | {dim: 1}).__getitem__)
         size = view.setting.typical(self.vector.var.size)
         block = width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
         if arith.same((access.indices[dim] - self.vector.var) % block, 0):

@@ -23,8 +23,10 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
     for stage in candidates:
         if stage.op.reduction is None:
             waste = _waste(stage, setting)
-            options = [waste <= _STORE_AND_LOAD]
-            if _STORE_AND_LOAD / 2 < waste < 4 * _STORE_AND_LOAD:
+            # As an epilogue it would be stored in place of its reduction, which costs nothing.
+            price = 0 if waste > 0 and _follows_reduction(stage, setting) else _STORE_AND_LOAD
+            options = [waste <= price]
+            if price / 2 < waste < 4 * price:
                 options.append(not options[0])
                 doubtful += 1
             if choices.pick(f"inline{doubtful}", options):
@@ -36,6 +38,24 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
             if all(axis in read.vars or setting.typical(axis.size) == 1 for axis in readers[0].op.axis):
                 if setting.typical(readers[0].tensors[0].size) <= 1.5 * setting.typical(stage.tensors[0].size):
                     schedule.fuse_epilogue(stage.tensors[0], readers[0].tensors[0])
+                    _keep_order(readers[0], read)
+
+
+def _keep_order(stage: Stage, read: Load) -> None:
+    """Stores an intermediate in the order of the reduction that it absorbed through `read`, whatever views lay between."""
+    if stage.tensors[0] in stage.schedule.outputs:
+        return
+    places = [max((dim for dim, index in enumerate(read.args) if axis in index.vars), default=-1) for axis in stage.op.axis]
+    order = sorted(range(len(places)), key=places.__getitem__)
+    if (used := [place for place in places if place >= 0]) != sorted(used):
+        stage.reorder_storage(order)
+        stage.reorder(*stage.stored(stage.op.axis))
+
+
+def _follows_reduction(stage: Stage, setting: Setting) -> bool:
+    size = setting.typical(stage.tensors[0].size)
+    producers = [stage.schedule[t] for t in stage.op.input_tensors if not t.op.constant and setting.typical(t.size) >= size]
+    return any(isinstance(p.op, Compute) and (p.op.reduction is not None or _follows_reduction(p, setting)) for p in producers)
 
 
 def _reads(reader: Stage, producer: Stage) -> list[Load]:

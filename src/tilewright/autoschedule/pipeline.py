@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.sweep import register_producers
-from tilewright.autoschedule.threads import WORTH_THREADS, imbalance
+from tilewright.autoschedule.threads import WORTH_THREADS
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Var
@@ -24,7 +24,7 @@ _BLOCK_ROWS = (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 18, 24, 30, 36, 48, 64, 96, 128)
 _PROBE = 12  # Regions grow linearly with the block, so two sizes of block tell them all.
 _BARRIER_CYCLES = 2500
 _BLOCK_OVERHEAD = 60
-_PLANS_OFFERED = 10
+_SIZES_OFFERED = 5
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,12 @@ def overlapped(compute: float, transfer: float) -> float:
     return max(compute, transfer) + 0.25 * min(compute, transfer)
 
 
+def _padding(rows: float, tile_rows: int) -> float:
+    """A register tile that is short of rows takes not much less time than a full one."""
+    rows = max(1.0, rows)
+    return 1 + 0.6 * (math.ceil(rows / tile_rows - 0.01) * tile_rows / rows - 1) if rows < 4 * tile_rows else 1
+
+
 def _traffic_cycles(count: float, setting: Setting) -> float:
     """To write an intermediate result of `count` bytes for each thread, and read it back."""
     target = setting.target
@@ -138,13 +144,14 @@ class Planner:
             probe = max(1, min(_PROBE, extent // 2))
             one = self._regions(_Cut(level, 1))
             many = self._regions(_Cut(level, probe)) if probe > 1 else one
+            found = []
             even = {-(-extent // count) for count in range(2, 9)}
             for size in sorted(size for size in {*_BLOCK_ROWS, *even} if size < extent or size == 1):
                 regions = [a + (b - a) * (size - 1) / max(probe - 1, 1) for a, b in zip(one, many, strict=True)]
-                plans += self._plan(_Cut(level, size), extent, dict(zip(self.producers, regions, strict=True)))
-        separate, *_ = plans
+                found += self._plan(_Cut(level, size), extent, dict(zip(self.producers, regions, strict=True)))
+            plans += sorted(found, key=lambda plan: plan.cycles)[:_SIZES_OFFERED]
         plans.sort(key=lambda plan: plan.cycles)
-        return [*plans[:_PLANS_OFFERED], separate]
+        return [plan for plan in plans if plan.cut is None or plan.cycles < 1.5 * plans[0].cycles]
 
     def _plan(self, cut: _Cut, extent: int, regions: dict[Stage, float]) -> list[Plan]:
         setting, target = self.setting, self.setting.target
@@ -163,17 +170,23 @@ class Planner:
         scratch = sum(_bytes(stage, regions[stage]) for stage in members if stage not in self.in_registers)
         weights = sum(_weight_bytes(stage, setting) for stage in share)
         refetched = min(1.0, max(0.0, ((weights + scratch) / target.l2_cache - 0.5) * 2))
-        each = _BLOCK_OVERHEAD + _traffic_cycles(scratch, setting) + 0.02 * scratch * min(1.0, scratch / target.l1_cache)
+        each = _traffic_cycles(scratch, setting) + 0.02 * scratch * min(1.0, scratch / target.l1_cache)
+        each += _BLOCK_OVERHEAD * len(share) * blocks / full_blocks
+        rate = target.l3_bytes_per_cycle if weights < target.l3_cache / 2 else target.memory_bytes_per_cycle
         for stage, fraction in share.items():
-            work = self.work[stage]
-            rows = max(1.0, work.rows * fraction)
-            # A tile that is short of rows takes nearly as long as a full one.
-            padding = 1 + 0.6 * (math.ceil(rows / work.tile_rows - 0.01) * work.tile_rows / rows - 1) if rows < 4 * work.tile_rows else 1
-            streamed = _weight_bytes(stage, setting)
-            rate = target.l3_bytes_per_cycle if weights < target.l3_cache / 2 else target.memory_bytes_per_cycle
-            cold = streamed / target.memory_bytes_per_cycle / blocks
-            each += overlapped(work.cycles * fraction * padding, refetched * streamed / rate + cold)
-        slowest = max(full_blocks / setting.threads, min(full_blocks, blocks * imbalance(blocks, setting.threads) / setting.threads - (blocks - full_blocks) / repeats))
+            work, streamed = self.work[stage], _weight_bytes(stage, setting)
+            compute = work.cycles * fraction * _padding(work.rows * fraction, work.tile_rows)
+            transfer = refetched * streamed / rate + setting.threads * streamed / target.memory_bytes_per_cycle / blocks
+            # The last block of each run may be short, but it reads all the weights too.
+            short = extent % cut.size / cut.size
+            cycles = extent // cut.size * overlapped(compute, transfer)
+            if short:
+                cycles += overlapped(work.cycles * fraction * short * _padding(work.rows * fraction * short, work.tile_rows), transfer)
+            each += cycles * cut.size / extent
+        turns = -(-blocks // setting.threads)
+        # A short last block helps only if it is the one that the last turn waits for.
+        lone_last = repeats == 1 and (blocks - 1) % setting.threads == 0
+        slowest = turns - (blocks - full_blocks) if lone_last else turns * (full_blocks / blocks if repeats > 1 else 1)
         # Threads never finish together, and large blocks leave less to even that out.
         cycles = each * (slowest + 0.1 * (setting.threads > 1))
         outside = [producer for producer in self.producers if producer not in share]

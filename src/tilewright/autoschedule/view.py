@@ -65,8 +65,9 @@ class View:
         producer = self.nests.get(schedule[tensor])
         if producer is None or tensor in schedule.outputs:
             return Access(tensor, indices, tensor.offset(indices))
-        strides, _ = padded_strides(Buffer("", [span.size for span in producer.region], tensor.dtype))
-        return Access(tensor, indices, arith.linear((at * stride, 1) for at, stride in zip(indices, strides, strict=True)))
+        strides, _ = padded_strides(Buffer("", producer.stored_shape, tensor.dtype))
+        stored = zip(producer.stage.stored(indices), strides, strict=True)
+        return Access(tensor, indices, arith.linear((at * stride, 1) for at, stride in stored))
 
     def packing_dim(self, access: Access, loop: Loop) -> int | None:
         """The dimension to store last so that `loop` walks `access` contiguously, if there is one."""

@@ -10,6 +10,7 @@ from tilewright.codegen.entry import kernel_entry, ports_of
 from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_assembly, compile_object, support_object
 from tilewright.errors import UsageError
+from tilewright.ir.expr import Var
 from tilewright.lower import Lowered, lower
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.program import Port, Program, Step
@@ -43,9 +44,9 @@ class Draft:
 class KernelDraft:
     """One formula under one schedule, as a program of its own."""
 
-    def __init__(self, formula: Formula, schedule: Schedule, target: Target) -> None:
+    def __init__(self, formula: Formula, schedule: Schedule, target: Target, sizes: Mapping[Var, int] | None = None) -> None:
         self.lowered = lower(formula, schedule, target)
-        entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments))
+        entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), sizes)
         kernel = emit_function(self.lowered.function, target)
         self.draft = Draft(target, (kernel,), emit_function(entry, target), ports_of(self.lowered.arguments))
         self.weight_bytes = self._offsets[-1]

@@ -1,6 +1,6 @@
 """The parts of an entry function that kernels and models share. See `runtime.abi` for the contract."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
@@ -75,11 +75,15 @@ def aligned(count: int) -> int:
     return -(-count // abi.ALIGNMENT) * abi.ALIGNMENT
 
 
-def kernel_entry(kernel: Function, argument_count: int) -> tuple[Function, list[int]]:
-    """An entry that calls one kernel. Also gives where each constant lies in the weights, then their total size."""
+def kernel_entry(kernel: Function, argument_count: int, sizes: Mapping[Var, Size] | None) -> tuple[Function, list[int]]:
+    """An entry that calls one kernel, at `sizes` if given and otherwise at those of its arguments.
+
+    Also gives where each constant lies in the weights, then their total size.
+    """
     frame = Frame(kernel.buffers[:argument_count])
     offsets = [0]
     for constant in kernel.buffers[argument_count:]:
         offsets.append(offsets[-1] + aligned(int(bytes_of(constant))))
     pointers = [*map(frame.input, range(argument_count)), *map(frame.weights, offsets[:-1])]
-    return frame.function([*frame.bind_symbols(kernel.sizes), Call(kernel.name, (*pointers, *kernel.sizes))]), offsets
+    bindings = frame.bind_symbols(kernel.sizes) if sizes is None else [Let(var, scalar.cast(sizes[var], var.dtype)) for var in kernel.sizes]
+    return frame.function([*bindings, Call(kernel.name, (*pointers, *kernel.sizes))]), offsets

@@ -21,7 +21,7 @@ from tilewright.graph.layouts import LayoutRequest, assign_layouts, check_node_n
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
 from tilewright.ir import dtypes
-from tilewright.ir.expr import Var
+from tilewright.ir.expr import Op, Var
 from tilewright.ir.layout import Layout
 from tilewright.search.task import Task
 from tilewright.target import Target
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # What an input's symbolic dimensions are expected to be when no sample input says otherwise.
 DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
+_LIKELY_CAP = 4096
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,13 @@ def _default_sizes(graph: Graph) -> dict[Var, int]:
             if isinstance(size, Var):
                 is_image_side = value.ndim >= 3 and dim >= value.ndim - 2 and value.shape[-3] in (1, 3) and dtypes.is_float(value.dtype)
                 sizes.setdefault(size, DEFAULT_IMAGE_SIDE if is_image_side else DEFAULT_LENGTH if dim or value.ndim == 1 else DEFAULT_BATCH)
-    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, DefineSize)):
-        sizes[node.symbol] = typical(node.definition, sizes) or DEFAULT_SIZE
+    for node in (node for part in graph.all_graphs() for node in part.nodes):
+        if isinstance(node, DefineSize):
+            sizes[node.symbol] = typical(node.definition, sizes) or DEFAULT_SIZE
+        for size in (size for value in node.outputs for size in value.shape):
+            # A count that the model caps, as in "the best 100", usually reaches its cap.
+            if isinstance(size, Op) and size.name == "min" and isinstance(size.args[0], Var) and size.hi <= _LIKELY_CAP:
+                sizes.setdefault(size.args[0], int(size.hi))
     return sizes
 
 

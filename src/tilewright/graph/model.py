@@ -25,6 +25,7 @@ class Value:
     shape: tuple[Size, ...]
     dtype: str
     known: np.ndarray | None = None
+    compact: Value | None = None  # A smaller value of which this one is a broadcast.
 
     @property
     def size(self) -> Size:

@@ -18,12 +18,10 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         tensor = ahead.tensor
         depth = next(at for at, loop in enumerate(nest.loops) if loop.axis is ahead.loop)
         inner = nest.loops[depth + 1 :]
-        reads = [read for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
-        running = {loop.var for loop in inner}
-        spans = [span_of([read.args[dim] for read in reads], running, size) for dim, size in enumerate(tensor.shape)]
-        size = arith.product(span.size for span in spans)
-        steps = [loop for loop in inner if not is_tile_loop(loop)]
-        if not reads or not spans or not isinstance(size, int) or nest.stage.schedule[tensor].attachment:
+        offsets = [tensor.offset(read.args) for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
+        span = span_of(offsets, {loop.var for loop in inner}, tensor.size)
+        size, steps = span.size, [loop for loop in inner if not is_tile_loop(loop)]
+        if not offsets or not tensor.ndim or not isinstance(size, int) or nest.stage.schedule[tensor].attachment:
             continue
         line = target.cache_line // dtypes.itemsize(tensor.dtype)
         step = arith.ravel([loop.var for loop in steps], [loop.var.size for loop in steps])
@@ -34,8 +32,7 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         else:
             pace = line
             progress = arith.minimum(step * pace, size)
-        *outer, start = (span.first for span in spans)
-        start += ahead.distance * size + progress
+        outer, start = [arith.index(0)] * (tensor.ndim - 1), span.first + ahead.distance * size + progress
         hints.setdefault(steps[-1] if steps else nest.loops[depth], []).extend(
             Prefetch(tensor, (*outer, start + offset)) for offset in range(0, pace, line)
         )

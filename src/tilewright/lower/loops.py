@@ -14,12 +14,11 @@ from tilewright.tensor import Procedure, Tensor
 
 
 def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target) -> Stmt:
-    homes: dict[Buffer, tuple[Buffer, list[Expr]]] = {}
+    homes: dict[Buffer, tuple[Buffer, Nest]] = {}
     for nest in nests:
         for tensor in nest.stage.tensors:
             if tensor not in outputs:
-                home = Buffer(tensor.name, [span.size for span in nest.region], tensor.dtype)
-                homes[tensor] = home, [span.first for span in nest.region]
+                homes[tensor] = Buffer(tensor.name, nest.stored_shape, tensor.dtype), nest
 
     def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
         body = block([*map(build, producers), rest])
@@ -50,7 +49,7 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     def move(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
         if buffer not in homes:
             return buffer, indices
-        home, origin = homes[buffer]
-        return home, tuple(at - first for at, first in zip(indices, origin, strict=True))
+        home, nest = homes[buffer]
+        return home, tuple(nest.stage.stored([at - span.first for at, span in zip(indices, nest.region, strict=True)]))
 
     return relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)

@@ -60,6 +60,10 @@ class Nest:
     sources: tuple[Expr, ...] = ()
     totals: tuple[Var, ...] = ()
 
+    @property
+    def stored_shape(self) -> list[Size]:
+        return self.stage.stored([span.size for span in self.region])
+
 
 def lanes_for(body: Sequence[Expr], target: Target) -> int:
     stored = [*body, *(load for load in loads(*body) if dtypes.is_float(load.dtype))]

@@ -78,8 +78,9 @@ def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
     middle_guards, tile_guards = divide_guards(inner_guards, tile)
 
     identities = list(reducer.identities)
-    if is_sum(reducer) and dtypes.is_float(identities[0].dtype) and all(n.lo >= 1 for _, n in nest.reduction.ranges):
-        identities = [scalar.const(-0.0, identities[0].dtype)]  # Unlike +0, it folds away when unrolled.
+    written_out = all(is_tile_loop(loop) for loop in loops[first:]) and all(n.lo >= 1 for _, n in nest.reduction.ranges)
+    if written_out and is_sum(reducer) and dtypes.is_float(identities[0].dtype):
+        identities = [scalar.const(-0.0, identities[0].dtype)]  # Unlike +0, it folds into the first term.
 
     def in_registers(use: Finisher) -> Stmt:
         if not tile:

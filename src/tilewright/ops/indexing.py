@@ -89,6 +89,32 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int, com
     return procedure("scatter_elements", [(x.shape, x.dtype)], write)[0]
 
 
+def invert(indices: Tensor, size: Size) -> Tensor:
+    """For each position up to `size`, the last place in the vector `indices` that names it, or -1."""
+
+    def write(w: Writer, result: Tensor) -> None:
+        with w.loop("position", size) as position:
+            w.store(result, position, -1)
+        with w.loop("place", indices.shape[0]) as place:
+            at, valid = _resolve([w.let("index", indices[place])], [size])
+            with w.when(valid):
+                w.store(result, at, place)
+            with w.otherwise():
+                w.fail(_OUT_OF_RANGE)
+
+    return procedure("invert", [((size,), "int64")], write)[0]
+
+
+def replace_slices(x: Tensor, sources: Tensor, updates: Tensor, axis: int) -> Tensor:
+    """A scatter of whole slices, turned by `invert` into a formula, which fuses and takes any layout."""
+
+    def element(*i: Expr) -> Expr:
+        source = scalar.subscript(sources[i[axis]])
+        return scalar.select((source >= 0) & (source < updates.shape[axis]), updates[replaced(i, axis, source)], x[i])
+
+    return compute(x.shape, element, "replace_slices")
+
+
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: Combiner) -> Tensor:
     length = _tuple_length(indices, x.ndim)
     expected = (*indices.shape[:-1], *x.shape[length:])

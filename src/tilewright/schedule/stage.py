@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,7 @@ class Stage:
         self.lookaheads: list[Lookahead] = []
         self.attachment: tuple[Stage, Var] | None = None
         self.inlined = False
+        self.storage_order = tuple(range(tensors[0].ndim))
 
     def __repr__(self) -> str:
         return f"stage({self.name}, loops=[{self._loop_names()}])"
@@ -180,6 +182,21 @@ class Stage:
             raise ScheduleError(f"{self.name!r} is not made by te.compute, so it cannot be {action}")
         if any(tensor in self.schedule.outputs for tensor in self.tensors):
             raise ScheduleError(f"{self.name!r} is an output, so it cannot be {action}; try cache_write")
+
+    @primitive
+    def reorder_storage(self, order: Sequence[int]) -> None:
+        """Stores the dimensions of an intermediate tensor in another order, outermost first.
+
+            B[i, j]   ->   B[j, i]    # order=[1, 0]
+        """
+        self._require_movable("stored in another order")
+        if sorted(order) != sorted(self.storage_order):
+            raise ScheduleError(f"the order {list(order)} must name each of the {len(self.storage_order)} dimensions of {self.name!r} once")
+        self.storage_order = tuple(order)
+
+    def stored(self, by_dimension: Sequence[Any]) -> list[Any]:
+        """Something for each dimension, in the order of storage."""
+        return [by_dimension[dim] for dim in self.storage_order]
 
     @primitive
     def compute_at(self, parent: Stage, axis: Var) -> None:

@@ -46,7 +46,7 @@ class Sample:
 
     def __init__(self, task: Task, given: Mapping[Tensor, np.ndarray]) -> None:
         formula = task.formula()
-        sizes = {symbol: typical(symbol, task.sizes) for symbol in formula.symbols}
+        sizes = task.expected_sizes
         random = np.random.default_rng(0)
         limits, ascending = _index_limits(formula, sizes)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tilewright.analysis.fingerprint import digest, fingerprint, skeleton
-from tilewright.analysis.work import count_operations
+from tilewright.analysis.work import DEFAULT_SIZE, count_operations
 from tilewright.autoschedule import Choices, Setting, auto_schedule, least_cycles
 from tilewright.ir import arith
 from tilewright.ir.expr import Var
@@ -58,6 +58,10 @@ class Task:
         main = [tensor for tensor in formula.inputs if sum(not arith.same(size, 1) for size in tensor.shape) > 1] or formula.inputs
         sides = (", ".join(f"[{','.join(map(str, tensor.shape))}]" for tensor in side) for side in (main, formula.outputs))
         return " -> ".join(sides)
+
+    @property
+    def expected_sizes(self) -> dict[Var, int]:
+        return {symbol: self.sizes.get(symbol, DEFAULT_SIZE) for symbol in self.formula().symbols}
 
     def expect(self, sizes: Mapping[Var, int]) -> None:
         if sizes != self.sizes:

@@ -11,7 +11,7 @@ import numpy as np
 from tilewright.codegen.build import KernelDraft
 from tilewright.errors import CompileError, ExecutionError, ScheduleError
 from tilewright.ir import dtypes
-from tilewright.search.lookup import BEST, choose, is_exact, record_of, related_records, tuned_sizes, with_knobs
+from tilewright.search.lookup import BEST, choose, is_exact, record_of, related_records, with_knobs
 from tilewright.search.neighbours import NeighbourSearch
 from tilewright.search.records import Store
 from tilewright.search.samples import Sample
@@ -75,7 +75,7 @@ class Tuner:
         batch: list[Candidate] = []
         if self._search is None:
             self._sample = Sample(self.task, self._inputs)
-            sizes = tuned_sizes(self.task)
+            sizes = list(self.task.expected_sizes.values())
             earlier = [r for r in related_records(self.task, self.lab.store) if is_exact(r, self.task) and r.measured and r.sizes == sizes]
             start = with_knobs(self.task, choose(self.task, self.lab.store)[0])
             self._search = NeighbourSearch(self.task, start, (r.identity for r in earlier if r.outcome not in _PASSING_CAUSES))
@@ -110,7 +110,7 @@ class Tuner:
                 break
             worker = self.lab.workers[turn % len(self.lab.workers)]
             try:
-                kernel = KernelDraft(candidate.formula, candidate.schedule, self.task.target)
+                kernel = KernelDraft(candidate.formula, candidate.schedule, self.task.target, self.task.expected_sizes)
                 if worker in busy:
                     collect(worker)
                 self.lab.resident = self.lab.resident if worker.is_running else None

@@ -122,12 +122,7 @@ define i32 @tw_acquire(ptr %context, ptr %slot, i64 %bytes) {
 
 ; Memory that the caller of the program will own, and must pass to tw_free.
 define i32 @tw_acquire_output(ptr %context, ptr %slot, i64 %bytes) {
-  %result = alloca ptr
-  %some = call i64 @llvm.umax.i64(i64 %bytes, i64 1)
-  %error = call i32 @posix_memalign(ptr %result, i64 64, i64 %some)
-  %fine = icmp eq i32 %error, 0
-  %written = load ptr, ptr %result
-  %memory = select i1 %fine, ptr %written, ptr null
+  %memory = call ptr @aligned(i64 %bytes)
   %status = call i32 @deliver(ptr %slot, ptr %memory)
   ret i32 %status
 }

@@ -41,13 +41,24 @@ def _gather_nd(call: Call) -> Value:
     return call.apply(lambda x, indices: indexing.gather_nd(x, indices, batch_dims), call[0], call[1])
 
 
+def _replaces_whole_slices(x: Value, indices: Value, updates: Value, compact: Value, axis: int) -> bool:
+    if not x.ndim == indices.ndim == compact.ndim or not arith.same_shape(indices.shape, updates.shape):
+        return False
+    count = indices.shape[axis]
+    return arith.same_shape(compact.shape, replaced([1] * x.ndim, axis, count)) and arith.same_shape(indices.shape, replaced(x.shape, axis, count))
+
+
 @converts("Scatter", "ScatterElements", "ScatterND")
 def _scatter(call: Call) -> Value:
     reduction = call.attribute("reduction", "none")
     call.require(reduction in _COMBINERS, f"{reduction!r} is not a reduction")
     if call.op == "ScatterND":
         return call.apply(lambda *tensors: indexing.scatter_nd(*tensors, combine=_COMBINERS[reduction]), *call.inputs)  # type: ignore[misc]
-    axis = call.axis()
+    axis, compact = call.axis(), call[1].compact
+    if reduction == "none" and compact is not None and _replaces_whole_slices(call[0], call[1], call[2], compact, axis):
+        size, line = call[0].shape[axis], reshaped(call, compact, [compact.size])
+        sources = call.apply(lambda indices: indexing.invert(indices, size), line)
+        return call.apply(lambda x, found, updates: indexing.replace_slices(x, found, updates, axis), call[0], sources, call[2])
     return call.apply(lambda x, indices, updates: indexing.scatter_elements(x, indices, updates, axis, _COMBINERS[reduction]), *call.inputs)
 
 
@@ -99,6 +110,7 @@ def _top_k(call: Call) -> list[Value]:
 def _non_max_suppression(call: Call) -> Value:
     (limit,), overlap, threshold = call.sizes(2) or [0], call.scalar(3), call.scalar(4)
     centred, most = bool(call.attribute("center_point_box")), 0.0 if overlap is None else overlap
+    limit = call[0].shape[1] if arith.index(limit).lo >= 2**31 - 1 and call[0].ndim == 3 else limit
     rows, total = call.apply_many(
         lambda boxes, scores: selection.suppress_overlaps(boxes, scores, limit, most, threshold, centred), call[0], call[1]
     )

@@ -125,8 +125,11 @@ def _einsum(call: Call) -> Value:
 
 @converts("Gemm")
 def _gemm(call: Call) -> Value:
-    call.require(call[0].ndim == call[1].ndim == 2, "its first two inputs must be matrices")
-    a, b = (transposed(call, call[at], [1, 0]) if call.attribute(flag) else call[at] for at, flag in enumerate(("transA", "transB")))
+    call.require(call[0].ndim >= 1 and call[1].ndim == 2, "its second input must be a matrix, and its first cannot be a scalar")
+    a, b = (
+        transposed(call, x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]) if call.attribute(flag) and x.ndim > 1 else x
+        for x, flag in ((call[0], "transA"), (call[1], "transB"))
+    )
     alpha, beta, bias = call.attribute("alpha"), call.attribute("beta"), call.optional(2)
 
     def scaled(x: Value, factor: float) -> Value:

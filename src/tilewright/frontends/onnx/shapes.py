@@ -143,7 +143,9 @@ def _transpose(call: Call) -> Value:
 @converts("Expand")
 def _expand(call: Call) -> Value:
     shape = [call.dimension(size) for size in call.builder.sizes(call[1])]
-    return call.apply(lambda x: broadcast.expand(x, shape), call[0])
+    result = call.apply(lambda x: broadcast.expand(x, shape), call[0])
+    result.compact = call[0].compact or call[0]
+    return result
 
 
 @converts("Tile")
