@@ -30,4 +30,6 @@ def export(model, image, path, any_size=False):
     axes = {"image": {1: "height", 2: "width"}} if any_size else None
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(model, ([image],), path, input_names=["image"], dynamic_axes=axes, opset_version=17, dynamo=False)
+        torch.onnx.export(
+            model, ([image],), path, input_names=["image"], dynamic_axes=axes, opset_version=17, dynamo=False
+        )

@@ -16,6 +16,12 @@ def rng():
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="Run this many times the usual number of random cases.")
+    parser.addoption("--long", action="store_true", help="Also run the tests on large and downloaded models.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("long"):
+        pytest.skip("needs --long")
 
 
 def pytest_generate_tests(metafunc):

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-
-import tilewright as tw
 from support.kernels import TARGETS, assert_close, call
 from support.random_formulas import Pipeline, random_step
+
+import tilewright as tw
 from tilewright import te
 from tilewright.analysis.evaluate import evaluate
 from tilewright.autoschedule import Choices, Setting, auto_schedule
@@ -68,7 +68,9 @@ def test_every_point_of_the_automatic_space_is_legal_and_right(seed):
 def test_reference_evaluator(seed):
     pipeline = Pipeline(np.random.default_rng(20_000 + seed))
     given = dict(zip(pipeline.inputs, pipeline.arrays, strict=True))
-    sizes = {size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)}
+    sizes = {
+        size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)
+    }
     assert_close(evaluate([pipeline.output], given, sizes)[0], pipeline.expected.astype(pipeline.dtype), 1e-4)
 
 

@@ -21,7 +21,9 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("importlib.metadata").version("tilewright")
     if name not in __all__:
         raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
-    return getattr(importlib.import_module("tilewright.runtime.package" if name == "load" else "tilewright.driver.api"), name)
+    return getattr(
+        importlib.import_module("tilewright.runtime.package" if name == "load" else "tilewright.driver.api"), name
+    )
 
 
 def __dir__() -> list[str]:

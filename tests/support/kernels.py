@@ -5,23 +5,23 @@ import numpy as np
 import tilewright as tw
 from tilewright.target import parse_target, runs_here
 
-TARGETS = [
-    name
-    for name in ("llvm", "llvm -mcpu=x86-64-v3", "llvm -mcpu=x86-64")
-    if runs_here(parse_target(name))
-]
+TARGETS = [name for name in ("llvm", "llvm -mcpu=x86-64-v3", "llvm -mcpu=x86-64") if runs_here(parse_target(name))]
 _BAND = 64
 
 
 def random_array(rng, shape, dtype="float32"):
     if np.dtype(dtype).kind == "f":
         return np.asarray(rng.standard_normal(shape), dtype)
-    return np.asarray(rng.integers(0 if np.dtype(dtype).kind in "ub" else -9, 2 if dtype == "bool" else 10, shape), dtype)
+    return np.asarray(
+        rng.integers(0 if np.dtype(dtype).kind in "ub" else -9, 2 if dtype == "bool" else 10, shape), dtype
+    )
 
 
 def call(kernel, inputs, *outputs):
     """`outputs` are (shape, dtype). Fails if the kernel writes next to one."""
-    raws = [np.full(int(np.prod(shape)) * np.dtype(dtype).itemsize + 2 * _BAND, 0xFF, np.uint8) for shape, dtype in outputs]
+    raws = [
+        np.full(int(np.prod(shape)) * np.dtype(dtype).itemsize + 2 * _BAND, 0xFF, np.uint8) for shape, dtype in outputs
+    ]
     arrays = [raw[_BAND:-_BAND].view(dtype).reshape(shape) for raw, (shape, dtype) in zip(raws, outputs, strict=True)]
     kernel(*inputs, *arrays)
     for raw in raws:

@@ -79,7 +79,9 @@ class Pipeline:
 
     def reshape(self, x, a):
         m, n = x.shape
-        return te.compute((n, m), lambda i, j: x[(i * m + j) // n, (i * m + j) % n], "reshape"), a.reshape(a.shape[::-1])
+        return te.compute((n, m), lambda i, j: x[(i * m + j) // n, (i * m + j) % n], "reshape"), a.reshape(
+            a.shape[::-1]
+        )
 
     def gather(self, x, a):
         size = self.size()
@@ -101,7 +103,11 @@ class Pipeline:
     def by_table(self, x, a):
         entries = self.rng.integers(-1, 3, (3, 2)).astype(self.dtype)
         table, k = te.table(entries), te.reduce_axis((0, 2), "k")
-        formula = te.compute((3 * x.shape[0], x.shape[1]), lambda i, j: te.sum(table[i % 3, k] * x[(i // 3 + k) % x.shape[0], j], k), "mixed")
+        formula = te.compute(
+            (3 * x.shape[0], x.shape[1]),
+            lambda i, j: te.sum(table[i % 3, k] * x[(i // 3 + k) % x.shape[0], j], k),
+            "mixed",
+        )
         return formula, np.einsum("pk,kij->ipj", entries, np.stack([a, np.roll(a, -1, 0)])).reshape(-1, a.shape[1])
 
     def triangle(self, x, a):

@@ -96,7 +96,9 @@ class _Grid:
 
     def open_reduction(self, node: Reduce) -> None:
         """Gives the reduction's axes their values. Ranges that vary are padded to the longest."""
-        for dim, (var, (start, extent)) in enumerate(zip(node.axes, node.ranges, strict=True), self.rank - len(node.axes)):
+        for dim, (var, (start, extent)) in enumerate(
+            zip(node.axes, node.ranges, strict=True), self.rank - len(node.axes)
+        ):
             extents = self.value(extent)
             self.steps.append(max(0, int(extents.max(initial=0))))
             step = _along(np.arange(self.steps[-1]), dim, self.rank)
@@ -155,7 +157,9 @@ class _Grid:
             operands += [array.squeeze().astype(np.float64), [dim for dim, size in enumerate(array.shape) if size != 1]]
         total = np.einsum(*operands, [dim for dim in range(spatial) if shape[dim] != 1], optimize=len(arrays) > 1)
         repeats = math.prod(steps for steps, size in zip(self.steps, shape[spatial:], strict=True) if size == 1)
-        return semantics.apply("cast", node.dtype, np.reshape(total * repeats, [*shape[:spatial], *[1] * len(node.axes)]))
+        return semantics.apply(
+            "cast", node.dtype, np.reshape(total * repeats, [*shape[:spatial], *[1] * len(node.axes)])
+        )
 
     def _fold(self, node: Reduce) -> list[np.ndarray]:
         """Any reducer, by combining neighbours in pairs."""
@@ -165,14 +169,20 @@ class _Grid:
             for source, identity in zip(node.sources, reducer.identities, strict=True)
         ]
         kept = np.broadcast_shapes(*(source.shape[:spatial] for source in sources))
-        rows = [np.broadcast_to(s, (*kept, *self.steps)).reshape(math.prod(kept), math.prod(self.steps)) for s in sources]
-        starts = [np.broadcast_to(self.value(start).reshape(1, 1), (math.prod(kept), 1)) for start in reducer.identities]
+        rows = [
+            np.broadcast_to(s, (*kept, *self.steps)).reshape(math.prod(kept), math.prod(self.steps)) for s in sources
+        ]
+        starts = [
+            np.broadcast_to(self.value(start).reshape(1, 1), (math.prod(kept), 1)) for start in reducer.identities
+        ]
         rows = [np.concatenate(pair, axis=1) for pair in zip(starts, rows, strict=True)]
         while (count := rows[0].shape[1]) > 1:
             sides = [row[:, side : count - count % 2 : 2] for side in (0, 1) for row in rows]
             pairs = _Grid(dict(zip((*reducer.lhs, *reducer.rhs), sides, strict=True)), self.arrays, 2)
             rows = [
-                np.concatenate([np.broadcast_to(pairs.value(result), sides[0].shape), row[:, count - count % 2 :]], axis=1)
+                np.concatenate(
+                    [np.broadcast_to(pairs.value(result), sides[0].shape), row[:, count - count % 2 :]], axis=1
+                )
                 for result, row in zip(reducer.results, rows, strict=True)
             ]
         return [row.reshape(*kept, *[1] * len(node.axes)) for row in rows]

@@ -66,7 +66,9 @@ class _Hasher:
                 self.labels[stmt.buffer], detail = f"scratch{at}", self.buffer(stmt.buffer)
             elif isinstance(stmt, Store):
                 detail = self.labels[stmt.buffer]
-            parts.append((type(stmt).__name__, len(children(stmt)), detail, [self.expr(e, local) for e in own_exprs(stmt)]))
+            parts.append(
+                (type(stmt).__name__, len(children(stmt)), detail, [self.expr(e, local) for e in own_exprs(stmt)])
+            )
         return parts
 
 

@@ -5,7 +5,6 @@ zero; if it comes from data, the guard fails the run.
 """
 
 import functools
-from dataclasses import dataclass
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
@@ -15,25 +14,17 @@ from tilewright.ir.rewrite import with_args
 from tilewright.tensor import Compute
 
 
-@dataclass(frozen=True)
-class Overrun:
-    """A read that may leave its tensor, and gives zero when it does."""
-
-    reader: str
-    read: str
-
-    def __str__(self) -> str:
-        return f"{self.reader!r} may read outside its input at {self.read}; such reads give zero"
-
-
 @functools.lru_cache(maxsize=1024)
-def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[Overrun]]:
-    """The body of `op` with guards added, and the reads that may give zero."""
-    overruns: dict[Overrun, None] = {}
+def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[str]]:
+    """The body of `op` with guards added, and a description of each read that may give zero."""
+    overruns: dict[str, None] = {}
     done: dict[tuple[int, ...], Expr] = {}
 
     def visit(node: Expr, facts: tuple[Expr, ...]) -> Expr:
-        if not node.reads:
+        never_runs = any(
+            var.extent is not None and var.extent.hi <= 0 for var in (*op.axis, *getattr(node, "axes", ()))
+        )
+        if not node.reads or never_runs:
             return node
         key = (node.serial, *(fact.serial for fact in facts))
         if key not in done:
@@ -44,7 +35,9 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[Overrun]]:
         if arith.is_op(node, "select"):
             test, then, otherwise = node.args
             return scalar.select(
-                visit(test, facts), visit(then, facts + _facts(test, True)), visit(otherwise, facts + _facts(test, False))
+                visit(test, facts),
+                visit(then, facts + _facts(test, True)),
+                visit(otherwise, facts + _facts(test, False)),
             )
         # A reduction runs before the conditions around it are looked at.
         result = with_args(node, [visit(arg, () if isinstance(node, Reduce) else facts) for arg in node.args])
@@ -64,7 +57,7 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[Overrun]]:
                 message = f"an index is out of range for dimension {dim} of {node.buffer.name!r}, whose size is {size}"
                 outside = Fail(message, node.dtype)
             else:
-                overruns[Overrun(op.name, repr(node))] = None
+                overruns[f"{op.name!r} may read outside its input at {node}"] = None
             result = scalar.select(scalar.all_of(unproved), result, outside)
         return result
 

@@ -44,5 +44,10 @@ class Choices:
         return labelled[label]
 
 
+def is_minor(knob: str) -> bool:
+    """Whether turning it seldom gains much, so that a search should get to it late."""
+    return knob.endswith((".unroll", ".prefetch", ".depth_parts", ".turn", ".rule"))
+
+
 def _label(option: Any) -> str:
     return "x".join(map(str, option)) if isinstance(option, tuple) else str(option)

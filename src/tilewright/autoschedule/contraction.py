@@ -50,7 +50,9 @@ class Contraction:
 
     @cached_property
     def tiled(self) -> list[Loop]:
-        others = [loop for loop in self.view.spatial if loop is not self.vector and loop.var not in self.view.range_vars]
+        others = [
+            loop for loop in self.view.spatial if loop is not self.vector and loop.var not in self.view.range_vars
+        ]
         return [loop for loop in others if not any(access.uses(loop) for access in self.panel)]
 
     @cached_property
@@ -79,7 +81,10 @@ class Contraction:
         rows, depth = view.extent(*self.tiled), view.extent(*view.reducing)
         vectors = -(-view.extent(self.vector) // view.lanes)
         arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
-        gathered = sum(not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None for access in self.panel)
+        gathered = sum(
+            not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None
+            for access in self.panel
+        )
         finish = 1 + instructions_in(*view.nest.values) / 2 + sum(
             0.5 if access.is_contiguous(self.vector) or not access.uses(self.vector) else view.lanes
             for access in (*view.epilogue, view.store)
@@ -89,7 +94,9 @@ class Contraction:
             loads = height * len(self.broadcast) + width * (len(self.panel) + 2 * gathered * view.lanes)
             streamed = width * target.instructions.vector_bytes
             from_l2 = streamed / _L2_BYTES_PER_CYCLE if streamed * depth > target.l1_cache / 2 else 0
-            step = max(height * width * arithmetic / target.vector_units, loads / _LOADS_PER_CYCLE, from_l2, _FMA_LATENCY)
+            step = max(
+                height * width * arithmetic / target.vector_units, loads / _LOADS_PER_CYCLE, from_l2, _FMA_LATENCY
+            )
             return depth * (step + 0.04 * loads + 0.2) + height * width * finish + _TILE_OVERHEAD
 
         tallest = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
@@ -99,7 +106,9 @@ class Contraction:
             for height in range(1, min(rows, tallest) + 1):
                 live = height * width * len(view.nest.sources) + (width * len(self.panel) if height > 1 else 1) + spare
                 if live <= target.instructions.registers or height == width == 1:
-                    cycles = sum(m * n * tile_cycles(h, w) for h, m in _pieces(rows, height) for w, n in _pieces(vectors, width))
+                    cycles = sum(
+                        m * n * tile_cycles(h, w) for h, m in _pieces(rows, height) for w, n in _pieces(vectors, width)
+                    )
                     # With no register to spare, LLVM now and then spills inside the loop.
                     cycles *= 1.05 if target.instructions.registers - live < target.instructions.registers // 16 else 1
                     found.append((cycles * view.extent(*self.batch), (height, width)))
@@ -122,7 +131,9 @@ class Contraction:
         threaded = wants_threads(view, self.cycles)
         block = self._pick_block(choices, knob, height, row_tiles, panels, all_panels_fit, threaded)
         # Whichever is not outermost is read again and again, and had better be the one that some cache holds.
-        by_rows = all_panels_fit or sum(view.footprint(a, view.nest.loops) for a in self.broadcast) > target.l3_cache / 4
+        by_rows = (
+            all_panels_fit or sum(view.footprint(a, view.nest.loops) for a in self.broadcast) > target.l3_cache / 4
+        )
         rows_first = choices.pick(f"{knob}.rows_first", [by_rows, not by_rows] if block and panels > 1 else [True])
 
         batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in self.depth]
@@ -154,18 +165,29 @@ class Contraction:
             tiles_per_panel = block or row_tiles
             source = self._pack(access, width, row_tiles, choices, knob)
             if source is not access.tensor and not source.op.constant:
-                if tiles_per_panel >= min(row_tiles, 16) and not view.fixed or stage.schedule[access.tensor].attachment:
+                if (tiles_per_panel >= min(row_tiles, 16) and not view.fixed) or stage.schedule[
+                    access.tensor
+                ].attachment:
                     stage.schedule[source].compute_at(stage, middle[0] if parts > 1 else outer[-1])
                     continue
             if source is not access.tensor and choices.pick(f"{knob}.prefetch", [True, False]):
                 stage.prefetch(source, middle[0] if parts > 1 else outer[-1])
 
     def _pick_block(
-        self, choices: Choices, knob: str, height: int, row_tiles: int, panels: int, all_panels_fit: bool, threaded: bool
+        self,
+        choices: Choices,
+        knob: str,
+        height: int,
+        row_tiles: int,
+        panels: int,
+        all_panels_fit: bool,
+        threaded: bool,
     ) -> int | None:
         """The row tiles in a block, or None for all of them."""
         view, threads = self.view, self.view.setting.threads
-        row_bytes = sum(view.footprint(a, [self.vector, *view.reducing]) for a in (*self.broadcast, *view.epilogue, view.store))
+        row_bytes = sum(
+            view.footprint(a, [self.vector, *view.reducing]) for a in (*self.broadcast, *view.epilogue, view.store)
+        )
         cached = max(1, view.setting.target.l2_cache // 8 // (height * row_bytes))
         others = panels * view.extent(*self.batch)
 
@@ -191,7 +213,9 @@ class Contraction:
             return [1]
         # The panel shares the cache with the next one, which is being prefetched.
         needed = -(-panel_bytes * 3 // target.l2_cache)
-        return [min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))]
+        return [
+            min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))
+        ]
 
     def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str, parts: int) -> None:
         stage, extent = self.view.stage, depth[-1].size
@@ -199,7 +223,7 @@ class Contraction:
             return
         if extent <= 4:
             stage.unroll(depth[-1])
-        elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 2, 4) if extent % n == 0])) > 1:
+        elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 4, 2) if extent % n == 0])) > 1:
             depth[-1:] = stage.split(depth[-1], factor)
             stage.unroll(depth[-1])
 
@@ -223,7 +247,9 @@ class Contraction:
         if access.is_contiguous(self.vector) and not tensor.op.constant:
             index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
             spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
-            if any(index_vars) or not choices.pick(f"{knob}.pack", [spread and row_tiles >= 8, not (spread and row_tiles >= 8)]):
+            if any(index_vars) or not choices.pick(
+                f"{knob}.pack", [spread and row_tiles >= 8, not (spread and row_tiles >= 8)]
+            ):
                 return tensor
 
         def rank(index: Expr) -> int:
@@ -233,11 +259,18 @@ class Contraction:
         for other, index in enumerate(access.indices):
             # A dimension that flattens several loops is stored in two parts, if their order has changed.
             period = arith.stride(index, self.depth[-1].var)
-            if other != dim and isinstance(period, int) and period > 1 and 0 < rank(index % period) < rank(index // period):
+            if (
+                other != dim
+                and isinstance(period, int)
+                and period > 1
+                and 0 < rank(index % period) < rank(index // period)
+            ):
                 ranks[other, period] = rank(index % period)
         order = sorted(ranks, key=(ranks | {dim: 1}).__getitem__)
         size = view.setting.typical(self.vector.var.size)
-        block = width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
+        block = (
+            width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
+        )
         if arith.same((access.indices[dim] - self.vector.var) % block, 0):
             order.append((dim, block))
         else:

@@ -17,7 +17,9 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
     candidates = [
         stage
         for stage in reversed(schedule.stages)
-        if isinstance(stage.op, Compute) and not stage.tensors[0].op.constant and not set(stage.tensors) & set(schedule.outputs)
+        if isinstance(stage.op, Compute)
+        and not stage.tensors[0].op.constant
+        and not set(stage.tensors) & set(schedule.outputs)
     ]
     doubtful = 0
     for stage in candidates:
@@ -45,7 +47,9 @@ def _keep_order(stage: Stage, read: Load) -> None:
     """Stores an intermediate in the order of the reduction that it absorbed through `read`, whatever views lay between."""
     if stage.tensors[0] in stage.schedule.outputs:
         return
-    places = [max((dim for dim, index in enumerate(read.args) if axis in index.vars), default=-1) for axis in stage.op.axis]
+    places = [
+        max((dim for dim, index in enumerate(read.args) if axis in index.vars), default=-1) for axis in stage.op.axis
+    ]
     order = sorted(range(len(places)), key=places.__getitem__)
     if (used := [place for place in places if place >= 0]) != sorted(used):
         stage.reorder_storage(order)
@@ -54,8 +58,12 @@ def _keep_order(stage: Stage, read: Load) -> None:
 
 def _follows_reduction(stage: Stage, setting: Setting) -> bool:
     size = setting.typical(stage.tensors[0].size)
-    producers = [stage.schedule[t] for t in stage.op.input_tensors if not t.op.constant and setting.typical(t.size) >= size]
-    return any(isinstance(p.op, Compute) and (p.op.reduction is not None or _follows_reduction(p, setting)) for p in producers)
+    producers = [
+        stage.schedule[t] for t in stage.op.input_tensors if not t.op.constant and setting.typical(t.size) >= size
+    ]
+    return any(
+        isinstance(p.op, Compute) and (p.op.reduction is not None or _follows_reduction(p, setting)) for p in producers
+    )
 
 
 def _reads(reader: Stage, producer: Stage) -> list[Load]:
@@ -77,7 +85,9 @@ def _waste(stage: Stage, setting: Setting) -> float:
         for read in _reads(reader, stage):
             reduced = [axis for axis in reader.op.reduce_axis if axis in read.vars]
             # An unrolled table axis shares one evaluation among its iterations.
-            repeats = math.prod(setting.typical(axis.size) for axis in reader.op.axis if axis not in read.vars | in_tables)
+            repeats = math.prod(
+                setting.typical(axis.size) for axis in reader.op.axis if axis not in read.vars | in_tables
+            )
             if reduced and repeats >= _CONTRACTION_REUSE:
                 return math.inf
             used = [axis for axis in (*reader.op.axis, *reduced) if axis in read.vars]

@@ -25,6 +25,7 @@ _PROBE = 12  # Regions grow linearly with the block, so two sizes of block tell 
 _BARRIER_CYCLES = 2500
 _BLOCK_OVERHEAD = 60
 _SIZES_OFFERED = 5
+_PLAUSIBLE = 1.6
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ class Plan:
     cycles: float
 
     def __str__(self) -> str:
-        return "separate" if self.cut is None else f"{'flat' if self.cut.level is None else self.cut.level}:{self.cut.size}"
+        return (
+            "separate"
+            if self.cut is None
+            else f"{'flat' if self.cut.level is None else self.cut.level}:{self.cut.size}"
+        )
 
 
 def upstream(stage: Stage) -> list[Stage]:
@@ -115,9 +120,13 @@ def separate_cycles(stages: Sequence[Stage], work: Mapping[Stage, Work], setting
         overlapped(work[stage].cycles, _weight_bytes(stage, setting) / setting.target.memory_bytes_per_cycle)
         for stage in stages
     )
-    stored = [_bytes(stage, setting.typical(stage.tensors[0].size)) for stage in stages[1:] if stage not in in_registers]
+    stored = [
+        _bytes(stage, setting.typical(stage.tensors[0].size)) for stage in stages[1:] if stage not in in_registers
+    ]
     # Between threads, about half of each result crosses from one core's cache to another's.
-    crossing = sum(stored) / setting.target.l3_bytes_per_cycle + _BARRIER_CYCLES * len(stored) * threads if threads > 1 else 0
+    crossing = (
+        sum(stored) / setting.target.l3_bytes_per_cycle + _BARRIER_CYCLES * len(stored) * threads if threads > 1 else 0
+    )
     return (total + crossing) / threads + _traffic_cycles(sum(stored) / threads, setting)
 
 
@@ -151,7 +160,7 @@ class Planner:
                 found += self._plan(_Cut(level, size), extent, dict(zip(self.producers, regions, strict=True)))
             plans += sorted(found, key=lambda plan: plan.cycles)[:_SIZES_OFFERED]
         plans.sort(key=lambda plan: plan.cycles)
-        return [plan for plan in plans if plan.cut is None or plan.cycles < 1.5 * plans[0].cycles]
+        return [plan for plan in plans if plan.cut is None or plan.cycles < _PLAUSIBLE * plans[0].cycles]
 
     def _plan(self, cut: _Cut, extent: int, regions: dict[Stage, float]) -> list[Plan]:
         setting, target = self.setting, self.setting.target
@@ -164,7 +173,9 @@ class Planner:
             if needed_inside and fraction * full_blocks <= 3:
                 share[producer] = fraction
         members = tuple(share)[1:]
-        if not set(members) - self.in_registers or (self.in_registers - set(members)) & {p for s in share for p in register_producers(s)}:
+        if not set(members) - self.in_registers or (self.in_registers - set(members)) & {
+            p for s in share for p in register_producers(s)
+        }:
             return []
 
         scratch = sum(_bytes(stage, regions[stage]) for stage in members if stage not in self.in_registers)
@@ -181,7 +192,9 @@ class Planner:
             short = extent % cut.size / cut.size
             cycles = extent // cut.size * overlapped(compute, transfer)
             if short:
-                cycles += overlapped(work.cycles * fraction * short * _padding(work.rows * fraction * short, work.tile_rows), transfer)
+                cycles += overlapped(
+                    work.cycles * fraction * short * _padding(work.rows * fraction * short, work.tile_rows), transfer
+                )
             each += cycles * cut.size / extent
         turns = -(-blocks // setting.threads)
         # A short last block helps only if it is the one that the last turn waits for.

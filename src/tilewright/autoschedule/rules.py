@@ -29,7 +29,9 @@ def _work(stages: list[Stage], setting: Setting) -> dict[Stage, Work]:
     for stage in stages:
         way = _ways(split_phases(View(trial[stage.tensors[0]], setting)))[0]
         tile_rows = way.tiles[0][1][0] if isinstance(way, Contraction) else 1
-        work[stage] = Work(way.cycles, way.view.extent(*(way.tiled if isinstance(way, Contraction) else way.rows)), tile_rows)
+        work[stage] = Work(
+            way.cycles, way.view.extent(*(way.tiled if isinstance(way, Contraction) else way.rows)), tile_rows
+        )
     return work
 
 
@@ -51,7 +53,9 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     done: set[Stage] = set()
     estimated: set[Stage] = set()
     cycles = 0.0
-    while pending := [s for s in running_stages(schedule, formula.outputs) if s not in done and isinstance(s.op, Compute)]:
+    while pending := [
+        s for s in running_stages(schedule, formula.outputs) if s not in done and isinstance(s.op, Compute)
+    ]:
         stage, knob = pending[0], f"stage{len(done)}"
         done.add(stage)
         view = split_phases(View(stage, setting))

@@ -36,7 +36,11 @@ class Sweep:
     def repacked(self) -> dict[Access, int]:
         """The weights that will be stored anew for the vector loop, and the dimension that goes last."""
         view, vector = self.view, self.vector
-        weights = [a for a in (*view.operands, *view.epilogue) if a.tensor.op.constant and vector and not a.is_contiguous(vector)]
+        weights = [
+            a
+            for a in (*view.operands, *view.epilogue)
+            if a.tensor.op.constant and vector and not a.is_contiguous(vector)
+        ]
         return {a: dim for a in weights if vector and (dim := view.packing_dim(a, vector)) is not None}
 
     @cached_property
@@ -47,7 +51,9 @@ class Sweep:
             width = view.extent(vector) / -(-view.extent(vector) // view.lanes)
 
         def cost(accesses: list[Access], instructions: int, loop: Loop | None) -> float:
-            scattered = sum(bool(loop and a.uses(loop) and not a.is_contiguous(loop)) for a in accesses if a not in self.repacked)
+            scattered = sum(
+                bool(loop and a.uses(loop) and not a.is_contiguous(loop)) for a in accesses if a not in self.repacked
+            )
             return (0.5 * len(accesses) + 0.5 * instructions) / (width if loop else 1) + 0.8 * scattered
 
         across = vector if vector and not vector.reduces else None
@@ -102,7 +108,16 @@ class Sweep:
     def _map(self, vector: Loop) -> None:
         view, stage = self.view, self.view.stage
         rows = self.rows
-        turned = next((loop for a in view.epilogue if a not in self.repacked and not a.is_contiguous(vector) and a.uses(vector) for loop in rows if a.is_contiguous(loop)), None)
+        turned = next(
+            (
+                loop
+                for a in view.epilogue
+                if a not in self.repacked and not a.is_contiguous(vector) and a.uses(vector)
+                for loop in rows
+                if a.is_contiguous(loop)
+            ),
+            None,
+        )
         if turned is None and not view.store.is_contiguous(vector):
             turned = next((loop for loop in rows if view.store.is_contiguous(loop)), None)
         outer, inner = [loop.axis for loop in rows if loop is not turned], [vector.axis]
@@ -110,7 +125,9 @@ class Sweep:
             turned_outer, turned_inner = stage.split(turned.axis, 64 // view.itemsize)
             vector_outer, lanes = stage.split(vector.axis, view.lanes)
             outer, inner = [*outer, turned_outer, vector_outer], [turned_inner, lanes]
-        elif view.is_root and view.extent(vector) > 4096 and view.extent(*rows) < ENOUGH_TASKS or (view.is_root and not rows):
+        elif (view.is_root and view.extent(vector) > 4096 and view.extent(*rows) < ENOUGH_TASKS) or (
+            view.is_root and not rows
+        ):
             chunk, rest = stage.split(vector.axis, 1024)
             outer, inner = [*outer, chunk], [rest]
         stage.vectorize(inner[-1])
@@ -148,8 +165,12 @@ class Sweep:
         shapes = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
         if row is not None:
             extent, best = view.extent(row), registers // 4
-            heights = sorted(range(2, min(extent, registers // 2) + 1), key=lambda n: (extent % n > 0) * 2.5 + abs(n - best))
-            tall = [(height, 1) for height in heights[:4]] + [(height, 2) for height in heights[:6] if vectors > 1 and height <= best]
+            heights = sorted(
+                range(2, min(extent, registers // 2) + 1), key=lambda n: (extent % n > 0) * 2.5 + abs(n - best)
+            )
+            tall = [(height, 1) for height in heights[:4]] + [
+                (height, 2) for height in heights[:6] if vectors > 1 and height <= best
+            ]
             shapes = tall + shapes if windowed or vectors < 4 else shapes + tall[:2]
         height, count = choices.pick(f"{knob}.tile", shapes)
 
@@ -172,7 +193,13 @@ class Sweep:
         view, stage = self.view, self.view.stage
         others = [loop.axis for loop in view.reducing if loop is not vector]
         few_rows = all(isinstance(loop.var.size, int) for loop in view.spatial) and view.extent(*view.spatial) < 8
-        if view.is_root and few_rows and self.cycles > 4 * WORTH_THREADS and view.range_vars.isdisjoint(l.var for l in view.spatial) and not any(b.reads for b in view.nest.ranges):
+        if (
+            view.is_root
+            and few_rows
+            and self.cycles > 4 * WORTH_THREADS
+            and view.range_vars.isdisjoint(l.var for l in view.spatial)
+            and not any(b.reads for b in view.nest.ranges)
+        ):
             # Too few rows to share out, so the reduction itself is cut into parts.
             longest = max(view.reducing, key=view.extent)
             part, _ = stage.split(longest.axis, nparts=min(ENOUGH_TASKS, view.extent(longest)))
@@ -203,5 +230,11 @@ def _table_dims(stage: Stage) -> list[int]:
 def register_producers(stage: Stage) -> list[Stage]:
     """The first passes of a separable table transform, which the second can keep in registers."""
     schedule = stage.schedule
-    producers = [schedule[tensor] for tensor in schedule.inputs_of(stage) if tensor not in schedule.outputs] if _table_dims(stage) else []
-    return [p for p in producers if not p.tensors[0].op.constant and _table_dims(p) and schedule.readers_of(p) == [stage]]
+    producers = (
+        [schedule[tensor] for tensor in schedule.inputs_of(stage) if tensor not in schedule.outputs]
+        if _table_dims(stage)
+        else []
+    )
+    return [
+        p for p in producers if not p.tensors[0].op.constant and _table_dims(p) and schedule.readers_of(p) == [stage]
+    ]

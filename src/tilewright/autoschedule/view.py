@@ -54,11 +54,15 @@ class View:
         self.epilogue = self._accesses(loads(*self.nest.values))
         self.store = self._access(stage.tensors[0], self.nest.position)
         tables = [read for read in loads(*self.nest.sources, *self.nest.values) if read.buffer.table is not None]
-        self.table_vars: frozenset[Var] = frozenset().union(*(read.vars for read in tables if not any(a.reads for a in read.args)))
+        self.table_vars: frozenset[Var] = frozenset().union(
+            *(read.vars for read in tables if not any(a.reads for a in read.args))
+        )
         self.range_vars: frozenset[Var] = frozenset().union(*(bound.vars for bound in self.nest.ranges))
 
     def _accesses(self, reads: Iterable[Load]) -> list[Access]:
-        return [self._access(r.buffer, r.args) for r in reads if isinstance(r.buffer, Tensor) and r.buffer.table is None]
+        return [
+            self._access(r.buffer, r.args) for r in reads if isinstance(r.buffer, Tensor) and r.buffer.table is None
+        ]
 
     def _access(self, tensor: Tensor, indices: tuple[Expr, ...]) -> Access:
         schedule = self.stage.schedule
@@ -86,7 +90,9 @@ class View:
 
     def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
         """Roughly the bytes that `access` touches while `loops` run."""
-        count = min(self.extent(*(loop for loop in loops if access.uses(loop))), self.setting.typical(access.tensor.size))
+        count = min(
+            self.extent(*(loop for loop in loops if access.uses(loop))), self.setting.typical(access.tensor.size)
+        )
         return count * dtypes.itemsize(access.tensor.dtype)
 
     def arrange(self, *axes: Var) -> None:
@@ -158,7 +164,11 @@ def merge_contiguous(view: View) -> View:
                 runs.append([inner])
     if all(len(run) == 1 for run in runs):
         return view
-    view.arrange(*(loop.axis for run in runs for loop in run if not loop.reduces), *(l.axis for l in view.units if l.reduces), *(l.axis for l in view.reducing))
+    view.arrange(
+        *(loop.axis for run in runs for loop in run if not loop.reduces),
+        *(l.axis for l in view.units if l.reduces),
+        *(l.axis for l in view.reducing),
+    )
     for run in runs:
         if len(run) > 1:
             view.stage.fuse(*(loop.axis for loop in run))

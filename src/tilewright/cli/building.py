@@ -19,7 +19,9 @@ _DUMPS = {"ll": "llvm", "llvm": "llvm", "asm": "asm", "tir": "loops", "loops": "
 
 def tune(
     model: o.ModelSource,
-    time: Annotated[str | None, Option(help="In all, such as 90s or 5m. Default: 60s, unless --trials is given.")] = None,
+    time: Annotated[
+        str | None, Option(help="In all, such as 90s or 5m. Default: 60s, unless --trials is given.")
+    ] = None,
     trials: Annotated[int | None, Option(min=1, help="In all.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Records to add to. Default: your own store.")] = None,
     earlier: Annotated[Path | None, Option("--tuning-records", help="Earlier records to go on from.")] = None,
@@ -37,9 +39,13 @@ def tune(
     timeout: Annotated[float, Option(min=0.001, help="Seconds of slack before a trial counts as hung.")] = 10,
     min_repeat_ms: Annotated[float, Option(min=0, help="The shortest sample.")] = 0,
     parallel: Annotated[int | None, Option(min=1, help="Processes that compile.")] = None,
-    early_stopping: Annotated[int | None, Option(min=1, help="Leave a task after this many trials with no gain.")] = None,
+    early_stopping: Annotated[
+        int | None, Option(min=1, help="Leave a task after this many trials with no gain.")
+    ] = None,
     tuner: Annotated[str | None, Option(help="For tvmc's sake: there is one search.")] = None,
-    enable_autoscheduler: Annotated[bool, Option("--enable-autoscheduler", help="For tvmc's sake: it always is.")] = False,
+    enable_autoscheduler: Annotated[
+        bool, Option("--enable-autoscheduler", help="For tvmc's sake: it always is.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
     """Search for fast schedules, and record them."""
@@ -59,7 +65,9 @@ def tune(
     with progress_display(even_in_logs=True) as watcher:
         seconds = None if time is None else o.parse_duration(time)
         budget = Budget(seconds, trials, number, repeat, timeout, min_repeat_ms, parallel, early_stopping, watcher)
-        result = tune_within(budget, store, model, None, read_arrays(inputs) if inputs else None, only, target, threads, **options)
+        result = tune_within(
+            budget, store, model, None, read_arrays(inputs) if inputs else None, only, target, threads, **options
+        )
     for note in (*result.notes, *(["--tuner has no effect: there is one search"] if tuner else [])):
         print(f"note: {note}", file=sys.stderr)
     if as_json:
@@ -108,7 +116,10 @@ def compile(
         print_json({"output": str(output), "kernels": len(compiled.kernels), "schedules": counts})
     else:
         schedules = ", ".join(f"{count} {origin}" for origin, count in counts.items() if count)
-        print(f"wrote {output}: {len(compiled.kernels)} kernels, {origins.total()} tunable" + (f" ({schedules})" if schedules else ""))
+        print(
+            f"wrote {output}: {len(compiled.kernels)} kernels, {origins.total()} tunable"
+            + (f" ({schedules})" if schedules else "")
+        )
 
 
 def tasks(
@@ -125,7 +136,9 @@ def tasks(
     from tilewright.driver import api
     from tilewright.driver.tuning import NOTHING_TO_TUNE
 
-    found = api.tasks(model, target=target, threads=threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    found = api.tasks(
+        model, target=target, threads=threads, **o.model_options(shapes, layout, opt_level, fast_algorithms)
+    )
     if as_json:
         print_json([
             {"name": t.name, "count": t.count, "shapes": t.describe(), "operations": t.operations, "variants": t.variants}

@@ -24,7 +24,9 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     except OSError as error:
         raise FileError(f"cannot read {str(path)!r}: {error.strerror}") from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise FileError(f"{str(path)!r} is not an .npz file of numeric arrays; write one with numpy.savez(path, name=array)") from None
+        raise FileError(
+            f"{str(path)!r} is not an .npz file of numeric arrays; write one with numpy.savez(path, name=array)"
+        ) from None
 
 
 def write_outputs(path: Path, outputs: Sequence[np.ndarray]) -> None:
@@ -49,7 +51,11 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]], numeric: S
     cells = [[text if (text := str(cell)).isprintable() else repr(text) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(cell.rjust(widths[at]) if at in numeric else cell.ljust(widths[at]) for at, cell in enumerate(row)).rstrip())
+        print(
+            "  ".join(
+                cell.rjust(widths[at]) if at in numeric else cell.ljust(widths[at]) for at, cell in enumerate(row)
+            ).rstrip()
+        )
 
 
 def milliseconds(seconds: float) -> str:

@@ -39,15 +39,28 @@ def bench(
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
     scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
     if as_json:
-        runtimes = {name: asdict(score) if isinstance(score, Score) else {"failure": score} for name, score in scores.items()}
+        runtimes = {
+            name: asdict(score) if isinstance(score, Score) else {"failure": score} for name, score in scores.items()
+        }
         print_json({"threads": plan.options.threads, "runtimes": runtimes})
         return
     rows = [
-        (name, milliseconds(s.seconds), f"{s.ratio:.2f}x", f"{s.error:.1e}", milliseconds(s.cpu_seconds), f"{s.peak_bytes >> 20} MiB")
+        (
+            name,
+            milliseconds(s.seconds),
+            f"{s.ratio:.2f}x",
+            f"{s.error:.1e}",
+            milliseconds(s.cpu_seconds),
+            f"{s.peak_bytes >> 20} MiB",
+        )
         for name, s in scores.items()
         if isinstance(s, Score)
     ]
-    print_table((f"threads: {plan.options.threads}", "time", "over ours", "difference", "CPU time", "peak memory"), rows, range(1, 6))
+    print_table(
+        (f"threads: {plan.options.threads}", "time", "over ours", "difference", "CPU time", "peak memory"),
+        rows,
+        range(1, 6),
+    )
     for name, score in scores.items():
         if not isinstance(score, Score):
             print(f"{name} cannot run this model: {score}")
@@ -77,9 +90,20 @@ def profile(
         print_json(table)
         return
     rows = [
-        (k["name"], k["count"], milliseconds(k["seconds"]), f"{k['gflops']:.0f}", f"{k['share_of_peak']:.0%}", k["variant"], k["origin"], k["shapes"])
+        (
+            k["name"],
+            k["count"],
+            milliseconds(k["seconds"]),
+            f"{k['gflops']:.0f}",
+            f"{k['share_of_peak']:.0%}",
+            k["variant"],
+            k["origin"],
+            k["shapes"],
+        )
         for k in table["kernels"]
     ]
-    print_table(("kernel", "count", "time", "GFLOP/s", "of peak", "variant", "schedule", "shapes as stored"), rows, range(1, 5))
+    print_table(
+        ("kernel", "count", "time", "GFLOP/s", "of peak", "variant", "schedule", "shapes as stored"), rows, range(1, 5)
+    )
     print(f"total {milliseconds(table['seconds'])}; measured peak {table['peak_gflops']:.0f} GFLOP/s")
     print("Operations are counted as for direct convolution, so Winograd can pass 100%.")

@@ -38,16 +38,30 @@ def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
     if text is None:
         return None
     entry, size = r"([^\s\[\],][^\[\]]*?)\s*:\s*\[([^\[\]]*)\][\s,]*", r"-1|\d{1,18}|\?|[^\W\d]\w*"
-    found = [(name, [s.strip() for s in sizes.split(",")] if sizes.strip() else []) for name, sizes in re.findall(entry, text)]
-    if not found or re.sub(entry, "", text).strip() or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes):
+    found = [
+        (name, [s.strip() for s in sizes.split(",")] if sizes.strip() else [])
+        for name, sizes in re.findall(entry, text)
+    ]
+    if (
+        not found
+        or re.sub(entry, "", text).strip()
+        or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes)
+    ):
         raise UsageError(f'cannot read --input-shapes {text!r}; write it like "x:[1,3,224,224] y:[-1]"')
     return {name: [int(s) if s.lstrip("-").isdecimal() else s for s in sizes] for name, sizes in found}
 
 
-def model_options(shapes: str | None, layout: str, opt_level: int, fast_algorithms: bool, model_format: str = "onnx") -> dict[str, Any]:
+def model_options(
+    shapes: str | None, layout: str, opt_level: int, fast_algorithms: bool, model_format: str = "onnx"
+) -> dict[str, Any]:
     if model_format != "onnx":
         raise UsageError(f"--model-format {model_format} is not supported; export the model to ONNX")
-    return {"shapes": parse_shapes(shapes), "layout": layout, "opt_level": opt_level, "fast_algorithms": fast_algorithms}
+    return {
+        "shapes": parse_shapes(shapes),
+        "layout": layout,
+        "opt_level": opt_level,
+        "fast_algorithms": fast_algorithms,
+    }
 
 
 def existing_records(path: Path | None) -> Path | None:
@@ -59,6 +73,8 @@ def existing_records(path: Path | None) -> Path | None:
 def check_output(path: Path, *sources: str | Path | None) -> None:
     """Refuses, before any work is done, a path that cannot be written or would destroy an input."""
     if path.is_dir() or not path.absolute().parent.is_dir():
-        raise FileError(f"cannot write {str(path)!r}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
+        raise FileError(
+            f"cannot write {str(path)!r}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}"
+        )
     if any(source and Path(source).resolve() == path.resolve() for source in sources):
         raise UsageError(f"{str(path)!r} is an input of this command; choose another name for the output")

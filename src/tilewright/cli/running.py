@@ -18,7 +18,9 @@ from tilewright.runtime.package import load
 def run(
     file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`.")],
     inputs: o.Inputs = None,
-    outputs: Annotated[Path | None, Option("--outputs", "--output", "-o", help="An .npz keyed output_0, output_1...")] = None,
+    outputs: Annotated[
+        Path | None, Option("--outputs", "--output", "-o", help="An .npz keyed output_0, output_1...")
+    ] = None,
     threads: o.Threads = None,
     fill_mode: Annotated[str, Option(help="Without --inputs: random, zeros or ones.")] = "random",
     print_time: Annotated[bool, Option("--print-time", help="Time the runs after the first.")] = False,
@@ -40,20 +42,31 @@ def run(
     for port in model.inputs if inputs is None else ():
         shape = [size for size in port.shape if isinstance(size, int)]
         if len(shape) < len(port.shape):
-            raise UsageError(f"the input {port.name!r} is {port.describe()}, whose size is open; supply it with --inputs")
+            raise UsageError(
+                f"the input {port.name!r} is {port.describe()}, whose size is open; supply it with --inputs"
+            )
         feed[port.name] = filled_input(port, shape, fill_mode)
     results = model.run(feed)
     if outputs is not None:
         write_outputs(outputs, results)
 
-    described = [(port.name, array.dtype.name, list(array.shape)) for port, array in zip(model.outputs, results, strict=True)]
+    described = [
+        (port.name, array.dtype.name, list(array.shape)) for port, array in zip(model.outputs, results, strict=True)
+    ]
     report: dict[str, Any] = {"outputs": [dict(zip(("name", "dtype", "shape"), row, strict=True)) for row in described]}
     if print_top:
         flat = results[0].reshape(-1)
-        report["top"] = [(int(at), flat[at].item()) for at in np.argsort(-flat.astype(np.float64), kind="stable")[:print_top]]
+        report["top"] = [
+            (int(at), flat[at].item()) for at in np.argsort(-flat.astype(np.float64), kind="stable")[:print_top]
+        ]
     if print_time:
         times = [total / number for total in timeit.repeat(lambda: model.run(feed), number=number, repeat=repeat)]
-        report["seconds"] = {"mean": statistics.mean(times), "median": statistics.median(times), "min": min(times), "max": max(times)}
+        report["seconds"] = {
+            "mean": statistics.mean(times),
+            "median": statistics.median(times),
+            "min": min(times),
+            "max": max(times),
+        }
     if as_json:
         print_json(report)
         return

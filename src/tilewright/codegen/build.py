@@ -44,7 +44,9 @@ class Draft:
 class KernelDraft:
     """One formula under one schedule, as a program of its own."""
 
-    def __init__(self, formula: Formula, schedule: Schedule, target: Target, sizes: Mapping[Var, int] | None = None) -> None:
+    def __init__(
+        self, formula: Formula, schedule: Schedule, target: Target, sizes: Mapping[Var, int] | None = None
+    ) -> None:
         self.lowered = lower(formula, schedule, target)
         entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), sizes)
         kernel = emit_function(self.lowered.function, target)

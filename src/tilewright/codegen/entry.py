@@ -21,7 +21,11 @@ def ports_of(buffers: Sequence[Buffer]) -> tuple[Port, ...]:
         names[var] = name
     renamed = {var: Var(name, dtype=var.dtype, lo=var.lo) for var, name in names.items() if name != var.name}
     return tuple(
-        Port(b.name, b.dtype, tuple(size if isinstance(size, int) else str(substitute(size, renamed)) for size in b.shape))
+        Port(
+            b.name,
+            b.dtype,
+            tuple(size if isinstance(size, int) else str(substitute(size, renamed)) for size in b.shape),
+        )
         for b in buffers
     )
 
@@ -51,7 +55,11 @@ class Frame:
     def bind_symbols(self, required: Sequence[Var] = ()) -> list[Stmt]:
         """Works out each symbolic size from the inputs' dimensions, and checks the other dimensions."""
         dimensions = [(port, size) for port in self.inputs for size in port.shape]
-        symbolic = [(port, size, scalar.load(self.sizes, [at])) for at, (port, size) in enumerate(dimensions) if isinstance(size, Expr)]
+        symbolic = [
+            (port, size, scalar.load(self.sizes, [at]))
+            for at, (port, size) in enumerate(dimensions)
+            if isinstance(size, Expr)
+        ]
         stmts: list[Stmt] = []
         known: set[Var] = set()
         for _, size, given in sorted(symbolic, key=lambda item: not isinstance(item[1], Var)) * 2:
@@ -85,5 +93,9 @@ def kernel_entry(kernel: Function, argument_count: int, sizes: Mapping[Var, Size
     for constant in kernel.buffers[argument_count:]:
         offsets.append(offsets[-1] + aligned(int(bytes_of(constant))))
     pointers = [*map(frame.input, range(argument_count)), *map(frame.weights, offsets[:-1])]
-    bindings = frame.bind_symbols(kernel.sizes) if sizes is None else [Let(var, scalar.cast(sizes[var], var.dtype)) for var in kernel.sizes]
+    bindings = (
+        frame.bind_symbols(kernel.sizes)
+        if sizes is None
+        else [Let(var, scalar.cast(sizes[var], var.dtype)) for var in kernel.sizes]
+    )
     return frame.function([*bindings, Call(kernel.name, (*pointers, *kernel.sizes))]), offsets

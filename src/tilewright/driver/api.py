@@ -88,7 +88,16 @@ def compile(
     """
     if _is_formula(source):
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
-    plan = plan_for(source, example_inputs, target, threads, shapes=shapes, opt_level=opt_level, layout=layout, fast_algorithms=fast_algorithms)
+    plan = plan_for(
+        source,
+        example_inputs,
+        target,
+        threads,
+        shapes=shapes,
+        opt_level=opt_level,
+        layout=layout,
+        fast_algorithms=fast_algorithms,
+    )
     model = build_plan(plan, records)
     return model if plan.exported is None else plan.exported.wrap(model)
 
@@ -108,7 +117,16 @@ def tasks(
     """What `tune` would tune, given the same arguments. Records never change that."""
     if _is_formula(source):
         return [_formula_task(source, target, threads)]
-    plan = plan_for(source, example_inputs, target, threads, shapes=shapes, opt_level=opt_level, layout=layout, fast_algorithms=fast_algorithms)
+    plan = plan_for(
+        source,
+        example_inputs,
+        target,
+        threads,
+        shapes=shapes,
+        opt_level=opt_level,
+        layout=layout,
+        fast_algorithms=fast_algorithms,
+    )
     return [task for task in plan.tasks if task.tunable]
 
 
@@ -143,20 +161,36 @@ def tune(
 
 
 def tune_within(
-    budget: Budget, store: Store, source: Any, example_inputs: Any, inputs: Any, only: str | None, target: str | None, threads: int | None, **options: Any
+    budget: Budget,
+    store: Store,
+    source: Any,
+    example_inputs: Any,
+    inputs: Any,
+    only: str | None,
+    target: str | None,
+    threads: int | None,
+    **options: Any,
 ) -> TuneResult:
     from tilewright.driver.tuning import estimate_only, tune_kernel, tune_model
 
     samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
     plan = None if _is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
-    chosen = _matching([task for task in plan.tasks if task.tunable] if plan else [_formula_task(source, target, threads)], only)
+    chosen = _matching(
+        [task for task in plan.tasks if task.tunable] if plan else [_formula_task(source, target, threads)], only
+    )
     store.add()
     machine = parse_target(target)
     if reason := why_cannot_run(machine.triple, machine.instructions.features):
         return estimate_only(chosen, store, reason)
     if plan is None:
         return tune_kernel(chosen[0], _given_arrays(chosen[0], samples[0] if samples else {}), store, budget)
-    return tune_model(plan, chosen, samples or ([plan.exported.feed] if plan.exported and not options["shapes"] else []), store, budget)
+    return tune_model(
+        plan,
+        chosen,
+        samples or ([plan.exported.feed] if plan.exported and not options["shapes"] else []),
+        store,
+        budget,
+    )
 
 
 def _matching(candidates: list[Task], pattern: str | None) -> list[Task]:
@@ -169,7 +203,9 @@ def _matching(candidates: list[Task], pattern: str | None) -> list[Task]:
     except re.error:
         found = []
     if not found:
-        raise UsageError(f"no task matches {pattern!r}; the tasks are: {', '.join(task.name for task in candidates) or 'none'}")
+        raise UsageError(
+            f"no task matches {pattern!r}; the tasks are: {', '.join(task.name for task in candidates) or 'none'}"
+        )
     return found
 
 
@@ -180,10 +216,14 @@ def _given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndar
     for name, value in sample.items():
         matches = [tensor for tensor in placeholders if tensor.name == name]
         if len(matches) != 1:
-            raise InputError(f"{name!r} must name one placeholder; they are: {', '.join(repr(t.name) for t in placeholders)}")
+            raise InputError(
+                f"{name!r} must name one placeholder; they are: {', '.join(repr(t.name) for t in placeholders)}"
+            )
         given[matches[0]] = dense(as_array(value, ports_of(matches)[0]))
     check_arrays(ports_of(list(given)), list(given.values()))
-    task.expect({size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)})
+    task.expect(
+        {size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)}
+    )
     return given
 
 
@@ -206,8 +246,8 @@ def build(
         schedule = candidate.schedule
     elif not isinstance(schedule, Schedule):
         raise ScheduleError(f"schedule must come from te.create_schedule, not be a {type(schedule).__name__}")
-    for overrun in schedule.overruns:
-        warnings.warn(str(overrun), TilewrightWarning, stacklevel=2)
+    if schedule.overruns:
+        warnings.warn(f"{'; '.join(schedule.overruns[:3])}; such reads give zero", TilewrightWarning, stacklevel=2)
     kernel = KernelDraft(formula, schedule, task.target)
     written = [at for at, tensor in enumerate(formula.arguments) if tensor in formula.outputs]
     sources = functools.partial(show_source, lowered=kernel.lowered, schedule=schedule, target=task.target)

@@ -49,14 +49,18 @@ def assemble(plan: Plan, selection: Selection) -> Model:
                 sources.append(emit_function(lowered[task].function, target))
             objects.append(llvm.submit(compile_object, sources[-1].text, target))
             show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
-            kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show)))
+            kernels.append(
+                KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show))
+            )
         launches, weights = _lay_out(plan, selection, lowered)
 
     writer = EntryWriter(plan.graph, plan.layouts, launches)
     entry = writer.function()
     verify(entry)
     ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
-    draft = Draft(target, tuple(sources), emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps))
+    draft = Draft(
+        target, tuple(sources), emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps)
+    )
     program = draft.compile([future.result() for future in objects])
     return Model(Executable(program, plan.options.threads, weights), kernels)
 
@@ -87,7 +91,9 @@ def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) 
             own.append(offsets[key])
         arguments = tuple(values[tensor] for tensor in code.arguments)
         symbols = tuple(use.symbols[symbol] for symbol in code.function.sizes)
-        launches[region] = Launch(positions[use.task], code.function.name, arguments, tuple(own), symbols, tuple(use.symbols.values()))
+        launches[region] = Launch(
+            positions[use.task], code.function.name, arguments, tuple(own), symbols, tuple(use.symbols.values())
+        )
     weights = aligned_bytes(size)
     for offset, constant, arrays in pending:
         place(weights, offset, evaluate([constant], arrays)[0])

@@ -65,20 +65,34 @@ def _with_shapes_of(model: Model, source: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def compare(
-    models: Mapping[str, Model], source: onnx.ModelProto, feed: Mapping[str, np.ndarray], peers: Sequence[str], threads: int, rounds: int
+    models: Mapping[str, Model],
+    source: onnx.ModelProto,
+    feed: Mapping[str, np.ndarray],
+    peers: Sequence[str],
+    threads: int,
+    rounds: int,
 ) -> dict[str, Score | str]:
     """A score for each of `models` and `peers`, or the reason why a peer could not run the model."""
     workers = {name: Worker(Contestant) for name in (*models, *peers)}
     outputs, scores = {}, dict[str, Score | str]()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            paths = {name: Path(folder, f"{at}.tw") for at, name in enumerate(models)} | dict.fromkeys(peers, Path(folder, "model.onnx"))
+            paths = {name: Path(folder, f"{at}.tw") for at, name in enumerate(models)} | dict.fromkeys(
+                peers, Path(folder, "model.onnx")
+            )
             onnx.save(_with_shapes_of(next(iter(models.values())), source), Path(folder, "model.onnx"))
             for name, worker in workers.items():
                 if name in models:
                     models[name].save(paths[name])
                 try:
-                    outputs[name] = worker.call("open", name if name in peers else "tilewright", str(paths[name]), threads, dict(feed), timeout=None)
+                    outputs[name] = worker.call(
+                        "open",
+                        name if name in peers else "tilewright",
+                        str(paths[name]),
+                        threads,
+                        dict(feed),
+                        timeout=None,
+                    )
                 except WorkerFailure as failure:
                     if name in models:
                         raise
@@ -93,7 +107,13 @@ def compare(
         for name, taken in turns.items():
             ratio = statistics.median(own[0] / ours[0] for own, ours in zip(taken, turns[first], strict=True))
             seconds, cpu = map(statistics.median, zip(*taken, strict=True))
-            scores[name] = Score(seconds, ratio, relative_error(outputs[first], outputs[name]), cpu, workers[name].call("peak_memory", timeout=None))
+            scores[name] = Score(
+                seconds,
+                ratio,
+                relative_error(outputs[first], outputs[name]),
+                cpu,
+                workers[name].call("peak_memory", timeout=None),
+            )
     finally:
         for worker in workers.values():
             worker.stop()

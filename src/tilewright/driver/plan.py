@@ -86,8 +86,8 @@ def load_onnx(source: Any) -> onnx.ModelProto:
 
 def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | None = None) -> Plan:
     graph, level = import_model(model, options.shapes), options.opt_level
-    remove_dead_nodes(graph)
     check_node_names(graph, options.layout)
+    remove_dead_nodes(graph)
     sizes = _default_sizes(graph)
     for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
         if level < 3 or not options.fast_algorithms:
@@ -97,17 +97,23 @@ def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | Non
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
         merge_chains(graph, lambda size: typical(size, sizes))
-    plan = Plan(graph, assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW"), options, sizes, exported)
+    plan = Plan(
+        graph, assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW"), options, sizes, exported
+    )
 
     by_key: dict[str, Task] = {}
     for region in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Region)):
         formulas = formulas_of(region, plan.layouts)
-        own = Task(_task_name(region, len(plan.tasks)), formulas.variants, formulas.build, options.target, options.threads)
+        own = Task(
+            _task_name(region, len(plan.tasks)), formulas.variants, formulas.build, options.target, options.threads
+        )
         task = by_key.setdefault(own.key, own)
         if task is own:
             task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
             task.expect({symbol: sizes[symbol] for symbol in task.formula().symbols if symbol in sizes})
-            task.weights = {t: v.known for t, v in zip(formulas.placeholders, formulas.inputs, strict=True) if v.known is not None}
+            task.weights = {
+                t: v.known for t, v in zip(formulas.placeholders, formulas.inputs, strict=True) if v.known is not None
+            }
             plan.tasks.append(task)
         else:
             task.count += 1
@@ -120,8 +126,20 @@ def _default_sizes(graph: Graph) -> dict[Var, int]:
     for value in graph.inputs:
         for dim, size in enumerate(value.shape):
             if isinstance(size, Var):
-                is_image_side = value.ndim >= 3 and dim >= value.ndim - 2 and value.shape[-3] in (1, 3) and dtypes.is_float(value.dtype)
-                sizes.setdefault(size, DEFAULT_IMAGE_SIDE if is_image_side else DEFAULT_LENGTH if dim or value.ndim == 1 else DEFAULT_BATCH)
+                is_image_side = (
+                    value.ndim >= 3
+                    and dim >= value.ndim - 2
+                    and value.shape[-3] in (1, 3)
+                    and dtypes.is_float(value.dtype)
+                )
+                sizes.setdefault(
+                    size,
+                    DEFAULT_IMAGE_SIDE
+                    if is_image_side
+                    else DEFAULT_LENGTH
+                    if dim or value.ndim == 1
+                    else DEFAULT_BATCH,
+                )
     for node in (node for part in graph.all_graphs() for node in part.nodes):
         if isinstance(node, DefineSize):
             sizes[node.symbol] = typical(node.definition, sizes) or DEFAULT_SIZE
@@ -134,6 +152,7 @@ def _default_sizes(graph: Graph) -> dict[Var, int]:
 
 def _task_name(region: Region, position: int) -> str:
     """Such as "conv_add_relu_3": the main operators, made unique by the task's position."""
-    main = [operator for operator in region.operators if operator.kind > Kind.VIEW] or region.operators[:1]
-    words = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.op.replace("MatMul", "Matmul")).lower() for op in (region.heavy if len(region.heavy) > 1 else main)]
+    main = region.operators[region.operators.index(region.anchor) :]
+    main = region.heavy if len(region.heavy) > 1 else [op for op in main if op.kind > Kind.VIEW] or main[:1]
+    words = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.op.replace("MatMul", "Matmul")).lower() for op in main]
     return "_".join([*(words if len(region.heavy) > 1 else dict.fromkeys(words))][:4] + [str(position)])

@@ -43,7 +43,11 @@ def invented_feed(plan: Plan, model: Model) -> Feed:
 def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> None:
     """Sets each task's expected sizes to those of its slowest call."""
     executable = executable_of(model)
-    calls = [(*call, step.kernel) for feed in feeds for step, call in zip(executable.program.steps, executable.profile(feed), strict=True)]
+    calls = [
+        (*call, step.kernel)
+        for feed in feeds
+        for step, call in zip(executable.program.steps, executable.profile(feed), strict=True)
+    ]
     for _, sizes, kernel in sorted(calls):
         task = plan.tasks[kernel]
         symbols = task.formula().symbols
@@ -61,7 +65,9 @@ def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed],
     while len(totals[0]) < 2 or (time.monotonic() < deadline and len(totals[0]) < 300):
         for executable, total, part in zip(executables, totals, parts, strict=True):
             kernels = [step.kernel for step in executable.program.steps]
-            for repeat in range(1 + (len(models) > 1 and sum(total[-1:]) < 0.05)):  # The first brings its weights back into cache.
+            for repeat in range(
+                1 + (len(models) > 1 and sum(total[-1:]) < 0.05)
+            ):  # The first brings its weights back into cache.
                 start = time.perf_counter()
                 times = [[call[0] for call in executable.profile(feed)] for feed in feeds]
                 elapsed = (time.perf_counter() - start) / len(feeds)

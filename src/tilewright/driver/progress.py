@@ -10,7 +10,9 @@ from tilewright.driver.tuning import Progress
 
 
 def _describe(progress: Progress) -> str:
-    so_far = f"{progress.trials} trials" + (f", about {progress.speedup:.2f}x faster" if progress.speedup > 1.005 else "")
+    so_far = f"{progress.trials} trials" + (
+        f", about {progress.speedup:.2f}x faster" if progress.speedup > 1.005 else ""
+    )
     return f"{so_far}; {progress.activity}" if progress.trials else progress.activity
 
 
@@ -23,7 +25,9 @@ def progress_display(even_in_logs: bool) -> Iterator[Callable[[Progress], None]]
         # Redrawn only between batches: a thread of its own would disturb the timings.
         with bars.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
             row = bar.add_task("", total=1.0)
-            yield lambda progress: bar.update(row, completed=progress.fraction, description=_describe(progress), refresh=True)
+            yield lambda progress: bar.update(
+                row, completed=progress.fraction, description=_describe(progress), refresh=True
+            )
         return
     shown: set[int] = set()
 

@@ -115,7 +115,9 @@ def _search(costs: Mapping[Tuner, float], fixed: float, lab: Lab, budget: Budget
         unseen = [tuner for tuner in open_tuners if not tuner.trials]
         early = budget.seconds is None or budget.elapsed < 0.6 * budget.seconds
         tuner = max(unseen if unseen and early else open_tuners, key=promise)
-        count = min(_BATCH, remaining) if tuner.trials else min(3, max(1, remaining // len(unseen)) if budget.trials else 3)
+        count = (
+            min(_BATCH, remaining) if tuner.trials else min(3, max(1, remaining // len(unseen)) if budget.trials else 3)
+        )
         speedup = (fixed + sum(costs.values())) / (fixed + sum(cost / other.speedup for other, cost in costs.items()))
         budget.report(tuner.task.name, lab.trials, speedup)
         start = time.monotonic()
@@ -129,7 +131,9 @@ def _search(costs: Mapping[Tuner, float], fixed: float, lab: Lab, budget: Budget
         spent[tuner] += time.monotonic() - start
     if lab.shortened and (budget.number > 1 or budget.repeat > 3 or budget.min_repeat_ms):
         notes.append("the requested repeat counts were reduced to fit the time")
-    return notes + [f"{count} trials failed ({cause}), as in {lab.examples[cause]}" for cause, count in lab.failures.items()]
+    return notes + [
+        f"{count} trials failed ({cause}), as in {lab.examples[cause]}" for cause, count in lab.failures.items()
+    ]
 
 
 def estimate_only(tasks: Sequence[Task], store: Store, reason: str) -> TuneResult:
@@ -146,7 +150,9 @@ def tune_kernel(task: Task, inputs: Mapping[Tensor, np.ndarray], store: Store, b
     return TuneResult(lab.trials, dict(lab.failures), before, after, tuple(notes))
 
 
-def tune_model(plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], store: Store, budget: Budget) -> TuneResult:
+def tune_model(
+    plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], store: Store, budget: Budget
+) -> TuneResult:
     budget.report("building the untuned model")
     start = budget.elapsed
     defaults: Selection = {task: (task.default, "default") for task in plan.tasks}
@@ -156,7 +162,13 @@ def tune_model(plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], st
     try:
         observe_sizes(plan, untuned, feeds)
     except ExecutionError as error:
-        raise error if samples else InputError(f"the model does not run on random inputs ({error}); supply real ones with --inputs or inputs=") from None
+        raise (
+            error
+            if samples
+            else InputError(
+                f"the model does not run on random inputs ({error}); supply real ones with --inputs or inputs="
+            )
+        ) from None
     (first,) = profile_in_turns(plan, [untuned], feeds, budget.share(0.01, 1.0))
     if not tasks:
         return TuneResult(0, {}, first.total, first.total, (NOTHING_TO_TUNE,))
@@ -165,7 +177,7 @@ def tune_model(plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], st
     with _open_lab(store, budget, executable_of(untuned).weights.size) as lab:
         tuners = {Tuner(task, lab): first.tasks[task] for task in tasks}
         fixed = max(first.total - sum(tuners.values()), 1e-9)
-        notes = _search(tuners, fixed, lab, budget, reserve=0.8 * build_seconds + confirming)
+        notes = _search(tuners, fixed, lab, budget, reserve=build_seconds + confirming + 0.5)
 
     budget.report("confirming the winners in the whole model", lab.trials)
     selection = {task: choose(task, store) for task in plan.tasks}

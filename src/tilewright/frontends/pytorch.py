@@ -41,6 +41,10 @@ def _rebuilt(leaves: Sequence[Any], tensors: Sequence[Any], structure: Any) -> A
     return pytree.tree_unflatten([next(supply) if torch.is_tensor(leaf) else leaf for leaf in leaves], structure)
 
 
+def tensor_state(tensor: torch.Tensor) -> tuple[int, ...]:
+    return id(tensor), tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+
+
 class _Snapshot:
     """Notices a change to a module's weights: replacement, or any in-place operation that autograd would see."""
 
@@ -51,7 +55,7 @@ class _Snapshot:
 
     def _look(self) -> list[Any]:
         return [
-            (id(item), item.data_ptr(), 0 if item.is_inference() else item._version) if torch.is_tensor(item) else id(item)
+            tensor_state(item) if torch.is_tensor(item) else id(item)
             for part in self._modules
             for table in (part._parameters, part._buffers, part._modules)
             for item in table.values()
@@ -90,20 +94,39 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
     for name in (shapes or {}).keys() - tensors.keys():
         raise UsageError(f"a shape is given for {name!r}, but the module's inputs are: {', '.join(map(repr, tensors))}")
     dynamic = {
-        name: {dim: size if isinstance(size, str) else f"{name}.{dim}" for dim, size in enumerate(shape) if size is None or isinstance(size, str) or size < 0}
+        name: {
+            dim: size if isinstance(size, str) else f"{name}.{dim}"
+            for dim, size in enumerate(shape)
+            if size is None or isinstance(size, str) or size < 0
+        }
         for name, shape in (shapes or {}).items()
     }
-    flat, file, modes = _Flat(module, leaves, structure), io.BytesIO(), [(part, part.training) for part in module.modules()]
+    flat, file, modes = (
+        _Flat(module, leaves, structure),
+        io.BytesIO(),
+        [(part, part.training) for part in module.modules()],
+    )
+    fast_attention = torch.backends.mha.get_fastpath_enabled()
     try:
+        torch.backends.mha.set_fastpath_enabled(False)  # That fused operator has no ONNX form.
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # Clones, since the tracer takes one tensor given twice for a single input.
             examples = tuple(tensor.detach().clone() for tensor in tensors.values())
-            torch.onnx.export(flat, examples, file, input_names=list(tensors), dynamic_axes=dynamic, opset_version=_OPSET, dynamo=False)
+            torch.onnx.export(
+                flat,
+                examples,
+                file,
+                input_names=list(tensors),
+                dynamic_axes=dynamic,
+                opset_version=_OPSET,
+                dynamo=False,
+            )
     except Exception as error:
         reason = str(error).strip().splitlines()[0][:400] if str(error).strip() else type(error).__name__
         raise ModelError(f"PyTorch could not export {type(module).__name__} to ONNX: {reason}") from error
     finally:
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
         for part, training in modes:
             part.training = training
     model = onnx.load_from_string(file.getvalue())
@@ -118,7 +141,12 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
 def _depends_on_mode(module: torch.nn.Module) -> bool:
     """Layers known to be the same in both modes may stay in either."""
     name = type(module).__name__
-    return "Dropout" in name or "DropPath" in name or hasattr(module, "running_mean") or bool(getattr(module, "dropout", 0))
+    return (
+        "Dropout" in name
+        or "DropPath" in name
+        or hasattr(module, "running_mean")
+        or bool(getattr(module, "dropout", 0))
+    )
 
 
 def _parameter_names(module: torch.nn.Module) -> list[str]:
@@ -161,6 +189,8 @@ class TorchModel(Model):
             if not torch.is_tensor(leaf) and given.pop(name := _input_name(flat.module, path), None) != leaf:
                 raise InputError(f"{name!r} was {leaf!r} when the module was traced, and is now fixed")
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in given.values()):
-            raise InputError("an input requires gradients, which a compiled model does not give; use torch.no_grad() or detach it")
+            raise InputError(
+                "an input requires gradients, which a compiled model does not give; use torch.no_grad() or detach it"
+            )
         results = self.run({name: value.detach() if torch.is_tensor(value) else value for name, value in given.items()})
         return _rebuilt(flat.result_leaves, list(map(torch.from_numpy, results)), flat.result_structure)

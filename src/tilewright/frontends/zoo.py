@@ -43,13 +43,35 @@ class _Network:
         self.channels[name] = self.channels.get(inputs[0], 0)
         return name
 
-    def conv(self, x: str, filters: int, kernel: int = 1, stride: int = 1, groups: int = 1, dilation: int = 1, gain: float = 1.0) -> str:
+    def conv(
+        self,
+        x: str,
+        filters: int,
+        kernel: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        dilation: int = 1,
+        gain: float = 1.0,
+    ) -> str:
         """A convolution and its batch normalisation."""
         depth = self.channels[x] // groups
         weights = self.normal([filters, depth, kernel, kernel], math.sqrt(2 / (depth * kernel * kernel)))
-        y = self.op("Conv", x, weights, strides=[stride] * 2, pads=[kernel // 2 * dilation] * 4, dilations=[dilation] * 2, group=groups)
+        y = self.op(
+            "Conv",
+            x,
+            weights,
+            strides=[stride] * 2,
+            pads=[kernel // 2 * dilation] * 4,
+            dilations=[dilation] * 2,
+            group=groups,
+        )
         self.channels[y] = filters
-        statistics = self.near(filters, gain), self.normal([filters], 0.1), self.normal([filters], 0.1), self.near(filters, 1)
+        statistics = (
+            self.near(filters, gain),
+            self.normal([filters], 0.1),
+            self.normal([filters], 0.1),
+            self.near(filters, 1),
+        )
         return self.op("BatchNormalization", y, *statistics)
 
     def relu6(self, x: str) -> str:
@@ -61,7 +83,9 @@ class _Network:
         return self.conv(self.relu6(self.conv(y, wide, 3, stride, wide, dilation)), filters, gain=0.6)
 
     def linear(self, x: str, inputs: int, outputs: int) -> str:
-        return self.op("Add", self.op("MatMul", x, self.normal([inputs, outputs], inputs**-0.5)), self.normal([outputs], 0.1))
+        return self.op(
+            "Add", self.op("MatMul", x, self.normal([inputs, outputs], inputs**-0.5)), self.normal([outputs], 0.1)
+        )
 
     def classifier(self, x: str) -> onnx.ModelProto:
         features = self.op("Flatten", self.op("GlobalAveragePool", x))
@@ -111,7 +135,9 @@ def bottleneck(channels: int = 312, size: int = 38, dilation: int = 1) -> onnx.M
 
 def bert(layers: int = 12, width: int = 768, heads: int = 12, vocabulary: int = 30522) -> onnx.ModelProto:
     net = _Network()
-    tokens, mask = (net.input(name, ["batch", "sequence"], onnx.TensorProto.INT64) for name in ("input_ids", "attention_mask"))
+    tokens, mask = (
+        net.input(name, ["batch", "sequence"], onnx.TensorProto.INT64) for name in ("input_ids", "attention_mask")
+    )
 
     def integers(*values: int) -> str:
         return net.constant(values, "int64")
@@ -120,7 +146,11 @@ def bert(layers: int = 12, width: int = 768, heads: int = 12, vocabulary: int = 
         return net.op("LayerNormalization", x, net.near(width, 1), net.normal([width], 0.1), epsilon=1e-12)
 
     def by_head(x: str, order: list[int]) -> str:
-        return net.op("Transpose", net.op("Reshape", net.linear(x, width, width), integers(0, 0, heads, width // heads)), perm=order)
+        return net.op(
+            "Transpose",
+            net.op("Reshape", net.linear(x, width, width), integers(0, 0, heads, width // heads)),
+            perm=order,
+        )
 
     positions = net.op("Slice", net.normal([512, width], 0.5), integers(0), net.op("Shape", tokens, start=1))
     x = normalised(net.op("Add", net.op("Gather", net.normal([vocabulary, width], 1), tokens), positions))

@@ -38,7 +38,9 @@ class Arena:
         self._history.append((False, (start, end)))
         neighbours = [gap for gap in self._gaps if gap[1] == start or gap[0] == end]
         self._gaps = [gap for gap in self._gaps if gap not in neighbours]
-        bisect.insort(self._gaps, (min([start, *(gap[0] for gap in neighbours)]), max([end, *(gap[1] for gap in neighbours)])))
+        bisect.insort(
+            self._gaps, (min([start, *(gap[0] for gap in neighbours)]), max([end, *(gap[1] for gap in neighbours)]))
+        )
 
     def check(self) -> None:
         """Proves, without the list of gaps, that no two values ever share a byte."""
@@ -48,6 +50,8 @@ class Arena:
             if not is_allocation:
                 del live[at]
                 continue
-            if span[1] > self.size or any(span[0] < end and start < span[1] for start, end in live[max(at - 1, 0) : at + 1]):
+            if span[1] > self.size or any(
+                span[0] < end and start < span[1] for start, end in live[max(at - 1, 0) : at + 1]
+            ):
                 raise CompileError(f"internal error: the memory plan uses bytes {span[0]} to {span[1]} twice")
             live.insert(at, span)

@@ -61,7 +61,9 @@ class Builder:
             raise ModelError(f"its result would have over {MAX_ELEMENTS} elements")
         folded = None if stored else fold(results, dict(zip(tensors, inputs, strict=True)))
         if folded is None:
-            self.graph.nodes.append(Operator(name, list(inputs), outputs, op, algorithms, kind_of(results, tensors), **traits))
+            self.graph.nodes.append(
+                Operator(name, list(inputs), outputs, op, algorithms, kind_of(results, tensors), **traits)
+            )
         for value, array in zip(outputs, folded or (), strict=False):
             value.known = array
         return outputs
@@ -86,7 +88,9 @@ class Builder:
             return [item if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in value.known.flat]
         if value not in self._facts:
             if not isinstance(value.size, int) or value.size > _MAX_SIZES_READ:
-                raise ModelError(f"{value.name!r} decides a shape, so its own length must be fixed, at most {_MAX_SIZES_READ}")
+                raise ModelError(
+                    f"{value.name!r} decides a shape, so its own length must be fixed, at most {_MAX_SIZES_READ}"
+                )
             dtype = dtypes.INDEX if dtypes.is_integer(value.dtype) else value.dtype
             self._facts[value] = [Var(self._symbol_name(), dtype=dtype, lo=least) for _ in range(value.size)]
             self.graph.nodes.append(ReadSizes(value.name, [value], [], self._facts[value]))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.codegen.entry import Frame, bytes_of, offset_pointer
 from tilewright.graph.arena import Arena
+from tilewright.graph.builder import MAX_ELEMENTS
 from tilewright.graph.fusion import Region
 from tilewright.graph.model import Branch, DefineSize, Graph, Node, ReadSizes, Repeat, Require, Value, values_used
 from tilewright.ir import arith, dtypes, scalar
@@ -43,7 +45,9 @@ def _write(slot: Slot, value: Size) -> Stmt:
 class EntryWriter:
     def __init__(self, graph: Graph, layouts: Mapping[Value, Layout], launches: Mapping[Region, Launch]) -> None:
         self.graph, self.layouts, self.launches = graph, layouts, launches
-        self.inputs, self.outputs = ([Buffer(v.name, v.shape, v.dtype) for v in side] for side in (graph.inputs, graph.outputs))
+        self.inputs, self.outputs = (
+            [Buffer(v.name, v.shape, v.dtype) for v in side] for side in (graph.inputs, graph.outputs)
+        )
         self.frame = Frame(self.inputs, self.outputs)
         self.arena = Arena()
         self.steps: list[Step] = []
@@ -52,7 +56,9 @@ class EntryWriter:
         self._base = Var("arena", dtype=dtypes.POINTER)
         self._pointers: dict[Value, Expr] = {value: self.frame.input(at) for at, value in enumerate(graph.inputs)}
         # Values that are allocated as the model runs, and where their pointers go.
-        self._slots: dict[Value, Slot] = {v: (self.frame.pointers, 1 + len(graph.inputs) + at) for at, v in enumerate(graph.outputs)}
+        self._slots: dict[Value, Slot] = {
+            v: (self.frame.pointers, 1 + len(graph.inputs) + at) for at, v in enumerate(graph.outputs)
+        }
 
     def function(self) -> Function:
         body = self._graph(self.graph)
@@ -91,7 +97,12 @@ class EntryWriter:
             self._pointers[value] = offset_pointer(self._base, self.arena.allocate(value, size))
             return []
         slot = self._slot(value)
-        return [Call("tw_acquire_output" if slot[0] is self.frame.pointers else "tw_acquire", (slot, arith.index(size)))]
+        # Counted in floating point, since the product of absurd sizes could wrap round to a small one.
+        count = math.prod(
+            (scalar.cast(dimension, "float64") for dimension in value.shape), start=scalar.const(1, "float64")
+        )
+        acquire = "tw_acquire_output" if slot[0] is self.frame.pointers else "tw_acquire"
+        return [Check(count <= MAX_ELEMENTS, "the result is too large"), Call(acquire, (slot, arith.index(size)))]
 
     def _release(self, value: Value) -> list[Stmt]:
         if value in self.arena:
@@ -102,7 +113,10 @@ class EntryWriter:
     def _graph(self, graph: Graph) -> list[Stmt]:
         """Each value that the graph makes is released after its last use, unless it is handed on."""
         last_use = {value: node for node in graph.nodes for value in (*node.outputs, *values_used(node))}
-        handed_on = {*graph.outputs, *(value for node in graph.nodes if isinstance(node, Repeat) for value in node.inputs)}
+        handed_on = {
+            *graph.outputs,
+            *(value for node in graph.nodes if isinstance(node, Repeat) for value in node.inputs),
+        }
         owned = {value for node in graph.nodes for value in node.outputs} - handed_on
         for value in handed_on:
             self._slot(value)
@@ -139,11 +153,26 @@ class EntryWriter:
         launch = self.launches[region]
         names = list(dict.fromkeys(operator.name for operator in region.operators))
         listed = ", ".join(map(repr, names[:6])) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-        self.steps.append(Step(launch.kernel, f"node {listed}" if len(names) == 1 else f"one of the nodes {listed}", len(launch.sizes)))
-        notes = [Call("tw_note", (arith.index(next(self._profile_entries)), scalar.cast(size, dtypes.INDEX))) for size in launch.sizes]
+        self.steps.append(
+            Step(
+                launch.kernel, f"node {listed}" if len(names) == 1 else f"one of the nodes {listed}", len(launch.sizes)
+            )
+        )
+        notes = [
+            Call("tw_note", (arith.index(next(self._profile_entries)), scalar.cast(size, dtypes.INDEX)))
+            for size in launch.sizes
+        ]
         allocations = [stmt for value in region.outputs for stmt in self._allocate(value)]
-        pointers = [*(self._pointers[value] for value in launch.arguments), *map(self.frame.weights, launch.weight_offsets)]
-        return [Call("tw_step", (arith.index(len(self.steps)),)), *notes, *allocations, Call(launch.symbol, (*pointers, *launch.symbols))]
+        pointers = [
+            *(self._pointers[value] for value in launch.arguments),
+            *map(self.frame.weights, launch.weight_offsets),
+        ]
+        return [
+            Call("tw_step", (arith.index(len(self.steps)),)),
+            *notes,
+            *allocations,
+            Call(launch.symbol, (*pointers, *launch.symbols)),
+        ]
 
     def _size_slots(self, symbols: Sequence[Var]) -> dict[Var, Slot]:
         return {symbol: self._local(dtypes.INDEX) for symbol in symbols}
@@ -161,7 +190,9 @@ class EntryWriter:
     def _branch(self, node: Branch) -> list[Stmt]:
         sizes, sides = self._size_slots(node.symbols), []
         for side in node.subgraphs:
-            self._slots.update({own: self._slot(shared) for own, shared in zip(side.outputs, node.outputs, strict=True)})
+            self._slots.update(
+                {own: self._slot(shared) for own, shared in zip(side.outputs, node.outputs, strict=True)}
+            )
             sides.append(block([*self._graph(side), *self._note_sizes(sizes, node.outputs, side.outputs)]))
         return [If(node.condition, *sides), *(Let(symbol, _read(slot)) for symbol, slot in sizes.items())]
 
@@ -169,15 +200,27 @@ class EntryWriter:
         """The loop takes over its inputs' memory, which the importer made for it, and ends holding its outputs."""
         body, carried = node.body, len(node.body.inputs)
         sizes, count, going = self._size_slots(node.symbols), self._local(dtypes.INDEX), self._local(dtypes.BOOL)
-        for first, current, final in zip(node.inputs, [*body.inputs, *node.outputs[carried:]], node.outputs, strict=True):
+        for first, current, final in zip(
+            node.inputs, [*body.inputs, *node.outputs[carried:]], node.outputs, strict=True
+        ):
             self._slots[current] = self._slots[final] = self._slot(first)
             self._slot(current), self._slot(final)
 
         def note(values: Sequence[Value]) -> list[Stmt]:
-            return [*self._note_sizes(sizes, body.inputs, values), *self._note_sizes(sizes, node.outputs[:carried], values)]
+            return [
+                *self._note_sizes(sizes, body.inputs, values),
+                *self._note_sizes(sizes, node.outputs[:carried], values),
+            ]
 
-        inner = [symbol for value in body.inputs for symbol in value.shape if isinstance(symbol, Var) and symbol in sizes]
-        stmts = [Let(node.iteration, _read(count)), *(Let(symbol, _read(sizes[symbol])) for symbol in inner), _NO_STEP, *self._graph(body)]
+        inner = [
+            symbol for value in body.inputs for symbol in value.shape if isinstance(symbol, Var) and symbol in sizes
+        ]
+        stmts = [
+            Let(node.iteration, _read(count)),
+            *(Let(symbol, _read(sizes[symbol])) for symbol in inner),
+            _NO_STEP,
+            *self._graph(body),
+        ]
         for current, following in zip(body.inputs, body.outputs, strict=False):
             stmts += [*self._release(current), _write(self._slots[current], self._pointers[following])]
         for total, piece in zip(node.outputs[carried:], body.outputs[carried:], strict=True):
@@ -195,11 +238,22 @@ class EntryWriter:
     def _append(self, node: Repeat, total: Value, piece: Value, sizes: Mapping[Var, Slot]) -> list[Stmt]:
         assert isinstance(total.shape[0], Var)
         rows = _read(sizes[total.shape[0]])
-        decided = [(sizes[a], b) for a, b in zip(total.shape[1:], piece.shape[1:], strict=True) if isinstance(a, Var) and a in sizes]
+        decided = [
+            (sizes[a], b)
+            for a, b in zip(total.shape[1:], piece.shape[1:], strict=True)
+            if isinstance(a, Var) and a in sizes
+        ]
         alike = scalar.all_of(_read(slot).equal(size) for slot, size in decided)
-        used, added = rows * arith.product(piece.shape[1:]) * dtypes.itemsize(piece.dtype), arith.index(self._bytes(piece))
+        used, added = (
+            rows * arith.product(piece.shape[1:]) * dtypes.itemsize(piece.dtype),
+            arith.index(self._bytes(piece)),
+        )
         # A counted loop makes room for all its rows at once; any other doubles.
-        ahead = arith.minimum(node.trips - node.iteration, 1 << 16) * added if scalar.is_const(node.proceed, 1) else used + added
+        ahead = (
+            arith.minimum(node.trips - node.iteration, 1 << 16) * added
+            if scalar.is_const(node.proceed, 1)
+            else used + added
+        )
         return [
             self._check(alike | (rows < 1), node.name, "the shape of an accumulated output changed between iterations"),
             Call("tw_append", (self._slots[total], used, self._pointers[piece], added, used + ahead)),

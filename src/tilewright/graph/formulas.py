@@ -32,7 +32,9 @@ class RegionFormulas:
             tensors[value] = _logical(stored, value, self.layouts.get(value))
         for operator in self.region.operators:
             recipe = operator.algorithms.get(variant, operator.algorithms[DIRECT])
-            tensors.update(zip(operator.outputs, run_recipe(recipe, [tensors[value] for value in operator.inputs]), strict=True))
+            tensors.update(
+                zip(operator.outputs, run_recipe(recipe, [tensors[value] for value in operator.inputs]), strict=True)
+            )
         outputs = [_stored(tensors[value], self.layouts.get(value)) for value in self.region.outputs]
         return Formula([*self.placeholders, *(shapes.identity(t) if t in self.placeholders else t for t in outputs)])
 
@@ -40,7 +42,9 @@ class RegionFormulas:
 def formulas_of(region: Region, layouts: Mapping[Value, Layout]) -> RegionFormulas:
     inputs = tuple(value for value in region.inputs if not is_literal(value))
     placeholders = tuple(
-        placeholder(layouts[value].stored_shape(value.shape), value.dtype, f"input{at}") if value in layouts else stand_in(value, f"input{at}")
+        placeholder(layouts[value].stored_shape(value.shape), value.dtype, f"input{at}")
+        if value in layouts
+        else stand_in(value, f"input{at}")
         for at, value in enumerate(inputs)
     )
     return RegionFormulas(region, layouts, inputs, placeholders)

@@ -35,17 +35,25 @@ def assign_layouts(graph: Graph, request: LayoutRequest, default: str) -> dict[V
     by_node = dict(request) if isinstance(request, Mapping) else {}
     general = request if isinstance(request, str) and request != "auto" else default
     layouts: dict[Value, Layout] = {}
-    images: set[Value] = set()
     for part in graph.all_graphs():
-        pinned = {*part.outputs, *(value for node in part.nodes if not isinstance(node, Region) for value in node.inputs)}
-        for region in part.nodes:
-            if not isinstance(region, Region):
-                continue
-            sources = [*(op.outputs[0] for op in region.operators if op.spatial), *(v for v in region.inputs if v in images)]
+        pinned = {
+            *part.outputs,
+            *(value for node in part.nodes if not isinstance(node, Region) for value in node.inputs),
+        }
+        regions = [node for node in part.nodes if isinstance(node, Region)]
+        images = {op.inputs[0] for region in regions for op in region.operators if op.spatial}
+        for region in regions:
+            sources = [
+                *(op.outputs[0] for op in region.operators if op.spatial),
+                *(v for v in region.inputs if v in layouts),
+            ]
             asked = [by_node[op.name] for op in region.operators if by_node.get(op.name, "auto") != "auto"]
             for value in region.outputs:
-                if value.ndim >= 3 and value not in pinned and (asked or any(_is_same_image(value, s) for s in sources)):
-                    images.add(value)
+                if (
+                    value.ndim >= 3
+                    and value not in pinned
+                    and (asked or value in images or any(_is_same_image(value, s) for s in sources))
+                ):
                     layouts[value] = _named_layout(asked[-1] if asked else general, value.ndim)
     return layouts
 

@@ -29,11 +29,18 @@ def stand_in(value: Value, name: str) -> Tensor:
     if not is_literal(value):
         return (weight if value.is_constant else placeholder)(value.shape, value.dtype, name)
     assert value.known is not None
-    items = [scalar.cast(item, value.dtype) if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in value.known.flat]
+    items = [
+        scalar.cast(item, value.dtype) if isinstance(item, Expr) else scalar.const(item, value.dtype)
+        for item in value.known.flat
+    ]
 
     def element(*i: Expr) -> Expr:
         position = arith.ravel(i, value.shape)
-        return functools.reduce(lambda rest, at: scalar.select(position < at + 1, items[at], rest), reversed(range(len(items) - 1)), items[-1])
+        return functools.reduce(
+            lambda rest, at: scalar.select(position < at + 1, items[at], rest),
+            reversed(range(len(items) - 1)),
+            items[-1],
+        )
 
     return compute(value.shape, element, "literal")
 
@@ -53,7 +60,11 @@ def kind_of(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> Kind:
             continue
         if op.reduction is not None:
             reads = loads(*op.reduction.sources)
-            reused = [any(axis not in read.vars and axis.hi > 0 for axis in op.axis) for read in reads if not read.buffer.op.constant]  # type: ignore[attr-defined]
+            reused = [
+                any(axis not in read.vars and axis.hi > 0 for axis in op.axis)
+                for read in reads
+                if not read.buffer.op.constant
+            ]  # type: ignore[attr-defined]
             kind = max(kind, Kind.CONTRACTION if len(reads) > 1 and all(reused) else Kind.REDUCTION)
         elif operations_in(*op.body) or len([read for read in loads(*op.body) if read.args]) > 1:
             kind = max(kind, Kind.MAP)
@@ -69,7 +80,9 @@ def fold(results: Sequence[Tensor], inputs: dict[Tensor, Value]) -> list[np.ndar
     sizes = [tensor.size for tensor in results]
     if not all(isinstance(size, int) for tensor in results for size in tensor.shape):
         return None
-    arrays = {tensor: value.known for tensor, value in inputs.items() if value.known is not None and not is_literal(value)}
+    arrays = {
+        tensor: value.known for tensor, value in inputs.items() if value.known is not None and not is_literal(value)
+    }
     exprs = [part for op in ops if isinstance(op, Compute) for part in (*op.body, *op.outputs[0].shape)]
     if any(var.extent is None for var in free_vars(exprs)):
         return _fold_symbolic(results, arrays) if sum(sizes) <= _MAX_SYMBOLIC_ELEMENTS else None
@@ -96,7 +109,9 @@ def _fold_symbolic(results: Sequence[Tensor], arrays: dict[Tensor, np.ndarray]) 
         if tensor in arrays:
             return scalar.const(arrays[tensor][position], tensor.dtype)
         assert isinstance(tensor.op, Compute)
-        value = substituter(dict(zip(tensor.op.axis, position, strict=True)))(tensor.op.body[tensor.op.outputs.index(tensor)])
+        value = substituter(dict(zip(tensor.op.axis, position, strict=True)))(
+            tensor.op.body[tensor.op.outputs.index(tensor)]
+        )
         return resolve(substituter({part: _unrolled(part) for part in walk(value) if isinstance(part, Reduce)})(value))
 
     resolve = rewriter(read)
@@ -130,14 +145,32 @@ def _unrolled(node: Reduce) -> Expr:
         raise _Unknown
     totals = list(node.reducer.identities)
     for steps in np.ndindex(*counts):
-        bind = substituter({axis: start + step for axis, (start, _), step in zip(node.axes, node.ranges, steps, strict=True)})
+        bind = substituter(
+            {axis: start + step for axis, (start, _), step in zip(node.axes, node.ranges, steps, strict=True)}
+        )
         totals = combine(node.reducer, totals, list(map(bind, node.sources)))
     return totals[node.position]
 
 
 def _in_index_arithmetic(node: Expr) -> Expr | None:
     """Integer arithmetic on sizes, redone where the simplifier knows their ranges."""
-    exact = ("add", "sub", "mul", "floordiv", "mod", "truncdiv", "truncmod", "min", "max", "neg", "abs", "lt", "le", "eq", "ne")
+    exact = (
+        "add",
+        "sub",
+        "mul",
+        "floordiv",
+        "mod",
+        "truncdiv",
+        "truncmod",
+        "min",
+        "max",
+        "neg",
+        "abs",
+        "lt",
+        "le",
+        "eq",
+        "ne",
+    )
     if not isinstance(node, Op) or node.name not in exact or node.args[0].dtype not in ("int32", "int64"):
         return None
     operands = [scalar.cast(arg, dtypes.INDEX) for arg in node.args]

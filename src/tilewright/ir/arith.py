@@ -128,7 +128,9 @@ def _monomial(parts: Sequence[Expr]) -> Expr:
 def mul(a: Size, b: Size) -> Expr:
     (left, left_constant), (right, right_constant) = terms_of(a), terms_of(b)
     if not left:
-        return from_terms({x: c * left_constant for x, c in right.items() if left_constant}, left_constant * right_constant)
+        return from_terms(
+            {x: c * left_constant for x, c in right.items() if left_constant}, left_constant * right_constant
+        )
     if not right:
         return mul(b, a)
     parts: list[tuple[Size, int]] = [(a, right_constant)]

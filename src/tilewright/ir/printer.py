@@ -41,7 +41,11 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
         return f"({text})" if level < outer else text
 
     if isinstance(node, Const):
-        return f"{node.value:.9g}" + ("f" if node.dtype == "float32" else "") if isinstance(node.value, float) else str(node.value)
+        return (
+            f"{node.value:.9g}" + ("f" if node.dtype == "float32" else "")
+            if isinstance(node.value, float)
+            else str(node.value)
+        )
     if isinstance(node, Var):
         return node.name
     if depth > _MAX_DEPTH:  # Shared subexpressions would make the text exponential.
@@ -106,7 +110,11 @@ def _lines(stmt: Stmt) -> Iterator[str]:
             yield f"assert {condition}, {message!r}"
         case Call(name, args):
             shown = [
-                arg.name if isinstance(arg, Buffer) else f"&{arg[0].name}[{arg[1]}]" if isinstance(arg, tuple) else str(arg)
+                arg.name
+                if isinstance(arg, Buffer)
+                else f"&{arg[0].name}[{arg[1]}]"
+                if isinstance(arg, tuple)
+                else str(arg)
                 for arg in args
             ]
             yield f"{name}({', '.join(shown)})"

@@ -39,6 +39,10 @@ def flatten_buffers(stmt: Stmt) -> Stmt:
         return home, (arith.linear((at * stride, 1) for at, stride in zip(indices, strides, strict=True)),)
 
     def declare(node: Stmt) -> Stmt:
-        return Allocate(flat[node.buffer][0], declare(node.body)) if isinstance(node, Allocate) else map_children(node, declare)
+        return (
+            Allocate(flat[node.buffer][0], declare(node.body))
+            if isinstance(node, Allocate)
+            else map_children(node, declare)
+        )
 
     return declare(relocate(stmt, move))

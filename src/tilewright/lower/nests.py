@@ -140,12 +140,17 @@ def _reads_of(stage: Stage, *exprs: Expr) -> list[Load]:
 def _over_whole_region(nest: Nest) -> list[Expr]:
     """The stage's expressions over unsplit axes, whose bounds are tighter than those of padded tiles."""
     stage = nest.stage
-    points = {axis: span.first + Var(axis.name, span.size) for axis, span in zip(stage.op.axis, nest.region, strict=True)}
+    points = {
+        axis: span.first + Var(axis.name, span.size) for axis, span in zip(stage.op.axis, nest.region, strict=True)
+    }
     body = list(map(substituter(points), stage.schedule.body_of(stage)))
     reduction = next((node for node in walk(*body) if isinstance(node, Reduce)), None)
     if reduction is None:
         return body
-    steps = {axis: start + Var(axis.name, extent) for axis, (start, extent) in zip(reduction.axes, reduction.ranges, strict=True)}
+    steps = {
+        axis: start + Var(axis.name, extent)
+        for axis, (start, extent) in zip(reduction.axes, reduction.ranges, strict=True)
+    }
     outside = substituter({node: Var("total", dtype=node.dtype) for node in walk(*body) if isinstance(node, Reduce)})
     return [*map(outside, body), *map(substituter(steps), reduction.args)]
 
@@ -193,7 +198,11 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
 def _without_quotient(guard: Expr) -> Expr:
     """`x // d < n` as `x < n * d`, which is linear in the pieces of a fused loop."""
     x = arith.negative_part(guard)
-    quotients = [atom for atom, c in arith.terms_of(x)[0].items() if c == 1 and arith.is_op(atom, "floordiv")] if x is not None else []
+    quotients = (
+        [atom for atom, c in arith.terms_of(x)[0].items() if c == 1 and arith.is_op(atom, "floordiv")]
+        if x is not None
+        else []
+    )
     innermost = max(guard.vars, key=lambda var: (var.extent is not None, var.serial), default=None)
     for atom in quotients:
         if x is not None and innermost in atom.vars and innermost not in (x - atom).vars and atom.args[1].lo >= 0:
@@ -263,7 +272,9 @@ def _check_loops(nest: Nest) -> None:
                     "split it and unroll the inner part"
                 )
             copies *= loop.var.size
-        if loop.kind == "parallel" and any(outer.kind == "parallel" for outer in (*nest.enclosing, *nest.loops[:depth])):
+        if loop.kind == "parallel" and any(
+            outer.kind == "parallel" for outer in (*nest.enclosing, *nest.loops[:depth])
+        ):
             loop.kind = "serial"
     if copies > MAX_UNROLLED:
         raise ScheduleError(f"{name!r} would unroll into {copies} statements, above {MAX_UNROLLED}; unroll fewer loops")

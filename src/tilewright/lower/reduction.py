@@ -85,7 +85,9 @@ def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
     def in_registers(use: Finisher) -> Stmt:
         if not tile:
             return wrap([], nest.reduction_guards, use(nest.sources))
-        registers = _Accumulator(f"{name}_tile", reducer, [loop for loop in tile if not loop.reduces or loop.keeps_partials], "register")
+        registers = _Accumulator(
+            f"{name}_tile", reducer, [loop for loop in tile if not loop.reduces or loop.keeps_partials], "register"
+        )
         merge, totals = registers.merge_lanes()
         return registers.around([
             wrap(registers.loops, [], registers.write(identities)),

@@ -1,7 +1,7 @@
 """Turns a guard on a serial loop into a smaller extent.
 
-    for i in range(4):            ->   for i in range(min(4, n - 4 * j)):
-        if 4 * j + i < n: ...              ...
+for i in range(4):            ->   for i in range(min(4, n - 4 * j)):
+    if 4 * j + i < n: ...              ...
 """
 
 from tilewright.ir import arith, scalar

@@ -16,7 +16,12 @@ def _is_capped(size: Size, other: Size) -> bool:
     Such a size is one only when `other` is, so the two never stretch each other.
     """
     node = arith.index(size)
-    return arith.is_op(node, "min") and arith.same(node.args[0], other) and isinstance(node.args[1], Const) and node.args[1].value > 1
+    return (
+        arith.is_op(node, "min")
+        and arith.same(node.args[0], other)
+        and isinstance(node.args[1], Const)
+        and node.args[1].value > 1
+    )
 
 
 def _join(a: Size, b: Size) -> Size:
@@ -32,7 +37,11 @@ def _join(a: Size, b: Size) -> Size:
             return other
     require(x.equal(y) | x.equal(1) | y.equal(1), message)
     for size, other in ((x, y), (y, x)):
-        already_joined = arith.is_op(size, "select") and any(arg is other for arg in size.args[1:]) and size.args[0] is size.args[2].equal(1)
+        already_joined = (
+            arith.is_op(size, "select")
+            and any(arg is other for arg in size.args[1:])
+            and size.args[0] is size.args[2].equal(1)
+        )
         if size.lo > 1 or size.hi < 1 or already_joined:
             return arith.as_size(size)
     first, second = sorted((x, y), key=lambda node: node.serial)

@@ -14,7 +14,9 @@ from tilewright.tensor import reductions as reduce
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
     """`x` is (batch, channels, ...) and `weights` (filters, channels per group, ...)."""
     filters, depth = weights.shape[:2]
-    require(groups >= 1 and arith.mod(filters, groups).equal(0), f"{filters} filters cannot be divided into {groups} groups")
+    require(
+        groups >= 1 and arith.mod(filters, groups).equal(0), f"{filters} filters cannot be divided into {groups} groups"
+    )
     require_same(x.shape[1], depth * groups, "the input's channels and the weights' channels over all groups")
     source, taps, c = padded(x, windows), window_axes(windows), reduce.reduce_axis((0, depth), "c")
 
@@ -34,7 +36,10 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
     by the stride meets only the taps `phase`, `phase + stride`, and so on.
     """
     channels, filters = weights.shape[:2]
-    require(groups >= 1 and arith.mod(channels, groups).equal(0), f"{channels} channels cannot be divided into {groups} groups")
+    require(
+        groups >= 1 and arith.mod(channels, groups).equal(0),
+        f"{channels} channels cannot be divided into {groups} groups",
+    )
     require_same(x.shape[1], channels, "the channels of the input and of the weights")
     rank, depth = len(windows), channels // groups
     reach = [-(-w.span // w.stride) for w in windows]
@@ -43,7 +48,9 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
         phases, steps, (c, k) = i[:rank], i[rank : 2 * rank], i[2 * rank :]
         spots = [phase + step * w.stride for phase, step, w in zip(phases, steps, windows, strict=True)]
         exists = scalar.all_of((at < w.span) & (at % w.dilation < 1) for at, w in zip(spots, windows, strict=True))
-        return scalar.select(exists, weights[(c, k, *(at // w.dilation for at, w in zip(spots, windows, strict=True)))], 0)
+        return scalar.select(
+            exists, weights[(c, k, *(at // w.dilation for at, w in zip(spots, windows, strict=True)))], 0
+        )
 
     phased = compute([*(w.stride for w in windows), *reach, channels, filters], tap, "phased_weights")
     before: list[Size] = [count - 1 - w.before // w.stride for count, w in zip(reach, windows, strict=True)]
@@ -60,4 +67,6 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
         weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
         return reduce.sum(source[(n, *origin, channel)] * weight, axis=[*steps, c])
 
-    return channels_first(compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose"))
+    return channels_first(
+        compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose")
+    )

@@ -28,7 +28,11 @@ def _checked(x: Tensor, before: Sequence[Size], values: Sequence[Expr], after: S
 
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     end = axis + indices.ndim
-    return compute(replaced(x.shape, axis, *indices.shape), lambda *i: _checked(x, i[:axis], [indices[i[axis:end]]], i[end:]), "gather")
+    return compute(
+        replaced(x.shape, axis, *indices.shape),
+        lambda *i: _checked(x, i[:axis], [indices[i[axis:end]]], i[end:]),
+        "gather",
+    )
 
 
 def _require_within(indices: Tensor, x: Tensor, axis: int) -> None:
@@ -44,7 +48,10 @@ def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def _tuple_length(indices: Tensor, limit: int) -> int:
     length = indices.shape[-1] if indices.ndim else None
-    require(isinstance(length, int) and length <= limit, f"the last dimension of the indices must be a fixed size up to {limit}")
+    require(
+        isinstance(length, int) and length <= limit,
+        f"the last dimension of the indices must be a fixed size up to {limit}",
+    )
     assert isinstance(length, int)
     return length
 
@@ -78,7 +85,11 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int, com
 
     def write(w: Writer, result: Tensor) -> None:
         _copy(w, x, result)
-        with w.loops(outer, "parallel") as before, w.loop("along", indices.shape[axis]) as along, w.loops(inner) as after:
+        with (
+            w.loops(outer, "parallel") as before,
+            w.loop("along", indices.shape[axis]) as along,
+            w.loops(inner) as after,
+        ):
             i = (*before, along, *after)
             (at,), valid = _resolve([w.let("index", indices[i])], [x.shape[axis]])
             with w.when(valid):

@@ -36,12 +36,18 @@ def _parse_equation(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]
         return [*before, *(str(n) for n in range(hidden if dots else 0, 0, -1)), *after]
 
     operands = [labels(term, rank - len(term) + 3) for term, rank in zip(terms, ranks, strict=True)]
-    require([len(axes) for axes in operands] == list(ranks), f"the equation {equation!r} does not fit the operands' dimensions")
+    require(
+        [len(axes) for axes in operands] == list(ranks),
+        f"the equation {equation!r} does not fit the operands' dimensions",
+    )
     hidden = max(sum(label.isdigit() for label in axes) for axes in operands)
     implied = "..." + "".join(sorted(label for label in set(left) if label.isalpha() and left.count(label) == 1))
     result = labels(right if arrow else implied, hidden)
     known = {label for axes in operands for label in axes}
-    require(known >= set(result) and len(set(result)) == len(result), f"the result of {equation!r} has unknown or repeated labels")
+    require(
+        known >= set(result) and len(set(result)) == len(result),
+        f"the result of {equation!r} has unknown or repeated labels",
+    )
     return operands, result
 
 

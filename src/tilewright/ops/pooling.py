@@ -33,7 +33,11 @@ def sum_pool(x: Tensor, windows: Sequence[Window]) -> Tensor:
 
 def average_pool(x: Tensor, windows: Sequence[Window], count_padding: bool) -> Tensor:
     def taps_counted(window: Window, place: Expr) -> Size:
-        low, high = (0, window.before + window.size + window.after) if count_padding else (window.before, window.before + window.size)
+        low, high = (
+            (0, window.before + window.size + window.after)
+            if count_padding
+            else (window.before, window.before + window.size)
+        )
         start = place * window.stride
         first = arith.maximum(arith.ceildiv(low - start, window.dilation), 0)
         return arith.minimum(arith.ceildiv(high - start, window.dilation), window.kernel) - first
@@ -52,7 +56,9 @@ def max_pool_indices(x: Tensor, windows: Sequence[Window], column_major: bool) -
         spot = [w.tap(at, tap) - w.before for w, at, tap in zip(windows, place, taps, strict=True)]
         inside = scalar.all_of((at >= 0) & (at < w.size) for at, w in zip(spot, windows, strict=True))
         position = arith.ravel(spot, x.shape[2:]).astype("int64")
-        best = arith.unravel(scalar.subscript(first_extreme("max")((position, x[(n, c, *spot)]), taps, where=inside)[0]), x.shape[2:])
+        best = arith.unravel(
+            scalar.subscript(first_extreme("max")((position, x[(n, c, *spot)]), taps, where=inside)[0]), x.shape[2:]
+        )
         return arith.ravel([n, c, *best[::order]], [*x.shape[:2], *x.shape[2:][::order]]).astype("int64")
 
     return compute([*x.shape[:2], *(w.count for w in windows)], element, "max_pool_indices")

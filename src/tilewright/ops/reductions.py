@@ -11,7 +11,9 @@ from tilewright.tensor import Tensor, compute, functions
 from tilewright.tensor import reductions as reduce
 
 
-def reduce_axes(x: Tensor, axes: Collection[int], keep: bool, body: Callable[[Expr, list], Any], name: str = "reduce") -> Tensor:
+def reduce_axes(
+    x: Tensor, axes: Collection[int], keep: bool, body: Callable[[Expr, list], Any], name: str = "reduce"
+) -> Tensor:
     """`body(element, reduction axes)` gives each result. With `keep`, the reduced axes stay, with size one."""
     over = {dim: reduce.reduce_axis((0, x.shape[dim]), f"r{dim}") for dim in sorted(axes)}
     kept = [dim for dim in range(x.ndim) if keep or dim not in over]
@@ -46,11 +48,19 @@ def first_extreme(kind: str) -> Callable[..., Any]:
 
 def arg_extreme(x: Tensor, kind: str, axis: int, keep: bool, last: bool = False) -> Tensor:
     sign = -1 if last else 1
-    return reduce_axes(x, [axis], keep, lambda value, over: first_extreme(kind)(((over[0] * sign).astype("int64"), value), over)[0] * sign, f"arg{kind}")
+    return reduce_axes(
+        x,
+        [axis],
+        keep,
+        lambda value, over: first_extreme(kind)(((over[0] * sign).astype("int64"), value), over)[0] * sign,
+        f"arg{kind}",
+    )
 
 
 def _below_maximum(x: Tensor, axes: Collection[int]) -> Tensor:
-    return elementwise(lambda value, top: value - top, x, reduce_axes(x, axes, True, reduce.max, "row_max"), name="shifted")
+    return elementwise(
+        lambda value, top: value - top, x, reduce_axes(x, axes, True, reduce.max, "row_max"), name="shifted"
+    )
 
 
 def softmax(x: Tensor, axes: Collection[int]) -> Tensor:
@@ -61,7 +71,9 @@ def softmax(x: Tensor, axes: Collection[int]) -> Tensor:
 
 def log_softmax(x: Tensor, axes: Collection[int]) -> Tensor:
     shifted = _below_maximum(x, axes)
-    total = reduce_axes(shifted, axes, True, lambda value, over: functions.log(reduce.sum(functions.exp(value), over)), "row_total")
+    total = reduce_axes(
+        shifted, axes, True, lambda value, over: functions.log(reduce.sum(functions.exp(value), over)), "row_total"
+    )
     return elementwise(lambda value, offset: value - offset, shifted, total, name="log_softmax")
 
 

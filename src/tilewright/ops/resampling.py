@@ -14,7 +14,15 @@ from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import ceil, floor, maximum, minimum
 
-COORDINATE_MODES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize")
+COORDINATE_MODES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
 
 
 def _real(value: Operand) -> Expr:
@@ -50,7 +58,11 @@ class Stretch:
             "align_corners": scalar.select(single, 0.0, x * (size - 1) / (count - 1)),
             "asymmetric": x / self.scale,
             "tf_half_pixel_for_nn": (x + 0.5) / self.scale,
-            "tf_crop_and_resize": scalar.select(single, (size - 1) * (start + end) / 2, (size - 1) * start + x * (end - start) * (size - 1) / (count - 1)),
+            "tf_crop_and_resize": scalar.select(
+                single,
+                (size - 1) * (start + end) / 2,
+                (size - 1) * start + x * (end - start) * (size - 1) / (count - 1),
+            ),
         }[mode]
 
 
@@ -70,7 +82,12 @@ class Interpolation:
         if factor >= 1 and factor.is_integer() and (self.coordinates, self.rounding) == ("asymmetric", "floor"):
             return at // int(factor)
         x = stretch.source(at, self.coordinates)
-        rounded = {"round_prefer_floor": ceil(x - 0.5), "round_prefer_ceil": floor(x + 0.5), "floor": floor(x), "ceil": ceil(x)}
+        rounded = {
+            "round_prefer_floor": ceil(x - 0.5),
+            "round_prefer_ceil": floor(x + 0.5),
+            "floor": floor(x),
+            "ceil": ceil(x),
+        }
         require(self.rounding in rounded, f"{self.rounding!r} is not a nearest_mode")
         return _whole(rounded[self.rounding])
 
@@ -93,7 +110,9 @@ class Interpolation:
             below = _whole(floor(position))
             weights = self._weights(position - floor(position))
             if self.exclude_outside:
-                weights = {n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()}
+                weights = {
+                    n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()
+                }
                 total = functools.reduce(operator.add, weights.values())
                 weights = {step: weight / total for step, weight in weights.items()}
             return functools.reduce(operator.add, (read(below + step) * weight for step, weight in weights.items()))
@@ -105,7 +124,9 @@ def resize(x: Tensor, stretches: dict[int, Stretch], how: Interpolation) -> Tens
     """Interpolates along one axis after another."""
     require(how.method in ("nearest", "linear", "cubic"), f"{how.method!r} is not an interpolation mode")
     require(how.coordinates in COORDINATE_MODES, f"{how.coordinates!r} is not a coordinate_transformation_mode")
-    require(how.method == "nearest" or dtypes.is_float(x.dtype), "only nearest-neighbour resizing is supported for integers")
+    require(
+        how.method == "nearest" or dtypes.is_float(x.dtype), "only nearest-neighbour resizing is supported for integers"
+    )
     result = x
     for axis, stretch in sorted(stretches.items(), reverse=True):
         require((stretch.count <= 0) | (arith.index(stretch.size) > 0), "an empty dimension cannot be resized")
@@ -113,17 +134,29 @@ def resize(x: Tensor, stretches: dict[int, Stretch], how: Interpolation) -> Tens
 
     def element(*i: Expr) -> Expr:
         spots = [(s.source(i[axis], how.coordinates), _real(s.size - 1)) for axis, s in stretches.items()]
-        inside = how.coordinates != "tf_crop_and_resize" or scalar.all_of((at >= 0) & (at <= last) for at, last in spots)
+        inside = how.coordinates != "tf_crop_and_resize" or scalar.all_of(
+            (at >= 0) & (at <= last) for at, last in spots
+        )
         return scalar.select(inside, result[i], scalar.cast(how.outside_value, x.dtype))
 
     return compute(result.shape, element, "resized")
 
 
 def roi_align(
-    x: Tensor, boxes: Tensor, images: Tensor, bins: Sequence[int], samples: int, scale: float, half_pixel: bool, take_max: bool
+    x: Tensor,
+    boxes: Tensor,
+    images: Tensor,
+    bins: Sequence[int],
+    samples: int,
+    scale: float,
+    half_pixel: bool,
+    take_max: bool,
 ) -> Tensor:
     """Each bin of each box is the mean, or maximum, of a grid of bilinear samples; `samples=0` fits the grid to the bin."""
-    require(x.ndim == 4 and boxes.ndim == 2 and images.ndim == 1, "RoiAlign needs a 4-D input, 2-D boxes and 1-D batch indices")
+    require(
+        x.ndim == 4 and boxes.ndim == 2 and images.ndim == 1,
+        "RoiAlign needs a 4-D input, 2-D boxes and 1-D batch indices",
+    )
     require_same(boxes.shape[0], images.shape[0], "the numbers of boxes and of batch indices")
     require_same(boxes.shape[1], 4, "a box's coordinates, and four,")
 
@@ -142,8 +175,16 @@ def roi_align(
             neighbours.append([(_clamped(low, size), 1 - fraction), (_clamped(low + 1, size), fraction)])
         image = scalar.subscript(images[r])
         corners = [x[image, c, h, w] * (a * b) for h, a in neighbours[0] for w, b in neighbours[1]]
-        sample = scalar.select(scalar.all_of(inside), functools.reduce(maximum if take_max else operator.add, corners), 0)
-        sample = scalar.select((image >= 0) & (image < x.shape[0]), sample, Fail("a batch index is out of range", x.dtype))
-        return scalar.select(count > 0, reduce.max(sample, axes), 0) if take_max else reduce.sum(sample, axes) / maximum(count, 1)
+        sample = scalar.select(
+            scalar.all_of(inside), functools.reduce(maximum if take_max else operator.add, corners), 0
+        )
+        sample = scalar.select(
+            (image >= 0) & (image < x.shape[0]), sample, Fail("a batch index is out of range", x.dtype)
+        )
+        return (
+            scalar.select(count > 0, reduce.max(sample, axes), 0)
+            if take_max
+            else reduce.sum(sample, axes) / maximum(count, 1)
+        )
 
     return channels_first(compute([boxes.shape[0], *bins, x.shape[1]], element, "roi_align"))

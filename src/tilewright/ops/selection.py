@@ -15,7 +15,10 @@ class _Heap:
 
     def __init__(self, w: Writer, capacity: Size, dtype: str, largest: bool) -> None:
         self.w, self.largest = w, largest
-        self.values, self.positions = w.scratch("heap_values", [capacity], dtype), w.scratch("heap_positions", [capacity], INDEX)
+        self.values, self.positions = (
+            w.scratch("heap_values", [capacity], dtype),
+            w.scratch("heap_positions", [capacity], INDEX),
+        )
 
     def at(self, slot: Size) -> tuple[Expr, Expr]:
         return self.values[slot], self.positions[slot]

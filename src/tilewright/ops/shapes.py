@@ -26,7 +26,11 @@ def _matching_groups(old: Sequence[Size], new: Sequence[Size]) -> list[tuple[ran
     while i < len(old) or j < len(new):
         ends = [(a, b) for a in range(i, len(old) + 1) for b in range(j, len(new) + 1) if (a, b) != (i, j)]
         a, b = next(
-            (end for end in sorted(ends, key=sum) if arith.same(arith.product(old[i : end[0]]), arith.product(new[j : end[1]]))),
+            (
+                end
+                for end in sorted(ends, key=sum)
+                if arith.same(arith.product(old[i : end[0]]), arith.product(new[j : end[1]]))
+            ),
             (len(old), len(new)),
         )
         groups.append((range(i, a), range(j, b)))
@@ -36,7 +40,8 @@ def _matching_groups(old: Sequence[Size], new: Sequence[Size]) -> list[tuple[ran
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     require(
-        arith.index(x.size).equal(arith.product(shape)), f"a tensor of shape {list(x.shape)} cannot be reshaped to {list(shape)}"
+        arith.index(x.size).equal(arith.product(shape)),
+        f"a tensor of shape {list(x.shape)} cannot be reshaped to {list(shape)}",
     )
     if arith.same(x.size, 0):
         return compute(shape, lambda *i: scalar.const(0, x.dtype), "reshape")
@@ -54,7 +59,9 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
 
 def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     require(sorted(order) == list(range(x.ndim)), f"{list(order)} is not an ordering of {x.ndim} axes")
-    return compute([x.shape[dim] for dim in order], lambda *i: x[[i[order.index(dim)] for dim in range(x.ndim)]], "transpose")
+    return compute(
+        [x.shape[dim] for dim in order], lambda *i: x[[i[order.index(dim)] for dim in range(x.ndim)]], "transpose"
+    )
 
 
 def strided_slice(x: Tensor, cuts: dict[int, tuple[Size, Size, Size]]) -> Tensor:
@@ -72,7 +79,9 @@ def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
     for tensor in tensors:
         require(tensor.ndim == first.ndim, "the tensors to concatenate must have the same number of dimensions")
         for dim in set(range(first.ndim)) - {axis}:
-            require_same(first.shape[dim], tensor.shape[dim], f"the sizes of dimension {dim} of the tensors to concatenate")
+            require_same(
+                first.shape[dim], tensor.shape[dim], f"the sizes of dimension {dim} of the tensors to concatenate"
+            )
     starts: list[Size] = [0]
     for tensor in tensors:
         starts.append(starts[-1] + tensor.shape[axis])

@@ -32,7 +32,13 @@ class Window:
     def overhang(self) -> Size:
         """How far past the input the last window reaches."""
         reach = (self.count - 1) * self.stride + self.span - self.before - self.size
-        return arith.as_size(arith.maximum(reach, 0)) if isinstance(reach, int) else self.after + self.stride - 1 if self._is_ceiled else self.after
+        return (
+            arith.as_size(arith.maximum(reach, 0))
+            if isinstance(reach, int)
+            else self.after + self.stride - 1
+            if self._is_ceiled
+            else self.after
+        )
 
     @property
     def _is_ceiled(self) -> bool:
@@ -44,7 +50,13 @@ class Window:
 
 
 def slide(
-    size: Size, kernel: int, stride: int = 1, dilation: int = 1, pads: Sequence[Size] = (0, 0), mode: str = "NOTSET", ceil: bool = False
+    size: Size,
+    kernel: int,
+    stride: int = 1,
+    dilation: int = 1,
+    pads: Sequence[Size] = (0, 0),
+    mode: str = "NOTSET",
+    ceil: bool = False,
 ) -> Window:
     """`mode` is ONNX's `auto_pad`. With `ceil`, a last partial window counts if it starts inside the input."""
     require(min(kernel, stride, dilation) >= 1, "kernel sizes, strides and dilations must be positive")

@@ -13,8 +13,11 @@ from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute, table
 from tilewright.tensor import reductions as reduce
 
-TILE_SIZES = (2, 4, 6)
-_POINTS = tuple(map(Fraction, ("0", "1", "-1", "2", "-2", "1/2", "-1/2")))  # Small and paired, for accuracy.
+# The interpolation points of each tile size, besides zero and infinity. They come in opposite pairs,
+# which puts zeros in the transforms, lie near one, which keeps the error low, and are exact in binary.
+_POINTS = {2: ("1",), 4: ("5/8", "3/2"), 6: ("1/2", "1", "2")}
+TILE_SIZES = tuple(_POINTS)
+KERNEL = 3
 
 
 def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
@@ -24,26 +27,26 @@ def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
     return coefficients
 
 
-def transform_matrices(tile: int, kernel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def transform_matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`(output, weight, data)`, such that correlating `d` with `g` is `output @ ((weight @ g) * (data @ d))`.
 
     This is Toom-Cook: evaluate at some points and at infinity, multiply, and interpolate, transposed.
     """
-    points = _POINTS[: tile + kernel - 2]
+    points = [Fraction(0), *(sign * Fraction(point) for point in _POINTS[tile] for sign in (1, -1))]
     others = [[q for q in points if q != p] for p in points]
 
     def powers(count: int) -> list[list[Fraction]]:
         return [*([p**n for n in range(count)] for p in points), [Fraction(n == count - 1) for n in range(count)]]
 
     scales = [*(math.prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)), 1]
-    weight = [[entry / scale for entry in row] for row, scale in zip(powers(kernel), scales, strict=True)]
+    weight = [[entry / scale for entry in row] for row, scale in zip(powers(KERNEL), scales, strict=True)]
     data = [*([*_polynomial_with_roots(rest), Fraction(0)] for rest in others), _polynomial_with_roots(points)]
     return np.array(powers(tile), float).T, np.array(weight, float), np.array(data, float)
 
 
 def applies(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> bool:
     wide = all(isinstance(size, int) and size >= 8 for size in weights_shape[:2])
-    return wide and groups == 1 and len(windows) == 2 and all((w.kernel, w.stride) == (3, 1) for w in windows)
+    return wide and groups == 1 and len(windows) == 2 and all((w.kernel, w.stride) == (KERNEL, 1) for w in windows)
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -> Tensor:
@@ -55,9 +58,12 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
     (batch, channels, *_), filters = x.shape, weights.shape[0]
     require_same(channels, weights.shape[1], "the channels of the input and of the weights")
     rows, columns = windows
-    size = tile + rows.kernel - 1
-    output_matrix, weight_matrix, data_matrix = transform_matrices(tile, rows.kernel)
-    to_output, to_data = table(output_matrix, x.dtype, "output_transform"), table(data_matrix, x.dtype, "data_transform")
+    size = tile + KERNEL - 1
+    output_matrix, weight_matrix, data_matrix = transform_matrices(tile)
+    to_output, to_data = (
+        table(output_matrix, x.dtype, "output_transform"),
+        table(data_matrix, x.dtype, "data_transform"),
+    )
     to_weight = table(weight_matrix, "float64", "weight_transform")
     grid = [batch, *(part for w in windows for part in (arith.ceildiv(w.count, tile * w.dilation), w.dilation))]
     tiles = arith.product(grid)
@@ -69,17 +75,43 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
         return scalar.select((h >= 0) & (h < rows.size) & (w >= 0) & (w < columns.size), x[n, c, h, w], 0)
 
     def result(n: Expr, h: Expr, w: Expr, k: Expr) -> Expr:
-        digits = [part for at, window in ((h, rows), (w, columns)) for part in (at // (tile * window.dilation), at % window.dilation)]
+        digits = [
+            part
+            for at, window in ((h, rows), (w, columns))
+            for part in (at // (tile * window.dilation), at % window.dilation)
+        ]
         return tiled[h // rows.dilation % tile, w // columns.dilation % tile, arith.ravel([n, *digits], grid), k]
 
-    r, u = reduce.reduce_axis((0, rows.kernel), "r"), reduce.reduce_axis((0, size), "u")
+    r, u = reduce.reduce_axis((0, KERNEL), "r"), reduce.reduce_axis((0, size), "u")
     depth = reduce.reduce_axis((0, channels), "c")
-    half = compute([size, 3, channels, filters], lambda a, s, c, k: reduce.sum(to_weight[a, r] * weights[k, c, r, s], r), "weight_rows")
-    spread = compute([size, size, channels, filters], lambda a, b, c, k: reduce.sum(to_weight[b, r] * half[a, r, c, k], r).astype(x.dtype), "weight_tiles")
+    half = compute(
+        [size, KERNEL, channels, filters],
+        lambda a, s, c, k: reduce.sum(to_weight[a, r] * weights[k, c, r, s], r),
+        "weight_rows",
+    )
+    spread = compute(
+        [size, size, channels, filters],
+        lambda a, b, c, k: reduce.sum(to_weight[b, r] * half[a, r, c, k], r).astype(x.dtype),
+        "weight_tiles",
+    )
     patches = compute([size, size, tiles, channels], patch, "patches")
-    data_rows = compute(patches.shape, lambda a, j, t, c: reduce.sum(to_data[a, u] * patches[u, j, t, c], u), "data_rows")
+    data_rows = compute(
+        patches.shape, lambda a, j, t, c: reduce.sum(to_data[a, u] * patches[u, j, t, c], u), "data_rows"
+    )
     data = compute(patches.shape, lambda a, b, t, c: reduce.sum(to_data[b, u] * data_rows[a, u, t, c], u), "data_tiles")
-    products = compute([size, size, tiles, filters], lambda a, b, t, k: reduce.sum(data[a, b, t, depth] * spread[a, b, depth, k], depth), "products")
-    output_rows = compute([tile, size, tiles, filters], lambda p, b, t, k: reduce.sum(to_output[p, u] * products[u, b, t, k], u), "output_rows")
-    tiled = compute([tile, tile, tiles, filters], lambda p, q, t, k: reduce.sum(to_output[q, u] * output_rows[p, u, t, k], u), "output_tiles")
+    products = compute(
+        [size, size, tiles, filters],
+        lambda a, b, t, k: reduce.sum(data[a, b, t, depth] * spread[a, b, depth, k], depth),
+        "products",
+    )
+    output_rows = compute(
+        [tile, size, tiles, filters],
+        lambda p, b, t, k: reduce.sum(to_output[p, u] * products[u, b, t, k], u),
+        "output_rows",
+    )
+    tiled = compute(
+        [tile, tile, tiles, filters],
+        lambda p, q, t, k: reduce.sum(to_output[q, u] * output_rows[p, u, t, k], u),
+        "output_tiles",
+    )
     return channels_first(compute([batch, rows.count, columns.count, filters], result, "winograd"))

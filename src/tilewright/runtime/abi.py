@@ -12,7 +12,17 @@ VERSION = 1  # Of this contract. Programs of one version share one thread pool.
 ENTRY = "tw_main"
 OUT_OF_MEMORY = -1
 ALIGNMENT = 64
-SUPPORT_FUNCTIONS = ("tw_parallel", "tw_allocate", "tw_release", "tw_acquire", "tw_acquire_output", "tw_copy", "tw_append", "tw_step", "tw_note")
+SUPPORT_FUNCTIONS = (
+    "tw_parallel",
+    "tw_allocate",
+    "tw_release",
+    "tw_acquire",
+    "tw_acquire_output",
+    "tw_copy",
+    "tw_append",
+    "tw_step",
+    "tw_note",
+)
 
 
 class Context(ctypes.Structure):

@@ -76,7 +76,12 @@ def dense(array: np.ndarray) -> np.ndarray:
 class _Allocation:
     def __init__(self, address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> None:
         self._address, self._free = address, free
-        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": shape, "typestr": np.dtype(dtype).str}
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": np.dtype(dtype).str,
+        }
 
     def __del__(self) -> None:
         self._free(self._address)

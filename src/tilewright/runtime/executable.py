@@ -39,7 +39,10 @@ class Executable:
         table = np.zeros(1 + len(steps) + sum(step.symbols for step in steps), np.int64)
         self.run(inputs, table)
         sizes = iter(table[1 + len(steps) :].tolist())
-        return [(time * 1e-9, [next(sizes) for _ in range(step.symbols)]) for step, time in zip(steps, table[1:].tolist(), strict=False)]
+        return [
+            (time * 1e-9, [next(sizes) for _ in range(step.symbols)])
+            for step, time in zip(steps, table[1:].tolist(), strict=False)
+        ]
 
     def run(self, inputs: Sequence[np.ndarray], profile: np.ndarray | None = None) -> list[np.ndarray]:
         program, code = self.program, self.code
@@ -71,6 +74,8 @@ class Executable:
 
         outputs, cursor = [], len(dimensions)
         for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):
-            outputs.append(adopt(address, port.dtype, tuple(sizes[cursor : cursor + len(port.shape)]), code.support.free))
+            outputs.append(
+                adopt(address, port.dtype, tuple(sizes[cursor : cursor + len(port.shape)]), code.support.free)
+            )
             cursor += len(port.shape)
         return outputs

@@ -13,7 +13,9 @@ from tilewright.runtime.executable import Executable
 class Kernel:
     """Call it with one array for each of the formula's tensors; the outputs are written in place."""
 
-    def __init__(self, executable: Executable, written: Collection[int], sources: Callable[[str], str], tuned: bool) -> None:
+    def __init__(
+        self, executable: Executable, written: Collection[int], sources: Callable[[str], str], tuned: bool
+    ) -> None:
         self._executable = executable
         self._written = written
         self._sources = sources

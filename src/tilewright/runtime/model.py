@@ -58,7 +58,9 @@ class Model:
         """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
         names = [port.name for port in self.inputs]
         if len(inputs) > len(names) or not named.keys().isdisjoint(names[: len(inputs)]):
-            raise InputError(f"the model takes {len(names)} inputs ({', '.join(names)}), but got {len(inputs) + len(named)}")
+            raise InputError(
+                f"the model takes {len(names)} inputs ({', '.join(names)}), but got {len(inputs) + len(named)}"
+            )
         outputs = self.run(dict(zip(names, inputs, strict=False)) | named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 

@@ -55,11 +55,26 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
     try:
         with open(path, "rb") as file:
             manifest, sections, weights = _read(file, name)
-        inputs, outputs = (tuple(Port(p["name"], p["dtype"], tuple(p["shape"])) for p in manifest[side]) for side in ("inputs", "outputs"))
+        inputs, outputs = (
+            tuple(Port(p["name"], p["dtype"], tuple(p["shape"])) for p in manifest[side])
+            for side in ("inputs", "outputs")
+        )
         messages = {int(number): text for number, text in manifest["messages"].items()}
         steps = tuple(Step(**step) for step in manifest["steps"])
-        program = Program(manifest["triple"], tuple(manifest["features"]), sections[1], tuple(sections[2:]), inputs, outputs, messages, steps)
-        kernels = [KernelInfo(**kernel, _sources=functools.partial(_source, sections[0], at)) for at, kernel in enumerate(manifest["kernels"])]
+        program = Program(
+            manifest["triple"],
+            tuple(manifest["features"]),
+            sections[1],
+            tuple(sections[2:]),
+            inputs,
+            outputs,
+            messages,
+            steps,
+        )
+        kernels = [
+            KernelInfo(**kernel, _sources=functools.partial(_source, sections[0], at))
+            for at, kernel in enumerate(manifest["kernels"])
+        ]
     except OSError as error:
         raise FileError(f"cannot read {name!r}: {error.strerror}") from None
     except (ValueError, TypeError, LookupError, AttributeError, struct.error):
@@ -77,7 +92,9 @@ def _read(file: BinaryIO, name: str) -> tuple[dict[str, Any], list[bytes], np.nd
         raise FileError(f"{name!r} is not a compiled model; make one with `tilewright compile`")
     _, version, checksum, manifest_size = _HEADER.unpack(header)
     if version > VERSION:
-        raise FileError(f"{name!r} has format version {version}, and this release reads up to {VERSION}; upgrade Tilewright")
+        raise FileError(
+            f"{name!r} has format version {version}, and this release reads up to {VERSION}; upgrade Tilewright"
+        )
     remaining = os.fstat(file.fileno()).st_size - _HEADER.size
     text = file.read(min(manifest_size, remaining))
     manifest = json.loads(text)

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright.analysis.safety import Overrun, guard_reads
+from tilewright.analysis.safety import guard_reads
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Load, Reduce, Var
@@ -42,7 +42,7 @@ class Schedule:
         self.outputs = tuple(outputs)
         self.steps: list[Step] = []
         self.stages: list[Stage] = []
-        self.overruns: list[Overrun] = []
+        self.overruns: list[str] = []
         self._stage_of: dict[Any, Stage] = {}
         self._expanded: dict[Stage, tuple[tuple, tuple[Expr, ...], list[Tensor]]] = {}
         for op in topological_order(outputs):
@@ -91,7 +91,13 @@ class Schedule:
         earlier = self.stages[: self.stages.index(stage)]
         version = (stage.op, *(other.op for other in earlier if other.inlined))
         if self._expanded.get(stage, [None])[0] != version:
-            own = stage.op.body if isinstance(stage.op, Compute) else all_exprs(stage.op.body) if isinstance(stage.op, Procedure) else ()
+            own = (
+                stage.op.body
+                if isinstance(stage.op, Compute)
+                else all_exprs(stage.op.body)
+                if isinstance(stage.op, Procedure)
+                else ()
+            )
             body = tuple(map(self.inliner(), own))
             self._expanded[stage] = version, body, [t for t in tensors_read(*body) if t not in stage.tensors]
         return self._expanded[stage][1:]
@@ -105,7 +111,9 @@ class Schedule:
 
     def readers_of(self, stage: Stage) -> list[Stage]:
         later = self.stages[self.stages.index(stage) + 1 :]
-        return [other for other in later if not other.inlined and any(t in stage.tensors for t in self.inputs_of(other))]
+        return [
+            other for other in later if not other.inlined and any(t in stage.tensors for t in self.inputs_of(other))
+        ]
 
     def _compute_stage(self, key: Any, action: str) -> Stage:
         stage = self[key]
@@ -136,13 +144,20 @@ class Schedule:
         return self._copy(tensor, layout, readers, "packed")
 
     def _copy(self, tensor: Tensor, layout: Layout, readers: Any, suffix: str) -> Tensor:
-        stages = [self._compute_stage(reader, "a cache") for reader in (readers if isinstance(readers, list | tuple) else [readers])]
+        stages = [
+            self._compute_stage(reader, "a cache")
+            for reader in (readers if isinstance(readers, list | tuple) else [readers])
+        ]
         axis = [Var(f"ax{at}", size) for at, size in enumerate(layout.stored_shape(tensor.shape))]
         position = layout.to_logical(axis)
         inside = scalar.all_of(position[dim] < tensor.shape[dim] for dim in layout.blocks)
-        op = Compute(f"{tensor.name}_{suffix}", axis, [scalar.select(inside, tensor[position], scalar.const(0, tensor.dtype))])
+        op = Compute(
+            f"{tensor.name}_{suffix}", axis, [scalar.select(inside, tensor[position], scalar.const(0, tensor.dtype))]
+        )
         redirect = rewriter(
-            lambda node: op.outputs[0][layout.to_stored(node.args)] if isinstance(node, Load) and node.buffer is tensor else None
+            lambda node: (
+                op.outputs[0][layout.to_stored(node.args)] if isinstance(node, Load) and node.buffer is tensor else None
+            )
         )
         bodies = []
         for stage in stages:
@@ -159,8 +174,8 @@ class Schedule:
     def cache_write(self, tensor: Tensor, scope: str) -> Tensor:
         """A tensor that takes over the computation, reduction included; `tensor` becomes a copy of it.
 
-            for i: for k: C[i] += ...   ->   for i: for k: C_local[i] += ...
-                                             for i: C[i] = C_local[i]
+        for i: for k: C[i] += ...   ->   for i: for k: C_local[i] += ...
+                                         for i: C[i] = C_local[i]
         """
         _check_scope(scope)
         stage = self._compute_stage(tensor, "cache_write")
@@ -187,8 +202,8 @@ class Schedule:
     def rfactor(self, tensor: Tensor, axis: Var, factor_axis: int = 0) -> Any:
         """Partial results with the reduction loop `axis` as a spatial axis, at `factor_axis`.
 
-            for k_outer: for k_inner: S += ...   ->   for k_inner: for k_outer: S_rf[k_inner] += ...
-                                                      for k_inner: S += S_rf[k_inner]
+        for k_outer: for k_inner: S += ...   ->   for k_inner: for k_outer: S_rf[k_inner] += ...
+                                                  for k_inner: S += S_rf[k_inner]
         """
         stage = self._compute_stage(tensor, "rfactor")
         reduction, rank = stage.op.reduction, tensor.ndim
@@ -204,14 +219,22 @@ class Schedule:
         extents = derive_extents(relations, {var: arith.as_size(extent) for var, (_, extent) in ranges.items()})
         leaves = {loop: Var(loop.name, extents[loop]) for loop in stage.loops if loop in stage.reducing}
         factor = leaves[axis]
-        if any(isinstance(part, Load) or (isinstance(part, Var) and part.extent is not None) for part in walk(arith.index(factor.size))):
-            raise ScheduleError(f"the extent of {axis.name!r} varies within {stage.name!r}; split it, and factor the fixed part")
+        if any(
+            isinstance(part, Load) or (isinstance(part, Var) and part.extent is not None)
+            for part in walk(arith.index(factor.size))
+        ):
+            raise ScheduleError(
+                f"the extent of {axis.name!r} varies within {stage.name!r}; split it, and factor the fixed part"
+            )
 
         positions, guards = derive_positions(relations, extents, dict(leaves))
         bind = substituter({var: start + positions[var] for var, (start, _) in ranges.items()})
         inside = scalar.all_of(guard for _, guard in guards)
         reducer = reduction.reducer
-        sources = [scalar.select(inside, bind(rename(s)), zero) for s, zero in zip(reduction.sources, reducer.identities, strict=True)]
+        sources = [
+            scalar.select(inside, bind(rename(s)), zero)
+            for s, zero in zip(reduction.sources, reducer.identities, strict=True)
+        ]
         remaining = [var for var in leaves.values() if var is not factor]
         at = factor_axis % (rank + 1)
         body = reduce(reducer, remaining, sources) if remaining else sources
@@ -219,7 +242,9 @@ class Schedule:
         self._add(op, self.stages.index(stage))
 
         part = Var(f"{axis.name}_rf", factor.size)
-        totals = reduce(reducer, [part], [partial[(*stage.op.axis[:at], part, *stage.op.axis[at:])] for partial in op.outputs])
+        totals = reduce(
+            reducer, [part], [partial[(*stage.op.axis[:at], part, *stage.op.axis[at:])] for partial in op.outputs]
+        )
         finish = substituter({node: totals[node.position] for node in walk(*stage.op.body) if isinstance(node, Reduce)})
         self._replace_reduction(stage, [finish(value) for value in stage.op.body])
         return op.outputs[0] if len(op.outputs) == 1 else op.outputs
@@ -232,7 +257,11 @@ class Schedule:
             return f"{reader.name!r} is not the only user of {producer.name!r}"
         if not isinstance(reader.op, Compute) or reader.op.reduction is not None:
             return f"{reader.name!r} is not elementwise"
-        if producer.relations or producer.kinds or any(s.attachment and s.attachment[0] is producer for s in self.stages):
+        if (
+            producer.relations
+            or producer.kinds
+            or any(s.attachment and s.attachment[0] is producer for s in self.stages)
+        ):
             return f"{producer.name!r} is already scheduled"
         body = self.body_of(reader)
         reads = [read for read in loads(*body) if read.buffer in producer.tensors]
@@ -246,15 +275,19 @@ class Schedule:
     def fuse_epilogue(self, reduction: Tensor, reader: Tensor) -> None:
         """Merges a reduction into its one elementwise reader, which gains its reduction loops.
 
-            for i: for k: C[i] += ...   ->   for i:
-            for i: D[i] = relu(C[i])             for k: accumulator += ...
-                                                 D[i] = relu(accumulator)
+        for i: for k: C[i] += ...   ->   for i:
+        for i: D[i] = relu(C[i])             for k: accumulator += ...
+                                             D[i] = relu(accumulator)
         """
         producer, stage = self[reduction], self[reader]
         if reason := self.why_not_epilogue(producer, stage):
             raise ScheduleError(f"cannot fuse {stage.name!r} onto {producer.name!r}: {reason}")
         absorb = rewriter(
-            lambda node: self._read_through(producer, node) if isinstance(node, Load) and node.buffer in producer.tensors else None
+            lambda node: (
+                self._read_through(producer, node)
+                if isinstance(node, Load) and node.buffer in producer.tensors
+                else None
+            )
         )
         self._replace_reduction(stage, [absorb(value) for value in self.body_of(stage)])
         producer.attachment, producer.inlined = None, True

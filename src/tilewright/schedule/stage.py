@@ -77,9 +77,9 @@ class Stage:
     def split(self, parent: Var, factor: int | None = None, nparts: int | None = None) -> tuple[Var, Var]:
         """Makes two loops of one. Any factor works on any extent.
 
-            for i in range(10):   ->   for i_outer in range(3):
-                                           for i_inner in range(4):     # factor=4, or nparts=3
-                                               if i_outer * 4 + i_inner < 10:
+        for i in range(10):   ->   for i_outer in range(3):
+                                       for i_inner in range(4):     # factor=4, or nparts=3
+                                           if i_outer * 4 + i_inner < 10:
         """
         count = nparts if factor is None else factor
         if (factor is None) == (nparts is None) or not hasattr(count, "__index__") or operator.index(count or 0) < 1:
@@ -97,8 +97,8 @@ class Stage:
     def fuse(self, *axes: Var) -> Var:
         """Makes one loop of adjacent ones.
 
-            for i in range(3):        ->   for i_j in range(12):    # i = i_j // 4, j = i_j % 4
-                for j in range(4):
+        for i in range(3):        ->   for i_j in range(12):    # i = i_j // 4, j = i_j % 4
+            for j in range(4):
         """
         positions = [self.position_of(axis) for axis in axes]
         if not axes or positions != list(range(positions[0], positions[0] + len(axes))):
@@ -119,7 +119,7 @@ class Stage:
     def reorder(self, *axes: Var) -> None:
         """Puts `axes` in the given order, in the places that they held between them.
 
-            for i: for j: for k:   ->   for k: for j: for i:    # reorder(k, i)
+        for i: for j: for k:   ->   for k: for j: for i:    # reorder(k, i)
         """
         positions = sorted(self.position_of(axis) for axis in axes)
         if len(set(positions)) < len(positions):
@@ -187,11 +187,13 @@ class Stage:
     def reorder_storage(self, order: Sequence[int]) -> None:
         """Stores the dimensions of an intermediate tensor in another order, outermost first.
 
-            B[i, j]   ->   B[j, i]    # order=[1, 0]
+        B[i, j]   ->   B[j, i]    # order=[1, 0]
         """
         self._require_movable("stored in another order")
         if sorted(order) != sorted(self.storage_order):
-            raise ScheduleError(f"the order {list(order)} must name each of the {len(self.storage_order)} dimensions of {self.name!r} once")
+            raise ScheduleError(
+                f"the order {list(order)} must name each of the {len(self.storage_order)} dimensions of {self.name!r} once"
+            )
         self.storage_order = tuple(order)
 
     def stored(self, by_dimension: Sequence[Any]) -> list[Any]:
@@ -202,9 +204,9 @@ class Stage:
     def compute_at(self, parent: Stage, axis: Var) -> None:
         """Computes, inside a loop of `parent`, just the part that one iteration needs.
 
-            for i: B[i] = ...                 ->   for i:
-            for i: C[i] = B[i] + B[i + 1]              for j in range(2): B[j] = ...
-                                                       C[i] = B[0] + B[1]
+        for i: B[i] = ...                 ->   for i:
+        for i: C[i] = B[i] + B[i + 1]              for j in range(2): B[j] = ...
+                                                   C[i] = B[0] + B[1]
         """
         self._require_movable("computed inside another stage")
         parent.position_of(axis)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Literal
 
-from tilewright.analysis.work import typical
 from tilewright.errors import ScheduleError
 from tilewright.lower.nests import resolve_nests
 from tilewright.schedule import Schedule
@@ -14,7 +13,9 @@ Origin = Literal["tuned", "estimated", "borrowed", "default"]
 BEST = "best"
 
 
-def record_of(task: Task, candidate: Candidate, outcome: str, seconds: float | None, detail: str = "", measured: bool = True) -> Record:
+def record_of(
+    task: Task, candidate: Candidate, outcome: str, seconds: float | None, detail: str = "", measured: bool = True
+) -> Record:
     return Record(
         task.family, task.key, task.target.instructions.name, task.target.cpu, task.threads, task.name,
         outcome, measured, seconds, candidate.variant, candidate.identity, list(task.expected_sizes.values()), candidate.choices,
@@ -38,7 +39,8 @@ def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
     if not winners:
         return task.default, "default"
     record = max(
-        reversed(winners), key=lambda r: (r.measured, r.threads == task.threads, r.formula == task.key, r.cpu == task.target.cpu)
+        reversed(winners),
+        key=lambda r: (r.measured, r.threads == task.threads, r.formula == task.key, r.cpu == task.target.cpu),
     )
     origin: Origin = "borrowed" if not is_exact(record, task) else "tuned" if record.measured else "estimated"
     if record.formula == task.key and record.threads == task.threads:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Iterator
 
+from tilewright.autoschedule.choices import is_minor
 from tilewright.search.task import Candidate, Task
 
 _PLAUSIBLE = 1.8  # Variants estimated at more than this times the best are not worth measuring.
@@ -50,7 +51,7 @@ class NeighbourSearch:
         """One knob changed, the most promising options first; then several at random."""
         leaders = [leader for time, leader in self._leaders.values() if time < _CLOSE]
         moves = [
-            (rank + 2 * (leader is not self.best), leader.variant, leader.choices | {knob: option})
+            (rank + 2 * (leader is not self.best) + 3 * is_minor(knob), leader.variant, leader.choices | {knob: option})
             for leader in leaders
             for knob, options in leader.offered.items()
             for rank, option in enumerate(options)
@@ -59,6 +60,11 @@ class NeighbourSearch:
         yield from ((variant, wanted) for _, variant, wanted in sorted(moves, key=lambda move: move[0]))
         for _ in range(_RANDOM_DRAWS):
             leader = self._random.choice(leaders)
-            knobs = self._random.sample(sorted(leader.offered), min(len(leader.offered), self._random.choice((2, 2, 3))))
-            changes = {knob: leader.offered[knob][int(len(leader.offered[knob]) * self._random.random() ** 1.5)] for knob in knobs}
+            knobs = self._random.sample(
+                sorted(leader.offered), min(len(leader.offered), self._random.choice((2, 2, 3)))
+            )
+            changes = {
+                knob: leader.offered[knob][int(len(leader.offered[knob]) * self._random.random() ** 1.5)]
+                for knob in knobs
+            }
             yield leader.variant, leader.choices | changes

@@ -75,7 +75,9 @@ class Store:
             self._index(self.path.read_bytes())
         except FileNotFoundError:
             if must_exist and records is not None:
-                warnings.warn(f"there are no records at {str(self.path)!r}; using default schedules", TilewrightWarning, 4)
+                warnings.warn(
+                    f"there are no records at {str(self.path)!r}; using default schedules", TilewrightWarning, 4
+                )
         except OSError as error:
             if records is not None:
                 raise FileError(f"cannot read the records {str(self.path)!r}: {error.strerror}") from None
@@ -108,7 +110,9 @@ class Store:
             self.of_family(record.family).append(record)
         if self.path is None:
             return
-        text = "".join(json.dumps({"version": VERSION, **asdict(record)}, separators=(",", ":")) + "\n" for record in records)
+        text = "".join(
+            json.dumps({"version": VERSION, **asdict(record)}, separators=(",", ":")) + "\n" for record in records
+        )
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{self.path}.lock"), self.path.open("ab+") as file:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
-from tilewright.analysis.work import typical
 from tilewright.errors import ExecutionError, InputError
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Buffer, Expr
@@ -34,7 +33,9 @@ def _index_limits(formula: Formula, sizes: Mapping) -> tuple[dict[Buffer, int], 
     for op in formula.ops:
         for read in loads(*op.body) if isinstance(op, Compute) else ():
             for index, size in zip(read.args, read.buffer.shape, strict=True):
-                bounds = _sources(formula, *(part for var in index.vars if var.extent is not None for part in (var.start, var.extent)))
+                bounds = _sources(
+                    formula, *(part for var in index.vars if var.extent is not None for part in (var.start, var.extent))
+                )
                 ascending |= bounds
                 for tensor in _sources(formula, index) | bounds:
                     limits[tensor] = min(limits.get(tensor, 2**31), evaluate_size(size, sizes))
@@ -57,7 +58,10 @@ class Sample:
             shape = shape_of(tensor)
             if dtypes.is_float(tensor.dtype):
                 return np.asarray(random.standard_normal(shape, np.dtype(tensor.dtype).type), tensor.dtype)
-            high = min(max(1, limits[tensor] >> narrowing) if tensor in limits else _PLAIN_INTEGERS, int(dtypes.limits(tensor.dtype)[1]) + 1)
+            high = min(
+                max(1, limits[tensor] >> narrowing) if tensor in limits else _PLAIN_INTEGERS,
+                int(dtypes.limits(tensor.dtype)[1]) + 1,
+            )
             values = random.integers(0, high, shape).astype(tensor.dtype)
             return np.sort(values, axis=None).reshape(shape) if tensor in ascending else np.asarray(values)
 
@@ -72,7 +76,9 @@ class Sample:
                 break
             except ExecutionError as error:
                 if not guessed or narrowing == 32:
-                    advice = f"; supply valid values for {', '.join(map(repr, guessed))} with inputs=" if guessed else ""
+                    advice = (
+                        f"; supply valid values for {', '.join(map(repr, guessed))} with inputs=" if guessed else ""
+                    )
                     raise InputError(f"{task.name!r} cannot be measured: {error}{advice}") from None
         arguments = [tensor for tensor in formula.arguments if tensor not in task.weights]
         self.arrays = [values[t] if t in values else np.zeros(shape_of(t), t.dtype) for t in arguments]

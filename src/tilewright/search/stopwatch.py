@@ -104,7 +104,9 @@ class Stopwatch:
         wanted = max(pacing.number, math.ceil(max(_SHORTEST_SAMPLE, pacing.min_sample) / once))
         affordable = max(1, int(pacing.limit / (2 * once)))
         number = max(1, min(wanted, affordable // pacing.repeat))
-        rounds = min(max(pacing.repeat, int(pacing.seconds / (2 * once * number))), max(1, affordable // number), _MAX_ROUNDS)
+        rounds = min(
+            max(pacing.repeat, int(pacing.seconds / (2 * once * number))), max(1, affordable // number), _MAX_ROUNDS
+        )
         pairs: list[tuple[float, float]] = []
         while len(pairs) < rounds and not (len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)):
             order = 1 if len(pairs) % 2 else -1

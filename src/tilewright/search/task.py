@@ -37,7 +37,9 @@ class Candidate:
 class Task:
     """`name` is shared with the kernel that it becomes; `count` is how often that is called."""
 
-    def __init__(self, name: str, variants: Sequence[str], build: Callable[[str], Formula], target: Target, threads: int) -> None:
+    def __init__(
+        self, name: str, variants: Sequence[str], build: Callable[[str], Formula], target: Target, threads: int
+    ) -> None:
         self.name = name
         self.count = 1
         self.tunable = True
@@ -55,8 +57,12 @@ class Task:
     def describe(self) -> str:
         """The shapes of its inputs and outputs, as they are stored."""
         formula = self.formula()
-        main = [tensor for tensor in formula.inputs if sum(not arith.same(size, 1) for size in tensor.shape) > 1] or formula.inputs
-        sides = (", ".join(f"[{','.join(map(str, tensor.shape))}]" for tensor in side) for side in (main, formula.outputs))
+        main = [
+            tensor for tensor in formula.inputs if sum(not arith.same(size, 1) for size in tensor.shape) > 1
+        ] or formula.inputs
+        sides = (
+            ", ".join(f"[{','.join(map(str, tensor.shape))}]" for tensor in side) for side in (main, formula.outputs)
+        )
         return " -> ".join(sides)
 
     @property
@@ -103,7 +109,9 @@ class Task:
         """The defaults of the variants estimated within `slack` times the best, best first."""
         setting = Setting(self.target, self.threads, self.sizes)
         found: list[Candidate] = []
-        for floor, variant in sorted((least_cycles(self.formula(variant), setting), variant) for variant in self.variants):
+        for floor, variant in sorted(
+            (least_cycles(self.formula(variant), setting), variant) for variant in self.variants
+        ):
             if not found or floor < slack * found[0].cycles:
                 found = sorted([*found, self.default_of(variant)], key=lambda candidate: candidate.cycles)
         return [candidate for candidate in found if candidate.cycles <= slack * found[0].cycles]

@@ -76,9 +76,15 @@ class Tuner:
         if self._search is None:
             self._sample = Sample(self.task, self._inputs)
             sizes = list(self.task.expected_sizes.values())
-            earlier = [r for r in related_records(self.task, self.lab.store) if is_exact(r, self.task) and r.measured and r.sizes == sizes]
+            earlier = [
+                r
+                for r in related_records(self.task, self.lab.store)
+                if is_exact(r, self.task) and r.measured and r.sizes == sizes
+            ]
             start = with_knobs(self.task, choose(self.task, self.lab.store)[0])
-            self._search = NeighbourSearch(self.task, start, (r.identity for r in earlier if r.outcome not in _PASSING_CAUSES))
+            self._search = NeighbourSearch(
+                self.task, start, (r.identity for r in earlier if r.outcome not in _PASSING_CAUSES)
+            )
             batch.append(start)
         for built in self._build(batch, count, out_of_time):
             if self.incumbent is None or not out_of_time():
@@ -134,7 +140,9 @@ class Tuner:
         return worker.call(method, *arguments, timeout=lab.timeout + seconds + patience)
 
     def race(self, built: _Built, against: _Built, effort: int = 1) -> Timing:
-        pacing = replace(self.lab.pacing, seconds=self.lab.pacing.seconds * effort, repeat=self.lab.pacing.repeat + 4 * (effort > 1))
+        pacing = replace(
+            self.lab.pacing, seconds=self.lab.pacing.seconds * effort, repeat=self.lab.pacing.repeat + 4 * (effort > 1)
+        )
         timing = self._ask("race", built.entrant, against.entrant, pacing, seconds=pacing.limit)
         assert isinstance(timing, Timing)
         self.lab.shortened |= timing.shortened and effort == 1

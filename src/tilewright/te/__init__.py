@@ -3,8 +3,36 @@
 from tilewright.schedule import create_schedule
 from tilewright.tensor.core import Tensor, compute, placeholder, size_var, table, var
 from tilewright.tensor.functions import (
-    abs, all, any, ceil, const, cos, div, erf, exp, floor, floordiv, floormod, if_then_else, indexdiv, indexmod,
-    isnan, log, max_value, min_value, power, round, rsqrt, sigmoid, sin, sqrt, tan, tanh, trunc, truncdiv, truncmod,
+    abs,
+    all,
+    any,
+    ceil,
+    const,
+    cos,
+    div,
+    erf,
+    exp,
+    floor,
+    floordiv,
+    floormod,
+    if_then_else,
+    indexdiv,
+    indexmod,
+    isnan,
+    log,
+    max_value,
+    min_value,
+    power,
+    round,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    trunc,
+    truncdiv,
+    truncmod,
 )  # fmt: skip
 from tilewright.tensor.reductions import comm_reducer, max, min, reduce_axis, sum
 

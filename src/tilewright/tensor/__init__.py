@@ -4,4 +4,15 @@ from tilewright.tensor.core import Compute, Operation, Placeholder, Table, Tenso
 from tilewright.tensor.formula import Formula
 from tilewright.tensor.procedure import Procedure
 
-__all__ = ["Compute", "Formula", "Operation", "Placeholder", "Procedure", "Table", "Tensor", "compute", "placeholder", "table"]
+__all__ = [
+    "Compute",
+    "Formula",
+    "Operation",
+    "Placeholder",
+    "Procedure",
+    "Table",
+    "Tensor",
+    "compute",
+    "placeholder",
+    "table",
+]

@@ -20,7 +20,9 @@ class Tensor(Buffer):
 
     __iter__ = None  # Or Python would iterate for ever through __getitem__.
 
-    def __init__(self, op: Operation, name: str, shape: Sequence[Size], dtype: str, table: np.ndarray | None = None) -> None:
+    def __init__(
+        self, op: Operation, name: str, shape: Sequence[Size], dtype: str, table: np.ndarray | None = None
+    ) -> None:
         super().__init__(name, shape, dtype, table=table)
         self.op = op
 
@@ -96,7 +98,9 @@ def tensors_read(*exprs: Expr) -> list[Tensor]:
     return [buffer for buffer in buffers_read(*exprs) if isinstance(buffer, Tensor)]
 
 
-def topological_order(outputs: Iterable[Tensor], inputs_of: Callable[[Operation], list[Tensor]] | None = None) -> list[Operation]:
+def topological_order(
+    outputs: Iterable[Tensor], inputs_of: Callable[[Operation], list[Tensor]] | None = None
+) -> list[Operation]:
     """Every operation that `outputs` depend on, producers first."""
     order: dict[Operation, None] = {}
     stack = [(tensor.op, False) for tensor in reversed(list(outputs))]
@@ -123,7 +127,9 @@ def var(name: str = "tindex", dtype: str = "int32") -> Var:
 
 def _require_integer(name: str, dtype: str) -> None:
     if not dtypes.is_integer(dtypes.parse(dtype)):
-        raise FormulaError(f"the variable {name!r} must be an integer; for a {dtype} scalar use a placeholder of shape ()")
+        raise FormulaError(
+            f"the variable {name!r} must be an integer; for a {dtype} scalar use a placeholder of shape ()"
+        )
 
 
 def parse_shape(shape: Any, owner: str) -> tuple[Size, ...]:
@@ -159,7 +165,11 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
     """A constant tensor whose entries fold into unrolled code. A zero entry cancels whatever it multiplies."""
     array = np.array(values)
     if dtype is None:
-        dtype = array.dtype if isinstance(values, np.ndarray) else {"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype)
+        dtype = (
+            array.dtype
+            if isinstance(values, np.ndarray)
+            else {"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype)
+        )
     array = array.astype(dtypes.parse(dtype))
     op = Table(name)
     op.outputs = (Tensor(op, name, array.shape, array.dtype.name, array),)

@@ -120,7 +120,9 @@ class Writer:
         return block(reversed(rest))
 
 
-def procedure(name: str, outputs: Sequence[tuple[Sequence[Size], str]], write: Callable[..., None]) -> tuple[Tensor, ...]:
+def procedure(
+    name: str, outputs: Sequence[tuple[Sequence[Size], str]], write: Callable[..., None]
+) -> tuple[Tensor, ...]:
     """Tensors of the given (shape, dtype), filled by the statements of `write(writer, *tensors)`."""
     op = Procedure(name)
     op.outputs = tuple(Tensor(op, f"{name}.{at}" if at else name, *output) for at, output in enumerate(outputs))

@@ -38,11 +38,15 @@ def _parse_axes(axis: Any, name: str) -> list[Var]:
         raise FormulaError(f"{name} needs axis= to be distinct axes made by te.reduce_axis, not {axis!r}")
     for var in axes:
         if not (var.start + var.size).vars.isdisjoint(axes) or not var.start.vars.isdisjoint(axes):
-            raise FormulaError(f"the range of {var.name!r} depends on another axis of the same {name}; use where= instead")
+            raise FormulaError(
+                f"the range of {var.name!r} depends on another axis of the same {name}; use where= instead"
+            )
     return axes
 
 
-def comm_reducer(fcombine: Callable[..., Any], fidentity: Callable[..., Any], name: str = "reduce") -> Callable[..., Any]:
+def comm_reducer(
+    fcombine: Callable[..., Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Callable[..., Any]:
     """A reducer like `sum`, from an associative and commutative `fcombine(x, y)` and `fidentity(dtype)`.
 
     To reduce tuples, `x` and `y` are sequences, `fidentity` takes a dtype for each element, and both
@@ -55,12 +59,20 @@ def comm_reducer(fcombine: Callable[..., Any], fidentity: Callable[..., Any], na
         results = _as_list(fcombine(lhs, rhs) if is_tuple else fcombine(lhs[0], rhs[0]))
         identities = _as_list(fidentity(*types))
         if not len(results) == len(identities) == len(types):
-            raise FormulaError(f"the reducer {name!r} is given {len(types)} values, so its functions must return as many")
-        return Reducer(name, lhs, rhs, tuple(map(scalar.cast, results, types)), tuple(map(scalar.cast, identities, types)))
+            raise FormulaError(
+                f"the reducer {name!r} is given {len(types)} values, so its functions must return as many"
+            )
+        return Reducer(
+            name, lhs, rhs, tuple(map(scalar.cast, results, types)), tuple(map(scalar.cast, identities, types))
+        )
 
     def apply(expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
         is_tuple = isinstance(expr, tuple | list)
-        if not is_tuple and isinstance(axis, Expr | int | float) and not (isinstance(axis, Var) and axis.extent is not None):
+        if (
+            not is_tuple
+            and isinstance(axis, Expr | int | float)
+            and not (isinstance(axis, Var) and axis.extent is not None)
+        ):
             return fcombine(*scalar.unify(expr, axis))  # te.max(a, b)
         sources = [scalar.convert(value) for value in _as_list(expr)]
         sources = [scalar.cast(value, "int32") if value.dtype == dtypes.INDEX else value for value in sources]

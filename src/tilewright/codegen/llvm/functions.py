@@ -103,7 +103,7 @@ class _Writer:
             case Prefetch(buffer, indices):
                 read_data_into_l2 = [constant(flag, "i32") for flag in (0, 2, 1)]
                 b.call("llvm.prefetch.p0", [values.address(buffer, buffer.offset(indices)), *read_data_into_l2], "void")
-            case Check(condition, message):
+            case Check(condition, message) if not scalar.is_const(condition, 1):
                 self._return_if(values.of(~condition), constant(values.error_number(message), "i32"))
             case Call(name, args):
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")

@@ -109,7 +109,10 @@ def store(values: Values, buffer: Buffer, offset: Expr, node: Expr) -> None:
     if stride is not None and arith.same(stride, 1):
         pointer = _lane_address(values, buffer, offset, 0)
         if mask and buffer.scope == "register":  # A masked store would keep it in memory.
-            data, mask = b.select(mask, data, b.emit(f"load {data.type}, {pointer}, align {align}", element, lanes)), None
+            data, mask = (
+                b.select(mask, data, b.emit(f"load {data.type}, {pointer}, align {align}", element, lanes)),
+                None,
+            )
         if mask:
             _masked(b, "store", data, pointer, mask, align)
         else:

@@ -121,7 +121,11 @@ class Values:
             return self.pointers[buffer] if buffer.table is None else Value(self.b.module.table(buffer), "ptr")
 
         def make() -> Value:
-            outer, inner = self._split_innermost(offset) if offset.lo != offset.hi else (arith.index(0), arith.index(int(offset.lo)))
+            outer, inner = (
+                self._split_innermost(offset)
+                if offset.lo != offset.hi
+                else (arith.index(0), arith.index(int(offset.lo)))
+            )
             return self.b.advance(self.address(buffer, outer), memory_type(buffer.dtype), self.of(inner))
 
         base = self.pointers.get(buffer)
@@ -178,7 +182,7 @@ class Values:
             return b.convert("zext", b.op("udiv" if node.name == "floordiv" else "urem", *operands), "i64")
         if node.name == "lt" and lanes:
             varying, fixed = arith.split_by_vars(x, self.varying)
-            if -(2**30) < varying.lo and varying.hi < 2**30:
+            if varying.lo > -(2**30) and varying.hi < 2**30:
                 # Compared in 32 bits, so that the mask is as wide as the data that it guards.
                 limit = arith.minimum(arith.maximum(-fixed, int(varying.lo)), int(varying.hi) + 1)
                 sides = [b.splat(b.convert("trunc", self.of(side), "i32"), lanes) for side in (varying, limit)]
@@ -205,7 +209,9 @@ class Values:
             if arm.reads and arm not in self._loaded:
                 with self.assuming(holds):
                     results.append(self.widened(arm, lanes))
-                    predicated = isinstance(arm, Load) and memory.needs_predicate(arm.buffer, arm.buffer.offset(arm.args))
+                    predicated = isinstance(arm, Load) and memory.needs_predicate(
+                        arm.buffer, arm.buffer.offset(arm.args)
+                    )
                 if predicated and arm is then and scalar.is_const(otherwise, 0) and self.varies(arm) == bool(lanes):
                     return results[0]  # A load that is switched off gives zero already.
             else:

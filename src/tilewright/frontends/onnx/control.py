@@ -22,14 +22,22 @@ def _outlives(size: Size, mark: Var) -> bool:
     return all(var.serial < mark.serial for var in arith.index(size).vars)
 
 
-def _common_value(call: Call, candidates: Sequence[Value], mark: Var, symbols: list[Var], rows_vary: bool = False) -> Value:
+def _common_value(
+    call: Call, candidates: Sequence[Value], mark: Var, symbols: list[Var], rows_vary: bool = False
+) -> Value:
     """A value that can stand for any of the candidates. Where they differ it has new `symbols`."""
     first = candidates[0]
     if any((other.ndim, other.dtype) != (first.ndim, first.dtype) for other in candidates):
-        raise ModelError(f"the rank or element type of {first.name!r} depends on the path taken, which is not supported")
+        raise ModelError(
+            f"the rank or element type of {first.name!r} depends on the path taken, which is not supported"
+        )
     shape: list[Size] = []
     for dim, size in enumerate(first.shape):
-        if _outlives(size, mark) and all(arith.same(size, other.shape[dim]) for other in candidates) and not (rows_vary and dim == 0):
+        if (
+            _outlives(size, mark)
+            and all(arith.same(size, other.shape[dim]) for other in candidates)
+            and not (rows_vary and dim == 0)
+        ):
             shape.append(size)
         else:
             symbols.append(call.builder.new_symbol())
@@ -49,7 +57,9 @@ def _if(call: Call) -> list[Value]:
         graphs.append(scope.builder.graph)
     call.require(len(graphs[0].outputs) == len(graphs[1].outputs), "its branches have different numbers of outputs")
     symbols: list[Var] = []
-    outputs = [_common_value(call, pair, mark, symbols) for pair in zip(graphs[0].outputs, graphs[1].outputs, strict=True)]
+    outputs = [
+        _common_value(call, pair, mark, symbols) for pair in zip(graphs[0].outputs, graphs[1].outputs, strict=True)
+    ]
     call.builder.graph.nodes.append(Branch(call.name, [], outputs, condition, graphs[0], graphs[1], symbols))
     return outputs
 
@@ -62,7 +72,9 @@ def _take_out_appends(body: onnx.GraphProto, carried: int) -> set[int]:
     for at in range(carried):
         old, new = body.input[at + 2].name, body.output[at + 1]
         for node in body.node:
-            extends = node.op_type == "Concat" and len(node.input) == 2 and (node.input[0], node.output[0]) == (old, new.name)
+            extends = (
+                node.op_type == "Concat" and len(node.input) == 2 and (node.input[0], node.output[0]) == (old, new.name)
+            )
             if extends and [a.i for a in node.attribute] == [0] and reads.count(old) == reads.count(new.name) == 1:
                 new.name = node.input[1]
                 body.node.remove(node)
@@ -87,7 +99,10 @@ def _loop(call: Call) -> list[Value]:
     while True:
         scope = call.scope.nested()
         counters = [known_value("iteration", [iteration], []), known_value("condition", [True], [], dtypes.BOOL)]
-        inputs = {body.input[at].name: value for at, value in [*enumerate(counters), *((at + 2, v) for at, v in zip(carried, current, strict=True))]}
+        inputs = {
+            body.input[at].name: value
+            for at, value in [*enumerate(counters), *((at + 2, v) for at, v in zip(carried, current, strict=True))]
+        }
         proceed, *results = scope.run_graph(body, inputs)
         changed = False
         for value, at in zip(current, carried, strict=True):
@@ -106,10 +121,14 @@ def _loop(call: Call) -> list[Value]:
         row = results[at]
         (results[at],) = inner.apply(call.name, "Unsqueeze", lambda x: shapes.reshape(x, [1, *x.shape]), [row])
         empty = [0, *(size if _outlives(size, mark) else 0 for size in row.shape)]
-        initial.append(call.apply(lambda shape=empty, row=row: compute(shape, lambda *i: scalar.const(0, row.dtype), "empty")))
+        initial.append(
+            call.apply(lambda shape=empty, row=row: compute(shape, lambda *i: scalar.const(0, row.dtype), "empty"))
+        )
     inner.graph.inputs, inner.graph.outputs = current, [inner.fresh_copy(results[at]) for at in order]
     outputs = {at: _common_value(call, [initial[at], results[at]], mark, symbols, at not in carried) for at in order}
     starts = [call.builder.fresh_copy(initial[at]) for at in order]
     start = scalar.convert(True) if given is None else given
-    call.builder.graph.nodes.append(Repeat(call.name, starts, list(outputs.values()), inner.graph, iteration, trips, start, going, symbols))
+    call.builder.graph.nodes.append(
+        Repeat(call.name, starts, list(outputs.values()), inner.graph, iteration, trips, start, going, symbols)
+    )
     return [outputs[at] for at in range(len(results))]

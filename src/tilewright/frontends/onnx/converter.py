@@ -43,7 +43,9 @@ def _plain(attribute: onnx.AttributeProto) -> Any:
 class Call:
     """A converter must read every attribute that the node sets, or the node is refused."""
 
-    def __init__(self, node: onnx.NodeProto, name: str, schema: onnx.defs.OpSchema, inputs: Sequence[Value | None], scope: Scope) -> None:
+    def __init__(
+        self, node: onnx.NodeProto, name: str, schema: onnx.defs.OpSchema, inputs: Sequence[Value | None], scope: Scope
+    ) -> None:
         self.name, self.op, self.scope = name, node.op_type, scope
         self.builder: Builder = scope.builder
         self.version = schema.since_version
@@ -114,7 +116,9 @@ class Call:
     def require(self, condition: Expr | bool, message: str) -> None:
         self.builder.require(self.name, condition, message)
 
-    def apply_many(self, recipe: Recipe | Mapping[str, Recipe], *inputs: Value, op: str = "", **traits: Any) -> list[Value]:
+    def apply_many(
+        self, recipe: Recipe | Mapping[str, Recipe], *inputs: Value, op: str = "", **traits: Any
+    ) -> list[Value]:
         return self.builder.apply(self.name, op or self.op, recipe, inputs, **traits)
 
     def apply(self, recipe: Recipe | Mapping[str, Recipe], *inputs: Value, op: str = "", **traits: Any) -> Value:

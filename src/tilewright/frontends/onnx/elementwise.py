@@ -22,7 +22,9 @@ def _clip(x: Expr, low: Any, high: Any) -> Expr:
 def _softplus(x: Expr) -> Expr:
     small = f.exp(-abs(x))
     # log(1 + t) loses a small t to rounding, where two terms of its series are exact enough.
-    return f.maximum(x, 0) + select(small < (1e-3 if x.dtype == "float32" else 1e-6), small * (1 - small / 2), f.log(1 + small))
+    return f.maximum(x, 0) + select(
+        small < (1e-3 if x.dtype == "float32" else 1e-6), small * (1 - small / 2), f.log(1 + small)
+    )
 
 
 def _expm1(x: Expr) -> Expr:
@@ -63,7 +65,29 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Softplus": (_softplus,), "Softsign": (lambda x: x / (1 + abs(x)),),
     "Mish": (lambda x: x * f.tanh(_softplus(x)),),
 }  # fmt: skip
-for _name in "Exp Expm1 Log Log1p Sqrt Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round".split():  # noqa: SIM905
+for _name in [
+    "Exp",
+    "Expm1",
+    "Log",
+    "Log1p",
+    "Sqrt",
+    "Erf",
+    "Sin",
+    "Cos",
+    "Tan",
+    "Asin",
+    "Acos",
+    "Atan",
+    "Sinh",
+    "Cosh",
+    "Tanh",
+    "Asinh",
+    "Acosh",
+    "Atanh",
+    "Floor",
+    "Ceil",
+    "Round",
+]:
     _FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)
 
 
@@ -72,7 +96,9 @@ def _function(call: Call) -> Value:
     function, *names = _FUNCTIONS[call.op]
     attributes = [call.attribute(name) for name in names]
     dtype = call[0].dtype if call.op == "Erf" else None
-    return call.map(lambda *x: function(*x, *attributes).astype(dtype) if dtype else function(*x, *attributes), *call.inputs)
+    return call.map(
+        lambda *x: function(*x, *attributes).astype(dtype) if dtype else function(*x, *attributes), *call.inputs
+    )
 
 
 @converts("Gelu")
@@ -104,7 +130,11 @@ def _bit_shift(call: Call) -> Value:
 @converts("Pow")
 def _pow(call: Call) -> Value:
     base, exponent = call[0], call[1]
-    power = exponent.known.item() if exponent.known is not None and exponent.is_constant and exponent.known.size == 1 else None
+    power = (
+        exponent.known.item()
+        if exponent.known is not None and exponent.is_constant and exponent.known.size == 1
+        else None
+    )
     if power in (1, 2, 3, 4):
         return call.map(lambda x, _: functools.reduce(operator.mul, [x] * int(power)), base, exponent)
     if dtypes.is_integer(base.dtype) and dtypes.is_integer(exponent.dtype):
@@ -150,5 +180,9 @@ def _dropout(call: Call) -> list[Value]:
     training, ratio = call.scalar(2), call.scalar(1)
     if training is not None:
         call.require(~training | (ratio is not None and ratio.equal(0)), "training mode is not supported")
-    mask = [call.map(lambda _: scalar.const(1, "bool" if call.version >= 10 else call[0].dtype), call[0])] if call.output_count > 1 else []
+    mask = (
+        [call.map(lambda _: scalar.const(1, "bool" if call.version >= 10 else call[0].dtype), call[0])]
+        if call.output_count > 1
+        else []
+    )
     return [call[0], *mask]

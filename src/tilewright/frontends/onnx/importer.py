@@ -51,8 +51,13 @@ def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
 def names_read(node: onnx.NodeProto) -> Iterator[str]:
     yield from filter(None, node.input)
     for graph in _subgraphs(node):
-        own = {item.name for item in (*graph.input, *graph.initializer)} | {name for inner in graph.node for name in inner.output}
-        used = [*(name for inner in graph.node for name in names_read(inner)), *(output.name for output in graph.output)]
+        own = {item.name for item in (*graph.input, *graph.initializer)} | {
+            name for inner in graph.node for name in inner.output
+        }
+        used = [
+            *(name for inner in graph.node for name in names_read(inner)),
+            *(output.name for output in graph.output),
+        ]
         yield from (name for name in used if name not in own)
 
 
@@ -84,7 +89,9 @@ class Scope:
     def __init__(self, model: onnx.ModelProto, builder: Builder, parent: Scope | None = None) -> None:
         self.model, self.builder = model, builder
         self.values: ChainMap[str, Value | None] = parent.values.new_child() if parent else ChainMap()
-        self.opsets: dict[str, int] = parent.opsets if parent else {_domain(o.domain): o.version for o in model.opset_import}
+        self.opsets: dict[str, int] = (
+            parent.opsets if parent else {_domain(o.domain): o.version for o in model.opset_import}
+        )
         self.depth: int = parent.depth + 1 if parent else 0
         self.prefix: str = parent.prefix if parent else ""
         self.attributes: Mapping[str, onnx.AttributeProto] = parent.attributes if parent else {}
@@ -211,7 +218,9 @@ def _without_inputs(node: onnx.NodeProto, omitted: set[str]) -> onnx.NodeProto:
     return copy
 
 
-def _standard_function(node: onnx.NodeProto, schema: Any, opset: int, inputs: Iterable[Value | None]) -> onnx.FunctionProto:
+def _standard_function(
+    node: onnx.NodeProto, schema: Any, opset: int, inputs: Iterable[Value | None]
+) -> onnx.FunctionProto:
     versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
     version = max((known for known in versions if known <= opset), default=min(versions))
     if schema.has_function:
@@ -222,7 +231,9 @@ def _standard_function(node: onnx.NodeProto, schema: Any, opset: int, inputs: It
         ) if value else onnx.TypeProto()
         for value in inputs
     ]  # fmt: skip
-    body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), [t.SerializeToString() for t in types])
+    body = schema.get_context_dependent_function_with_opset_version(
+        version, node.SerializeToString(), [t.SerializeToString() for t in types]
+    )
     if not body:
         raise ModelError("it is not supported with these inputs and attributes")
     return onnx.FunctionProto.FromString(body)
@@ -231,12 +242,18 @@ def _standard_function(node: onnx.NodeProto, schema: Any, opset: int, inputs: It
 def _input_shape(info: onnx.ValueInfoProto, given: Sequence[Any] | None, symbols: dict[str, Size]) -> list[int | str]:
     """Each dimension as a number or a symbol's name. A number given for a named dimension fixes that name."""
     tensor = info.type.tensor_type
-    declared = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param for dim in tensor.shape.dim]
+    declared = [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param for dim in tensor.shape.dim
+    ]
     if given is None and not tensor.HasField("shape"):
         raise ModelError(f"the input {info.name!r} declares no shape; give one with shapes= or --input-shapes")
     if given is None:
         given = declared
-    elif not isinstance(given, Sequence) or isinstance(given, str) or (tensor.HasField("shape") and len(given) != len(declared)):
+    elif (
+        not isinstance(given, Sequence)
+        or isinstance(given, str)
+        or (tensor.HasField("shape") and len(given) != len(declared))
+    ):
         raise UsageError(f"the input {info.name!r} has {len(declared)} dimensions, so {given!r} is not a shape for it")
     shape: list[int | str] = []
     for dim, size in enumerate(given):
@@ -248,7 +265,9 @@ def _input_shape(info: onnx.ValueInfoProto, given: Sequence[Any] | None, symbols
         elif size is None or isinstance(size, str) or size == -1:
             shape.append(size if isinstance(size, str) and size not in ("", "?") else name or f"{info.name}.{dim}")
         else:
-            raise UsageError(f"{size!r} is not a size for {info.name!r}; use a whole number, a name, or -1 for any size")
+            raise UsageError(
+                f"{size!r} is not a size for {info.name!r}; use a whole number, a name, or -1 for any size"
+            )
     return shape
 
 
@@ -257,7 +276,9 @@ def import_model(model: onnx.ModelProto, shapes: Mapping[str, Sequence[Any]] | N
     opset = scope.opsets.get("", OLDEST_OPSET)
     if not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version():
         advice = "convert it with onnx.version_converter" if opset < OLDEST_OPSET else "upgrade the onnx package"
-        raise ModelError(f"the model has opset {opset}, outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}; {advice}")
+        raise ModelError(
+            f"the model has opset {opset}, outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}; {advice}"
+        )
     weights = {tensor.name for tensor in model.graph.initializer}
     infos = {info.name: info for info in model.graph.input if info.name not in weights}
     shapes = shapes or {}
@@ -266,7 +287,11 @@ def import_model(model: onnx.ModelProto, shapes: Mapping[str, Sequence[Any]] | N
 
     graph = scope.builder.graph
     symbols: dict[str, Size] = {}
-    named = {name: _input_shape(info, shapes.get(name), symbols) for name, info in infos.items() if info.type.HasField("tensor_type")}
+    named = {
+        name: _input_shape(info, shapes.get(name), symbols)
+        for name, info in infos.items()
+        if info.type.HasField("tensor_type")
+    }
     for name, info in infos.items():
         if name not in named:
             raise ModelError(f"the input {name!r} is not a tensor; only tensors are supported")
@@ -276,5 +301,7 @@ def import_model(model: onnx.ModelProto, shapes: Mapping[str, Sequence[Any]] | N
         except ModelError as error:
             raise ModelError(f"the input {name!r} cannot be used: {error}") from None
     results = scope.run_graph(model.graph, {value.name: value for value in graph.inputs})
-    graph.outputs = [scope.builder.fresh_copy(value, info.name) for value, info in zip(results, model.graph.output, strict=True)]
+    graph.outputs = [
+        scope.builder.fresh_copy(value, info.name) for value, info in zip(results, model.graph.output, strict=True)
+    ]
     return graph

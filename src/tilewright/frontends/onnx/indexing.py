@@ -37,7 +37,9 @@ def _gather_elements(call: Call) -> Value:
 @converts("GatherND")
 def _gather_nd(call: Call) -> Value:
     batch_dims = call.attribute("batch_dims", 0)
-    call.require(0 <= batch_dims < min(call[0].ndim, call[1].ndim), "batch_dims must be less than the dimensions of both inputs")
+    call.require(
+        0 <= batch_dims < min(call[0].ndim, call[1].ndim), "batch_dims must be less than the dimensions of both inputs"
+    )
     return call.apply(lambda x, indices: indexing.gather_nd(x, indices, batch_dims), call[0], call[1])
 
 
@@ -45,7 +47,9 @@ def _replaces_whole_slices(x: Value, indices: Value, updates: Value, compact: Va
     if not x.ndim == indices.ndim == compact.ndim or not arith.same_shape(indices.shape, updates.shape):
         return False
     count = indices.shape[axis]
-    return arith.same_shape(compact.shape, replaced([1] * x.ndim, axis, count)) and arith.same_shape(indices.shape, replaced(x.shape, axis, count))
+    return arith.same_shape(compact.shape, replaced([1] * x.ndim, axis, count)) and arith.same_shape(
+        indices.shape, replaced(x.shape, axis, count)
+    )
 
 
 @converts("Scatter", "ScatterElements", "ScatterND")
@@ -58,8 +62,13 @@ def _scatter(call: Call) -> Value:
     if reduction == "none" and compact is not None and _replaces_whole_slices(call[0], call[1], call[2], compact, axis):
         size, line = call[0].shape[axis], reshaped(call, compact, [compact.size])
         sources = call.apply(lambda indices: indexing.invert(indices, size), line)
-        return call.apply(lambda x, found, updates: indexing.replace_slices(x, found, updates, axis), call[0], sources, call[2])
-    return call.apply(lambda x, indices, updates: indexing.scatter_elements(x, indices, updates, axis, _COMBINERS[reduction]), *call.inputs)
+        return call.apply(
+            lambda x, found, updates: indexing.replace_slices(x, found, updates, axis), call[0], sources, call[2]
+        )
+    return call.apply(
+        lambda x, indices, updates: indexing.scatter_elements(x, indices, updates, axis, _COMBINERS[reduction]),
+        *call.inputs,
+    )
 
 
 @converts("OneHot")
@@ -81,7 +90,9 @@ def _nonzero(call: Call, x: Value) -> Value:
     def count(value: Expr, over: list) -> Expr:
         return reduce.sum(value.astype("bool").astype("int64"), over)
 
-    (found,) = call.builder.sizes(call.apply(lambda t: reduce_axes(t, range(t.ndim), False, count, "count"), x), least=0)
+    (found,) = call.builder.sizes(
+        call.apply(lambda t: reduce_axes(t, range(t.ndim), False, count, "count"), x), least=0
+    )
     return call.apply(lambda t: indexing.nonzero(t, found), x)
 
 
@@ -112,7 +123,9 @@ def _non_max_suppression(call: Call) -> Value:
     centred, most = bool(call.attribute("center_point_box")), 0.0 if overlap is None else overlap
     limit = call[0].shape[1] if arith.index(limit).lo >= 2**31 - 1 and call[0].ndim == 3 else limit
     rows, total = call.apply_many(
-        lambda boxes, scores: selection.suppress_overlaps(boxes, scores, limit, most, threshold, centred), call[0], call[1]
+        lambda boxes, scores: selection.suppress_overlaps(boxes, scores, limit, most, threshold, centred),
+        call[0],
+        call[1],
     )
     (count,) = call.builder.sizes(total, least=0)
     return call.apply(lambda x: strided_slice(x, {0: (0, 1, count)}), rows)

@@ -32,7 +32,9 @@ def _geometry(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, t
 
 def _windows(call: Call, kernel: Sequence[Size]) -> list[Window]:
     mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
-    return [slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], _geometry(call, kernel), strict=True)]
+    return [
+        slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], _geometry(call, kernel), strict=True)
+    ]
 
 
 def _per_channel(call: Call, vector: Value, image: Value) -> Value:
@@ -60,7 +62,9 @@ def _conv_transpose(call: Call) -> Value:
     x, weights, groups, mode = call[0], call[1], call.attribute("group"), call.attribute("auto_pad")
     geometry = _geometry(call, weights.shape[2:])
     extras, wanted = call.attribute("output_padding") or [0] * len(geometry), call.attribute("output_shape")
-    call.require(len(extras) == len(geometry) <= len(wanted or extras), "output_padding or output_shape has the wrong length")
+    call.require(
+        len(extras) == len(geometry) <= len(wanted or extras), "output_padding or output_shape has the wrong length"
+    )
     windows = []
     for dim, (count, (kernel, stride, dilation, (before, after))) in enumerate(zip(x.shape[2:], geometry, strict=True)):
         call.require(min(kernel, stride, dilation) >= 1, "kernel sizes, strides and dilations must be positive")
@@ -125,7 +129,9 @@ def _einsum(call: Call) -> Value:
 
 @converts("Gemm")
 def _gemm(call: Call) -> Value:
-    call.require(call[0].ndim >= 1 and call[1].ndim == 2, "its second input must be a matrix, and its first cannot be a scalar")
+    call.require(
+        call[0].ndim >= 1 and call[1].ndim == 2, "its second input must be a matrix, and its first cannot be a scalar"
+    )
     a, b = (
         transposed(call, x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]) if call.attribute(flag) and x.ndim > 1 else x
         for x, flag in ((call[0], "transA"), (call[1], "transB"))
@@ -142,11 +148,19 @@ def _gemm(call: Call) -> Value:
 @converts("BatchNormalization")
 def _batch_normalization(call: Call) -> Value:
     call.ignore("momentum")  # Only for training.
-    call.require(not call.attribute("training_mode", 0) and call.attribute("spatial", 1) == 1, "only inference, per channel, is supported")
+    call.require(
+        not call.attribute("training_mode", 0) and call.attribute("spatial", 1) == 1,
+        "only inference, per channel, is supported",
+    )
     x, epsilon = call[0], call.attribute("epsilon")
     factor = call.map(lambda scale, variance: (scale / f.sqrt(variance + epsilon)).astype(x.dtype), call[1], call[4])
     offset = call.map(lambda bias, mean, scale: (bias - mean * scale).astype(x.dtype), call[2], call[3], factor)
-    return call.map(operator.add, call.map(operator.mul, x, _per_channel(call, factor, x), op="Mul"), _per_channel(call, offset, x), op="Add")
+    return call.map(
+        operator.add,
+        call.map(operator.mul, x, _per_channel(call, factor, x), op="Mul"),
+        _per_channel(call, offset, x),
+        op="Add",
+    )
 
 
 def _standardised(call: Call, x: Value, axes: Sequence[int], part: int = 0) -> Value:
@@ -158,8 +172,16 @@ def _standardised(call: Call, x: Value, axes: Sequence[int], part: int = 0) -> V
 def _layer_normalization(call: Call) -> list[Value]:
     call.ignore("stash_type")  # Statistics are never less precise than float32.
     x, axes = call[0], range(call.axis(), call[0].ndim)
-    result = call.map(lambda value, scale, *bias: sum(bias, value * scale), _standardised(call, x, axes), *call.inputs[1:])
-    return [result, *(call.map(lambda v: v.astype("float32"), _standardised(call, x, axes, part)) for part in range(1, call.output_count))]
+    result = call.map(
+        lambda value, scale, *bias: sum(bias, value * scale), _standardised(call, x, axes), *call.inputs[1:]
+    )
+    return [
+        result,
+        *(
+            call.map(lambda v: v.astype("float32"), _standardised(call, x, axes, part))
+            for part in range(1, call.output_count)
+        ),
+    ]
 
 
 @converts("InstanceNormalization", "GroupNormalization")
@@ -174,7 +196,9 @@ def _group_normalization(call: Call) -> Value:
         call.require(call.version >= 21 and groups > 0, "it needs opset 21, and at least one group")
         grouped = reshaped(call, x, replaced(x.shape, 1, groups, x.shape[1] // groups))
         normal, affine = reshaped(call, _standardised(call, grouped, range(2, grouped.ndim)), x.shape), call.inputs[1:]
-    return call.map(lambda value, scale, bias: value * scale + bias, normal, *(_per_channel(call, v, x) for v in affine))
+    return call.map(
+        lambda value, scale, bias: value * scale + bias, normal, *(_per_channel(call, v, x) for v in affine)
+    )
 
 
 @converts("LpNormalization")
@@ -196,7 +220,10 @@ def _lrn(call: Call) -> Value:
 
     def recipe(x: Tensor) -> Tensor:
         zeros = [0] * x.ndim
-        wide, step = pad(x, replaced(zeros, 1, (size - 1) // 2), replaced(zeros, 1, size // 2)), reduce.reduce_axis((0, size))
+        wide, step = (
+            pad(x, replaced(zeros, 1, (size - 1) // 2), replaced(zeros, 1, size // 2)),
+            reduce.reduce_axis((0, size)),
+        )
 
         def element(*i: Expr) -> Expr:
             near = wide[replaced(i, 1, i[1] + step)]

@@ -32,12 +32,17 @@ def read_model(source: str | os.PathLike[str]) -> onnx.ModelProto:
         model.Clear()
     if not model.graph.output:
         start = data[:200].removeprefix(b"\xef\xbb\xbf").lstrip()
-        known = next((what for prefix, what in _IMPOSTORS.items() if start.startswith(prefix)), "damaged, cut off or of another format")
+        known = next(
+            (what for prefix, what in _IMPOSTORS.items() if start.startswith(prefix)),
+            "damaged, cut off or of another format",
+        )
         raise ModelError(f"{str(path)!r} is not an ONNX model: it is {known if data else 'empty'}")
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
-        raise ModelError(f"cannot read the external data of {str(path)!r}, which must be in its folder: {error}") from None
+        raise ModelError(
+            f"cannot read the external data of {str(path)!r}, which must be in its folder: {error}"
+        ) from None
     return model
 
 
@@ -54,8 +59,12 @@ def dtype_of(code: int) -> str:
 def array_of(tensor: onnx.TensorProto) -> np.ndarray:
     dtype_of(tensor.data_type)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raise ModelError(f"the data of {tensor.name!r} is in another file; pass the model's path, or load it with its data")
+        raise ModelError(
+            f"the data of {tensor.name!r} is in another file; pass the model's path, or load it with its data"
+        )
     try:
         return onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError):
-        raise ModelError(f"the tensor {tensor.name!r} does not hold the {math.prod(tensor.dims)} elements of its shape") from None
+        raise ModelError(
+            f"the tensor {tensor.name!r} does not hold the {math.prod(tensor.dims)} elements of its shape"
+        ) from None

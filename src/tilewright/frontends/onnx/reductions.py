@@ -75,7 +75,9 @@ def _hardmax(call: Call) -> Value:
 
     def recipe(x: Tensor) -> Tensor:
         first = reductions.first_extreme("max")
-        best = reduce_axes(x, axes, True, lambda value, over: first((arith.ravel(over, sizes).astype("int64"), value), over)[0])
+        best = reduce_axes(
+            x, axes, True, lambda value, over: first((arith.ravel(over, sizes).astype("int64"), value), over)[0]
+        )
         own = compute(x.shape, lambda *i: arith.ravel([i[axis] for axis in axes], sizes).astype("int64"), "position")
         return elementwise(lambda a, b: a.equal(b).astype(x.dtype), own, best)
 

@@ -30,7 +30,13 @@ def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
 
 @converts("Constant")
 def _constant(call: Call) -> Value:
-    kinds = {"value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
+    kinds = {
+        "value": None,
+        "value_float": "float32",
+        "value_floats": "float32",
+        "value_int": "int64",
+        "value_ints": "int64",
+    }
     for name, dtype in kinds.items():
         if name in call.unread:
             return constant(call.name, np.asarray(call.attribute(name), dtype))
@@ -87,7 +93,9 @@ def _trilu(call: Call) -> Value:
     def kept(i: Sequence[Expr]) -> Expr:
         return i[-1] - i[-2] >= k if upper else i[-1] - i[-2] <= k
 
-    return call.apply(lambda x: compute(x.shape, lambda *i: scalar.select(kept(i), x[i], scalar.const(0, x.dtype)), "trilu"), call[0])
+    return call.apply(
+        lambda x: compute(x.shape, lambda *i: scalar.select(kept(i), x[i], scalar.const(0, x.dtype)), "trilu"), call[0]
+    )
 
 
 @converts("Reshape")
@@ -100,11 +108,16 @@ def _reshape(call: Call) -> Value:
             shape[dim] = arith.as_size(scalar.select(arith.index(size).equal(0), x.shape[dim], size))
         elif not arith.same(size, x.shape[dim]):
             # A size that happens to be zero would mean "as in the input", which no exporter intends.
-            call.require((size > 0) | arith.index(x.shape[dim]).equal(0), f"the size {size} is zero, which would stand for {x.shape[dim]}")
+            call.require(
+                (size > 0) | arith.index(x.shape[dim]).equal(0),
+                f"the size {size} is zero, which would stand for {x.shape[dim]}",
+            )
     call.require(sum(arith.same(size, -1) for size in shape) < 2, "only one size can be -1")
     given = [scalar.select(arith.index(size).equal(-1), 1, size) for size in shape]
     inferred = arith.floordiv(x.size, arith.product(given))
-    return reshaped(call, x, [call.dimension(scalar.select(arith.index(size).equal(-1), inferred, size)) for size in shape])
+    return reshaped(
+        call, x, [call.dimension(scalar.select(arith.index(size).equal(-1), inferred, size)) for size in shape]
+    )
 
 
 @converts("Flatten")
@@ -120,12 +133,23 @@ def _squeeze(call: Call) -> Value:
     if axes is None:
         axes = [dim for dim, size in enumerate(x.shape) if arith.same(size, 1)]
         for size in x.shape:
-            call.require(isinstance(size, int) or ~arith.index(size).equal(1), f"with no axes given, the size {size} cannot be one")
+            call.require(
+                isinstance(size, int) or ~arith.index(size).equal(1),
+                f"with no axes given, the size {size} cannot be one",
+            )
     for axis in axes:
-        call.require(arith.index(x.shape[axis]).equal(1), f"the axis {axis} cannot be squeezed, since its size is {x.shape[axis]}")
+        call.require(
+            arith.index(x.shape[axis]).equal(1),
+            f"the axis {axis} cannot be squeezed, since its size is {x.shape[axis]}",
+        )
     kept = [dim for dim in range(x.ndim) if dim not in axes]
     shape = [x.shape[dim] for dim in kept]
-    return call.apply(lambda t: compute(shape, lambda *i: t[[i[kept.index(d)] if d in kept else 0 for d in range(t.ndim)]], "squeeze"), x)
+    return call.apply(
+        lambda t: compute(
+            shape, lambda *i: t[[i[kept.index(d)] if d in kept else 0 for d in range(t.ndim)]], "squeeze"
+        ),
+        x,
+    )
 
 
 @converts("Unsqueeze")
@@ -163,7 +187,7 @@ def _concat(call: Call) -> Value:
 
 def _clamp(position: Size, size: Size, low: int, high: Size) -> Expr:
     at = arith.index(position)
-    if at.lo >= _ENDLESS and not (isinstance(size, int) and size > at.lo) or prove(at >= high) and at.lo >= 0:
+    if (at.lo >= _ENDLESS and not (isinstance(size, int) and size > at.lo)) or (prove(at >= high) and at.lo >= 0):
         return arith.index(high)
     if at.hi <= -_ENDLESS and not isinstance(size, int):
         return arith.index(low)
@@ -174,7 +198,9 @@ def _clamp(position: Size, size: Size, low: int, high: Size) -> Expr:
 def _slice(call: Call) -> Value:
     x, starts, ends = call[0], call.sizes(1, "starts") or [], call.sizes(2, "ends") or []
     axes, steps = call.axes(3, x.ndim) or range(len(starts)), call.sizes(4) or [1] * len(starts)
-    call.require(len(starts) == len(ends) == len(axes) == len(steps) <= x.ndim, "starts, ends, axes and steps differ in length")
+    call.require(
+        len(starts) == len(ends) == len(axes) == len(steps) <= x.ndim, "starts, ends, axes and steps differ in length"
+    )
     cuts: dict[int, tuple[Size, Size, Size]] = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         size, forward = x.shape[axis], arith.index(step) > 0
@@ -205,7 +231,9 @@ def _pad(call: Call) -> Value:
     axes = call.axes(3, x.ndim) or list(range(x.ndim))
     call.require(mode in ("constant", "edge", "reflect", "wrap"), f"{mode!r} is not a padding mode")
     call.require(len(pads) == 2 * len(axes), f"it needs {2 * len(axes)} pads, not {len(pads)}")
-    before, after = ([side[axes.index(dim)] if dim in axes else 0 for dim in range(x.ndim)] for side in (pads, pads[len(axes) :]))
+    before, after = (
+        [side[axes.index(dim)] if dim in axes else 0 for dim in range(x.ndim)] for side in (pads, pads[len(axes) :])
+    )
     given = call.scalar(2)
     fill = call.attribute("value", 0) if given is None else given
     return call.apply(lambda t: shapes.pad(t, before, after, mode, fill), x)
@@ -216,7 +244,11 @@ def _depth_to_space(call: Call) -> Value:
     call.require(call[0].ndim == 4, "its input must have four dimensions")
     (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
     call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")
-    parts, order = ([n, b, b, c // b**2, h, w], [0, 3, 4, 1, 5, 2]) if mode == "DCR" else ([n, c // b**2, b, b, h, w], [0, 1, 4, 2, 5, 3])
+    parts, order = (
+        ([n, b, b, c // b**2, h, w], [0, 3, 4, 1, 5, 2])
+        if mode == "DCR"
+        else ([n, c // b**2, b, b, h, w], [0, 1, 4, 2, 5, 3])
+    )
     return reshaped(call, transposed(call, reshaped(call, call[0], parts), order), [n, c // b**2, h * b, w * b])
 
 
@@ -226,4 +258,8 @@ def _space_to_depth(call: Call) -> Value:
     (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
     call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")
     order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
-    return reshaped(call, transposed(call, reshaped(call, call[0], [n, c, h // b, b, w // b, b]), order), [n, c * b**2, h // b, w // b])
+    return reshaped(
+        call,
+        transposed(call, reshaped(call, call[0], [n, c, h // b, b, w // b, b]), order),
+        [n, c * b**2, h // b, w // b],
+    )

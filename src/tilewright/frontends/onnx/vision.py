@@ -33,7 +33,9 @@ def _resize(call: Call) -> Value:
         call.attribute("extrapolation_value", 0.0),
     )
     axes = [axis_of(axis, x.ndim) for axis in call.attribute("axes", range(x.ndim))]
-    scales = _floats(call, 2 if modern else 1) or [scalar.const(scale, "float32") for scale in call.attribute("scales", ())]
+    scales = _floats(call, 2 if modern else 1) or [
+        scalar.const(scale, "float32") for scale in call.attribute("scales", ())
+    ]
     counts, policy = call.sizes(3) or [], call.attribute("keep_aspect_ratio_policy", "stretch")
     crop = _floats(call, 1) if how.coordinates == "tf_crop_and_resize" else []
     if bool(scales) == bool(counts) or len(scales or counts) != len(axes) or len(crop) not in (0, 2 * len(axes)):
@@ -52,7 +54,10 @@ def _resize(call: Call) -> Value:
             common = scales[0]
             for scale in scales:
                 common = f.minimum(common, scale) if policy == "not_larger" else f.maximum(common, scale)
-            scales, counts = [common] * len(axes), [scalar.cast(f.floor(common * _real(size) + 0.5), dtypes.INDEX) for size in sizes]
+            scales, counts = (
+                [common] * len(axes),
+                [scalar.cast(f.floor(common * _real(size) + 0.5), dtypes.INDEX) for size in sizes],
+            )
     stretches = {
         axis: Stretch(size, call.dimension(count), scale, (crop[at], crop[at + len(axes)]) if crop else (0.0, 1.0))
         for at, (axis, size, count, scale) in enumerate(zip(axes, sizes, counts, scales, strict=True))
@@ -75,9 +80,13 @@ def _roi_align(call: Call) -> Value:
     bins = call.attribute("output_height"), call.attribute("output_width")
     samples, scale, mode = call.attribute("sampling_ratio"), call.attribute("spatial_scale"), call.attribute("mode")
     coordinates = call.attribute("coordinate_transformation_mode", "output_half_pixel")
-    call.require(mode in ("avg", "max") and coordinates in ("half_pixel", "output_half_pixel"), "its mode is not supported")
+    call.require(
+        mode in ("avg", "max") and coordinates in ("half_pixel", "output_half_pixel"), "its mode is not supported"
+    )
     return call.apply(
-        lambda x, boxes, images: resampling.roi_align(x, boxes, images, bins, max(samples, 0), scale, coordinates == "half_pixel", mode == "max"),
+        lambda x, boxes, images: resampling.roi_align(
+            x, boxes, images, bins, max(samples, 0), scale, coordinates == "half_pixel", mode == "max"
+        ),
         *call.inputs,
         spatial=True,
     )
