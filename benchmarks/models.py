@@ -1,4 +1,4 @@
-"""Whole models, untuned and tuned, against the faster of ONNX Runtime and OpenVINO. fp32; "Speed" is its time over ours."""
+"""Whole models, untuned and tuned, against the faster of ONNX Runtime and OpenVINO."""
 
 import tempfile
 from pathlib import Path
@@ -78,10 +78,15 @@ def main():
             scores = compare(models, source, feed, PEERS, threads, options.rounds)
             ours, peer, ort = scores[next(iter(models))], faster_peer(scores), scores["onnxruntime"]
             print_row(
-                name, threads, *map(milliseconds, (ours, ort, scores["openvino"])),
-                f"{peer.ratio / scores['untuned'].ratio:.2f}×", f"{peer.ratio:.2f}×" if options.seconds else "",
-                f"{ort.error:.0e}", f"{ours.cpu_seconds * 1e3:.0f}, {ort.cpu_seconds * 1e3:.0f}", f"{ours.peak_bytes >> 20}, {ort.peak_bytes >> 20}",
-            )  # fmt: skip
+                name,
+                threads,
+                *map(milliseconds, (ours, ort, scores["openvino"])),
+                f"{peer.ratio / scores['untuned'].ratio:.2f}×",
+                f"{peer.ratio:.2f}×" if options.seconds else "",
+                f"{ort.error:.0e}",
+                f"{ours.cpu_seconds * 1e3:.0f}, {ort.cpu_seconds * 1e3:.0f}",
+                f"{ours.peak_bytes >> 20}, {ort.peak_bytes >> 20}",
+            )
 
 
 if __name__ == "__main__":

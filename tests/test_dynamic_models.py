@@ -95,7 +95,8 @@ def test_branches_of_different_shapes(rng):
 def test_a_loop_that_carries_grows_appends_and_scans(stop, rng):
     model = parse(f"""(int64 trips, float[n,2] x) => (sum, grown, appended, scanned) {{
         sum, grown, appended, scanned = Loop(trips, yes, zero, x, x) <body = body
-            (int64 i, bool going, float before, float[] rows, float[] log) => (bool again, float total, float[] more, float[] longer, float[] item) {{
+            (int64 i, bool going, float before, float[] rows, float[] log)
+            => (bool again, float total, float[] more, float[] longer, float[] item) {{
                 step = Cast<to=1>(i)
                 total = Add(before, step)
                 again = {stop}

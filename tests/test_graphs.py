@@ -108,7 +108,8 @@ def test_zoo(name, rng):
         ("(float[10] x) => (y) { a, b, y = Split<num_outputs=3>(x) }", 18, np.arange(10), [8, 9]),
         ("(float[30] x) => (y) { s = Constant<value_floats=[0.0]>() y = Min(x, s) }", 18, np.ones(30), np.zeros(30)),
         (
-            "(float[1,3,17,17] x) => (y) { y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) }",
+            "(float[1,3,17,17] x) => (y) "
+            "{ y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) }",
             18, np.ones((1, 3, 17, 17)), np.ones((1, 3, 9, 9)),
         ),
         ("(float x) => (y) { y = Neg(x) }", 18, 2, -2),

@@ -60,8 +60,8 @@ def _bound(node: Expr, running: Set[Var]) -> Span | None:
 
 def _bound_by_structure(node: Expr, running: Set[Var]) -> Span | None:
     if isinstance(node, Var):
-        last = _bound(arith.index(node.size - 1), running)
-        return last and Span(arith.index(0), last.last, last.last + 1)
+        top = _bound(arith.index(node.size - 1), running)
+        return top and whole(top.last + 1)
     if isinstance(node, Op) and node.name == "mod":
         divisor = node.args[1]
         return whole(divisor) if divisor.lo >= 0 and not divisor.reads and divisor.vars.isdisjoint(running) else None

@@ -18,9 +18,12 @@ class Setting:
     target: Target
     threads: int
     sizes: Mapping[Var, int] = field(default_factory=dict)
+    _typical: dict[Size, int] = field(default_factory=dict, repr=False)
 
     def typical(self, size: Size) -> int:
-        return max(1, typical(size, self.sizes))
+        if size not in self._typical:
+            self._typical[size] = max(1, typical(size, self.sizes))
+        return self._typical[size]
 
 
 class Choices:

@@ -161,17 +161,17 @@ class Contraction:
 
         for access in self.broadcast:
             self._turn(access, panels, choices, knob)
+        panel_loop = middle[0] if parts > 1 else outer[-1]
         for access in self.panel:
-            tiles_per_panel = block or row_tiles
             source = self._pack(access, width, row_tiles, choices, knob)
-            if source is not access.tensor and not source.op.constant:
-                if (tiles_per_panel >= min(row_tiles, 16) and not view.fixed) or stage.schedule[
-                    access.tensor
-                ].attachment:
-                    stage.schedule[source].compute_at(stage, middle[0] if parts > 1 else outer[-1])
-                    continue
-            if source is not access.tensor and choices.pick(f"{knob}.prefetch", [True, False]):
-                stage.prefetch(source, middle[0] if parts > 1 else outer[-1])
+            if source is access.tensor:
+                continue
+            # Packing a panel just before its use keeps it in cache, but is repeated for each block of rows.
+            amortised = (block or row_tiles) >= min(row_tiles, 16) and not view.fixed
+            if not source.op.constant and (amortised or stage.schedule[access.tensor].attachment):
+                stage.schedule[source].compute_at(stage, panel_loop)
+            elif choices.pick(f"{knob}.prefetch", [True, False]):
+                stage.prefetch(source, panel_loop)
 
     def _pick_block(
         self,

@@ -7,7 +7,8 @@ from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.ir.expr import Load, Var
 from tilewright.ir.rewrite import loads
 from tilewright.schedule import Schedule, Stage
-from tilewright.tensor import Compute
+from tilewright.tensor import Compute, Operation, Tensor
+from tilewright.tensor.core import topological_order
 
 _STORE_AND_LOAD = 5  # Instructions that storing a value and reading it back are worth.
 _CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a bare load.
@@ -36,15 +37,16 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
     for stage in candidates:
         readers = schedule.readers_of(stage) if stage.op.reduction is not None else []
         if len(readers) == 1 and not schedule.why_not_epilogue(stage, readers[0]):
-            read = _reads(readers[0], stage)[0]
-            if all(axis in read.vars or setting.typical(axis.size) == 1 for axis in readers[0].op.axis):
-                if setting.typical(readers[0].tensors[0].size) <= 1.5 * setting.typical(stage.tensors[0].size):
-                    schedule.fuse_epilogue(stage.tensors[0], readers[0].tensors[0])
-                    _keep_order(readers[0], read)
+            reader, read = readers[0], _reads(readers[0], stage)[0]
+            broadcast = any(axis not in read.vars and setting.typical(axis.size) > 1 for axis in reader.op.axis)
+            enlarged = setting.typical(reader.tensors[0].size) > 1.5 * setting.typical(stage.tensors[0].size)
+            if not broadcast and not enlarged:  # Either would repeat the reduction.
+                schedule.fuse_epilogue(stage.tensors[0], reader.tensors[0])
+                _keep_order(reader, read)
 
 
 def _keep_order(stage: Stage, read: Load) -> None:
-    """Stores an intermediate in the order of the reduction that it absorbed through `read`, whatever views lay between."""
+    """Stores an intermediate in the order of the reduction that it absorbed through `read`."""
     if stage.tensors[0] in stage.schedule.outputs:
         return
     places = [
@@ -58,12 +60,13 @@ def _keep_order(stage: Stage, read: Load) -> None:
 
 def _follows_reduction(stage: Stage, setting: Setting) -> bool:
     size = setting.typical(stage.tensors[0].size)
-    producers = [
-        stage.schedule[t] for t in stage.op.input_tensors if not t.op.constant and setting.typical(t.size) >= size
-    ]
-    return any(
-        isinstance(p.op, Compute) and (p.op.reduction is not None or _follows_reduction(p, setting)) for p in producers
-    )
+
+    def full_size_inputs(op: Operation) -> list[Tensor]:
+        return [
+            tensor for tensor in op.input_tensors if not tensor.op.constant and setting.typical(tensor.size) >= size
+        ]
+
+    return any(isinstance(op, Compute) and op.reduce_axis for op in topological_order(stage.tensors, full_size_inputs))
 
 
 def _reads(reader: Stage, producer: Stage) -> list[Load]:

@@ -166,7 +166,8 @@ class Sweep:
         if row is not None:
             extent, best = view.extent(row), registers // 4
             heights = sorted(
-                range(2, min(extent, registers // 2) + 1), key=lambda n: (extent % n > 0) * 2.5 + abs(n - best)
+                range(2, min(extent, registers // 2) + 1),
+                key=lambda n: (extent % n > 0) * 2.5 + abs(n - best) * (n < extent),
             )
             tall = [(height, 1) for height in heights[:4]] + [
                 (height, 2) for height in heights[:6] if vectors > 1 and height <= best
@@ -197,7 +198,7 @@ class Sweep:
             view.is_root
             and few_rows
             and self.cycles > 4 * WORTH_THREADS
-            and view.range_vars.isdisjoint(l.var for l in view.spatial)
+            and view.range_vars.isdisjoint(loop.var for loop in view.spatial)
             and not any(b.reads for b in view.nest.ranges)
         ):
             # Too few rows to share out, so the reduction itself is cut into parts.

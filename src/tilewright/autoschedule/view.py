@@ -96,7 +96,7 @@ class View:
         return count * dtypes.itemsize(access.tensor.dtype)
 
     def arrange(self, *axes: Var) -> None:
-        """Orders the open loops: those of extent one, then `axes`. Unit reduction loops go just before the real ones."""
+        """Orders the open loops: those of extent one, then `axes`. Unit reduction loops stay with the others."""
         reducing = self.stage.reducing
         units = [loop.axis for loop in self.units if loop.axis not in set(axes)]
         at = next((at for at, axis in enumerate(axes) if axis in reducing), len(axes))
@@ -166,8 +166,8 @@ def merge_contiguous(view: View) -> View:
         return view
     view.arrange(
         *(loop.axis for run in runs for loop in run if not loop.reduces),
-        *(l.axis for l in view.units if l.reduces),
-        *(l.axis for l in view.reducing),
+        *(loop.axis for loop in view.units if loop.reduces),
+        *(loop.axis for loop in view.reducing),
     )
     for run in runs:
         if len(run) > 1:

@@ -140,10 +140,18 @@ def tasks(
         model, target=target, threads=threads, **o.model_options(shapes, layout, opt_level, fast_algorithms)
     )
     if as_json:
-        print_json([
-            {"name": t.name, "count": t.count, "shapes": t.describe(), "operations": t.operations, "variants": t.variants}
-            for t in found
-        ])  # fmt: skip
+        print_json(
+            [
+                {
+                    "name": t.name,
+                    "count": t.count,
+                    "shapes": t.describe(),
+                    "operations": t.operations,
+                    "variants": t.variants,
+                }
+                for t in found
+            ]
+        )
     elif found:
         rows = [(t.name, t.count, f"{t.operations / 1e6:.1f}", len(t.variants), t.describe()) for t in found]
         print_table(("task", "count", "MFLOP", "variants", "shapes as stored"), rows, numeric=(1, 2, 3))

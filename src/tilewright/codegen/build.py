@@ -44,13 +44,11 @@ class Draft:
 class KernelDraft:
     """One formula under one schedule, as a program of its own."""
 
-    def __init__(
-        self, formula: Formula, schedule: Schedule, target: Target, sizes: Mapping[Var, int] | None = None
-    ) -> None:
+    def __init__(self, formula: Formula, schedule: Schedule, target: Target, told_sizes: Sequence[Var] = ()) -> None:
         self.lowered = lower(formula, schedule, target)
-        entry, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), sizes)
+        entry, frame, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), told_sizes)
         kernel = emit_function(self.lowered.function, target)
-        self.draft = Draft(target, (kernel,), emit_function(entry, target), ports_of(self.lowered.arguments))
+        self.draft = Draft(target, (kernel,), emit_function(entry, target), ports_of(frame.inputs))
         self.weight_bytes = self._offsets[-1]
 
     def pack_weights(self, weights: Mapping[Tensor, np.ndarray]) -> np.ndarray:

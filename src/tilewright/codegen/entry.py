@@ -1,11 +1,12 @@
 """The parts of an entry function that kernels and models share. See `runtime.abi` for the contract."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Sequence
 
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Op, Size, Var
-from tilewright.ir.rewrite import free_vars, substitute
+from tilewright.ir.rewrite import evaluate_size, free_vars, substitute
 from tilewright.ir.stmt import Call, Check, Function, Let, Stmt, block
 from tilewright.runtime import abi
 from tilewright.runtime.program import Port
@@ -83,19 +84,24 @@ def aligned(count: int) -> int:
     return -(-count // abi.ALIGNMENT) * abi.ALIGNMENT
 
 
-def kernel_entry(kernel: Function, argument_count: int, sizes: Mapping[Var, Size] | None) -> tuple[Function, list[int]]:
-    """An entry that calls one kernel, at `sizes` if given and otherwise at those of its arguments.
+def weight_bytes(constant: Buffer) -> int:
+    """The room that a constant takes among the weights."""
+    return aligned(evaluate_size(bytes_of(constant), {}))
 
-    Also gives where each constant lies in the weights, then their total size.
+
+def kernel_entry(kernel: Function, argument_count: int, told_sizes: Sequence[Var]) -> tuple[Function, Frame, list[int]]:
+    """An entry that calls one kernel, its frame, and where each constant lies in the weights, then their end.
+
+    With `told_sizes`, one more input holds the values of those symbols; a model's kernel may have
+    sizes that its arguments' shapes do not reveal.
     """
-    frame = Frame(kernel.buffers[:argument_count])
-    offsets = [0]
-    for constant in kernel.buffers[argument_count:]:
-        offsets.append(offsets[-1] + aligned(int(bytes_of(constant))))
+    told = Buffer("sizes", [len(told_sizes)], "int64", "stack")
+    frame = Frame([*kernel.buffers[:argument_count], *([told] if told_sizes else [])])
+    offsets = [0, *itertools.accumulate(map(weight_bytes, kernel.buffers[argument_count:]))]
     pointers = [*map(frame.input, range(argument_count)), *map(frame.weights, offsets[:-1])]
-    bindings = (
-        frame.bind_symbols(kernel.sizes)
-        if sizes is None
-        else [Let(var, scalar.cast(sizes[var], var.dtype)) for var in kernel.sizes]
-    )
-    return frame.function([*bindings, Call(kernel.name, (*pointers, *kernel.sizes))]), offsets
+    if told_sizes:
+        values = [Let(var, scalar.cast(scalar.load(told, [at]), var.dtype)) for at, var in enumerate(told_sizes)]
+        bindings = [Call("tw_copy", (told, frame.input(argument_count), arith.index(bytes_of(told)))), *values]
+    else:
+        bindings = frame.bind_symbols(kernel.sizes)
+    return frame.function([*bindings, Call(kernel.name, (*pointers, *kernel.sizes))], [told]), frame, offsets

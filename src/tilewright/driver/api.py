@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import fnmatch
 import functools
+import gc
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +51,18 @@ def _formula_task(tensors: Any, target: str | None, threads: int | None) -> Task
     return Task(formula.outputs[-1].name, ["direct"], lambda _: formula, parse_target(target), resolve_threads(threads))
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Compiling makes millions of small objects, and the cycle collector would spend a fifth of the time on them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 200_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_seldom_collecting()
 def plan_for(source: Any, example_inputs: Any, target: str | None, threads: int | None, **options: Any) -> Plan:
     from tilewright.driver.plan import Options, load_onnx, make_plan  # Here, so that kernels never import onnx.
 
@@ -63,6 +77,7 @@ def plan_for(source: Any, example_inputs: Any, target: str | None, threads: int 
     return make_plan(load_onnx(source), settled)
 
 
+@_seldom_collecting()
 def build_plan(plan: Plan, records: RecordsArgument) -> Model:
     from tilewright.driver.assemble import assemble
 
@@ -160,6 +175,7 @@ def tune(
         return tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
 
 
+@_seldom_collecting()
 def tune_within(
     budget: Budget,
     store: Store,

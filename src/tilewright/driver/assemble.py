@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
 from tilewright.codegen.build import Draft, place, show_source
-from tilewright.codegen.entry import aligned, bytes_of, ports_of
+from tilewright.codegen.entry import ports_of, weight_bytes
 from tilewright.codegen.llvm.functions import emit_function
 from tilewright.codegen.llvm.objects import compile_object
 from tilewright.driver.plan import Plan
@@ -44,9 +44,12 @@ def assemble(plan: Plan, selection: Selection) -> Model:
         objects = []
         for at, task in enumerate(plan.tasks):
             candidate, origin = selection[task]
-            with blaming(task):
-                lowered[task] = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
-                sources.append(emit_function(lowered[task].function, target))
+            if (task, candidate.identity) not in plan.written:
+                with blaming(task):
+                    code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
+                    plan.written[task, candidate.identity] = candidate, code, emit_function(code.function, target)
+            candidate, lowered[task], source = plan.written[task, candidate.identity]
+            sources.append(source)
             objects.append(llvm.submit(compile_object, sources[-1].text, target))
             show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
             kernels.append(
@@ -87,7 +90,7 @@ def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) 
             if key not in offsets:
                 offsets[key] = size
                 pending.append((size, constant, {t: v.known for t, v in known.items() if v.known is not None}))
-                size += aligned(int(bytes_of(constant)))
+                size += weight_bytes(constant)
             own.append(offsets[key])
         arguments = tuple(values[tensor] for tensor in code.arguments)
         symbols = tuple(use.symbols[symbol] for symbol in code.function.sizes)

@@ -23,7 +23,7 @@ _PAUSE_SECONDS = 0.15  # For the last runtime's threads to stop spinning.
 
 @dataclass(frozen=True)
 class Score:
-    """`ratio` is this runtime's time over the first entrant's, as the median over rounds; `error` is between their outputs."""
+    """`ratio` (of times, the median over rounds) and `error` compare this runtime with the first entrant."""
 
     seconds: float
     ratio: float

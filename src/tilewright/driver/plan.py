@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from tilewright.analysis.work import DEFAULT_SIZE, typical
+from tilewright.codegen.llvm.functions import Source
 from tilewright.errors import UsageError
 from tilewright.frontends import zoo
 from tilewright.frontends.onnx import import_model
@@ -23,7 +24,8 @@ from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Op, Var
 from tilewright.ir.layout import Layout
-from tilewright.search.task import Task
+from tilewright.lower import Lowered
+from tilewright.search.task import Candidate, Task
 from tilewright.target import Target
 
 if TYPE_CHECKING:
@@ -69,6 +71,8 @@ class Plan:
     exported: Exported | None
     tasks: list[Task] = field(default_factory=list)
     uses: dict[Region, Use] = field(default_factory=dict)
+    # Tuning builds a plan twice, with many kernels unchanged.
+    written: dict[tuple[Task, str], tuple[Candidate, Lowered, Source]] = field(default_factory=dict)
 
 
 def load_onnx(source: Any) -> onnx.ModelProto:
@@ -155,4 +159,5 @@ def _task_name(region: Region, position: int) -> str:
     main = region.operators[region.operators.index(region.anchor) :]
     main = region.heavy if len(region.heavy) > 1 else [op for op in main if op.kind > Kind.VIEW] or main[:1]
     words = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.op.replace("MatMul", "Matmul")).lower() for op in main]
-    return "_".join([*(words if len(region.heavy) > 1 else dict.fromkeys(words))][:4] + [str(position)])
+    words = words if len(region.heavy) > 1 else list(dict.fromkeys(words))
+    return "_".join([*words[:4], str(position)])

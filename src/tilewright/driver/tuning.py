@@ -177,7 +177,7 @@ def tune_model(
     with _open_lab(store, budget, executable_of(untuned).weights.size) as lab:
         tuners = {Tuner(task, lab): first.tasks[task] for task in tasks}
         fixed = max(first.total - sum(tuners.values()), 1e-9)
-        notes = _search(tuners, fixed, lab, budget, reserve=build_seconds + confirming + 0.5)
+        notes = _search(tuners, fixed, lab, budget, reserve=0.7 * build_seconds + confirming + 0.5)
 
     budget.report("confirming the winners in the whole model", lab.trials)
     selection = {task: choose(task, store) for task in plan.tasks}

@@ -82,6 +82,7 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
         raise UsageError("a PyTorch module is traced, so it needs example_inputs: tw.compile(module, (x,))")
     if any(part.training and _depends_on_mode(part) for part in module.modules()):
         raise UsageError("the module is in training mode, and Tilewright compiles inference; call module.eval() first")
+    args: tuple[Any, ...]
     if isinstance(example_inputs, Mapping):
         args, kwargs = (), dict(sorted(example_inputs.items()))
     else:
@@ -162,7 +163,7 @@ def _takes_list(module: torch.nn.Module) -> bool:
 
 def _input_name(module: torch.nn.Module, path: Sequence[Any]) -> str:
     """The parameter's name, then the way to the tensor within it: "x", or "images.0"."""
-    keys = [getattr(key, "idx", getattr(key, "key", getattr(key, "name", ""))) for key in path]
+    keys: list[Any] = [getattr(key, "idx", getattr(key, "key", getattr(key, "name", ""))) for key in path]
     names = _parameter_names(module)
     first = keys[1] if keys[0] else names[keys[1]] if keys[1] < len(names) else f"input{keys[1]}"
     return ".".join(map(str, [first, *keys[2:]]))

@@ -59,12 +59,12 @@ def kind_of(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> Kind:
         if not isinstance(op, Compute) or op in given:
             continue
         if op.reduction is not None:
-            reads = loads(*op.reduction.sources)
+            reads, weights = loads(*op.reduction.sources), [t for t in op.input_tensors if t.op.constant]
             reused = [
                 any(axis not in read.vars and axis.hi > 0 for axis in op.axis)
                 for read in reads
-                if not read.buffer.op.constant
-            ]  # type: ignore[attr-defined]
+                if read.buffer not in weights
+            ]
             kind = max(kind, Kind.CONTRACTION if len(reads) > 1 and all(reused) else Kind.REDUCTION)
         elif operations_in(*op.body) or len([read for read in loads(*op.body) if read.args]) > 1:
             kind = max(kind, Kind.MAP)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
 
 from tilewright.ir.dtypes import BOOL, INDEX, limits
 from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
@@ -16,8 +17,12 @@ from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
 Terms = dict[Expr, int]
 
 
-# Nodes are immutable and compared by identity, and the same few come up again and again.
-remembered = functools.lru_cache(maxsize=1 << 14)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def remembered(function: _Function) -> _Function:
+    """Nodes are immutable and compared by identity, and the same few come up again and again."""
+    return cast(_Function, functools.lru_cache(maxsize=1 << 14)(function))
 
 
 @remembered

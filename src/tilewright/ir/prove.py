@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Const, Expr, Op, Var
 
-_MAX_STEPS = 120
+_MAX_STEPS = 60
 
 
 def prove(condition: Expr | bool, facts: Sequence[Expr] = ()) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,16 @@ from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Operand, Size
 _COMPARISONS = ("lt", "le", "eq", "ne")
 _BITWISE = ("and", "or", "xor", "shl", "shr")
 
-_INDEX_RULES: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "add": lambda a, b: arith.add(a, b),
-    "sub": lambda a, b: arith.sub(a, b),
-    "mul": lambda a, b: arith.mul(a, b),
-    "floordiv": lambda a, b: arith.floordiv(a, b),
-    "mod": lambda a, b: arith.mod(a, b),
-    "min": lambda a, b: arith.minimum(a, b),
-    "max": lambda a, b: arith.maximum(a, b),
-    "lt": lambda a, b: arith.is_negative(arith.sub(a, b)),
-    "le": lambda a, b: arith.is_negative(arith.sub(arith.sub(a, b), 1)),
-    "eq": lambda a, b: arith.is_zero(arith.sub(a, b)),
-    "ne": lambda a, b: unary("not", arith.is_zero(arith.sub(a, b))),
-}
+_INDEX_RULES = ("add", "sub", "mul", "floordiv", "mod", "min", "max", *_COMPARISONS)
+
+
+def _index_rule(name: str, a: Size, b: Size) -> Expr:
+    if name in ("lt", "le"):
+        return arith.is_negative(arith.sub(arith.sub(a, b), int(name == "le")))
+    if name in ("eq", "ne"):
+        equal = arith.is_zero(arith.sub(a, b))
+        return equal if name == "eq" else ~equal
+    return getattr(arith, {"min": "minimum", "max": "maximum"}.get(name, name))(a, b)
 
 
 def const(value: Any, dtype: str) -> Const:
@@ -123,7 +120,7 @@ def _is_index(value: Any) -> bool:
 
 def binary(name: str, left: Any, right: Any) -> Expr:
     if name in _INDEX_RULES and _is_index(left) and _is_index(right):
-        return _INDEX_RULES[name](left, right)
+        return _index_rule(name, left, right)
     a, b = unify(left, right)
     dtype = a.dtype
     if name == "div" and not dtypes.is_float(dtype):
@@ -132,7 +129,7 @@ def binary(name: str, left: Any, right: Any) -> Expr:
         raise FormulaError(f"the bitwise operation '{name}' needs integers or conditions, not {dtype}")
     if dtype == INDEX:
         if name in _INDEX_RULES:
-            return _INDEX_RULES[name](a, b)
+            return _index_rule(name, a, b)
         if name in ("truncdiv", "truncmod") and a.lo >= 0 and b.lo >= 0:
             return arith.floordiv(a, b) if name == "truncdiv" else arith.mod(a, b)
         return cast(binary(name, cast(a, "int64"), cast(b, "int64")), INDEX)
@@ -208,7 +205,7 @@ def unary(name: str, operand: Any) -> Expr:
 
 def call(name: str, *operands: Any) -> Expr:
     """A function of `semantics.MATH_FUNCTIONS`. Integer arguments become float32, except to be rounded."""
-    args = unify(*operands) if len(operands) == 2 else (convert(operands[0]),)
+    args: tuple[Expr, ...] = unify(*operands) if len(operands) == 2 else (convert(operands[0]),)
     if not dtypes.is_float(args[0].dtype):
         if name in ("floor", "ceil", "trunc", "round"):
             return args[0]

@@ -170,9 +170,10 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     for axis, span, size in zip(stage.op.axis, nest.region, stage.tensors[0].shape, strict=True):
         points[axis] = span.first + positions[axis]
         # Tested on the unsplit axis, since a split's own guard covers its overshoot.
-        point = span.first + Var(axis.name, span.size)
-        limits = [lambda x: x >= 0, lambda x, size=size: x < size, lambda x, span=span: x <= span.last]
-        nest.guards += [limit(points[axis]) for limit in limits if not prove(limit(point))]
+        anywhere = _limits(span.first + Var(axis.name, span.size), span, size)
+        nest.guards += [
+            guard for guard, test in zip(_limits(points[axis], span, size), anywhere, strict=True) if not prove(test)
+        ]
     nest.guards = list(map(_without_quotient, nest.guards))
     body = tuple(map(substituter(points), body))
 
@@ -193,6 +194,10 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     nest.loops = sorted(ordered, key=lambda loop: loop.kind == "vectorized")
     _check_loops(nest)
     return nest
+
+
+def _limits(point: Expr, span: Span, size: Size) -> list[Expr]:
+    return [point >= 0, point < size, point <= span.last]
 
 
 def _without_quotient(guard: Expr) -> Expr:

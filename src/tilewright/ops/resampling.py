@@ -152,7 +152,7 @@ def roi_align(
     half_pixel: bool,
     take_max: bool,
 ) -> Tensor:
-    """Each bin of each box is the mean, or maximum, of a grid of bilinear samples; `samples=0` fits the grid to the bin."""
+    """Each bin of each box is the mean, or maximum, of a grid of bilinear samples. Zero `samples` fits the bin."""
     require(
         x.ndim == 4 and boxes.ndim == 2 and images.ndim == 1,
         "RoiAlign needs a 4-D input, 2-D boxes and 1-D batch indices",

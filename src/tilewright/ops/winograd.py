@@ -23,7 +23,10 @@ KERNEL = 3
 def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
     coefficients = [Fraction(1)]
     for root in roots:
-        coefficients = [high - root * low for high, low in zip([0, *coefficients], [*coefficients, 0], strict=True)]
+        coefficients = [
+            high - root * low
+            for high, low in zip([Fraction(0), *coefficients], [*coefficients, Fraction(0)], strict=True)
+        ]
     return coefficients
 
 

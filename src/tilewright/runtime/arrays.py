@@ -58,7 +58,8 @@ def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
                 wrong_shape |= wanted != size
             elif not wrong_shape and (first := seen.setdefault(wanted, (size, port.name)))[0] != size:
                 raise InputError(
-                    f"the inputs disagree about the size {wanted!r}: {first[1]!r} has {first[0]}, {port.name!r} has {size}"
+                    f"the inputs disagree about the size {wanted!r}: "
+                    f"{first[1]!r} has {first[0]}, {port.name!r} has {size}"
                 )
         if wrong_shape or (array.dtype != port.dtype and array.dtype.name != port.dtype):
             hint = "" if wrong_shape else f"; convert it with .astype({port.dtype!r})"

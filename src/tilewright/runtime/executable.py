@@ -75,7 +75,7 @@ class Executable:
         outputs, cursor = [], len(dimensions)
         for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):
             outputs.append(
-                adopt(address, port.dtype, tuple(sizes[cursor : cursor + len(port.shape)]), code.support.free)
+                adopt(address or 0, port.dtype, tuple(sizes[cursor : cursor + len(port.shape)]), code.support.free)
             )
             cursor += len(port.shape)
         return outputs

@@ -44,7 +44,7 @@ def write_package(path: str | os.PathLike[str], executable: Executable, kernels:
         "messages": program.messages,
         "sections": [len(section) for section in sections],
     }
-    parts = [json.dumps(manifest).encode(), *sections]
+    parts: list[Any] = [json.dumps(manifest).encode(), *sections]
     with replacing(path) as file:
         file.writelines([_HEADER.pack(MAGIC, VERSION, _checksum(parts), len(parts[0])), *parts])
 

@@ -139,7 +139,8 @@ class Schedule:
         layout = Layout(tuple(tuple(entry) if isinstance(entry, list) else entry for entry in order))
         if not all(isinstance(entry, int) or len(entry) == 2 for entry in layout.order) or not layout.fits(tensor.ndim):
             raise ScheduleError(
-                f"the order {list(order)} does not fit {tensor}: name each axis once, and add (axis, block) to block one"
+                f"the order {list(order)} does not fit {tensor}: "
+                "name each axis once, and add (axis, block) to block one"
             )
         return self._copy(tensor, layout, readers, "packed")
 

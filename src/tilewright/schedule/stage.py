@@ -191,9 +191,7 @@ class Stage:
         """
         self._require_movable("stored in another order")
         if sorted(order) != sorted(self.storage_order):
-            raise ScheduleError(
-                f"the order {list(order)} must name each of the {len(self.storage_order)} dimensions of {self.name!r} once"
-            )
+            raise ScheduleError(f"the order {list(order)} must name each dimension of {self.name!r} once")
         self.storage_order = tuple(order)
 
     def stored(self, by_dimension: Sequence[Any]) -> list[Any]:

@@ -17,10 +17,22 @@ def record_of(
     task: Task, candidate: Candidate, outcome: str, seconds: float | None, detail: str = "", measured: bool = True
 ) -> Record:
     return Record(
-        task.family, task.key, task.target.instructions.name, task.target.cpu, task.threads, task.name,
-        outcome, measured, seconds, candidate.variant, candidate.identity, list(task.expected_sizes.values()), candidate.choices,
-        candidate.schedule.steps if outcome == BEST else [], detail,
-    )  # fmt: skip
+        task.family,
+        task.key,
+        task.target.instructions.name,
+        task.target.cpu,
+        task.threads,
+        task.name,
+        outcome,
+        measured,
+        seconds,
+        candidate.variant,
+        candidate.identity,
+        list(task.expected_sizes.values()),
+        candidate.choices,
+        candidate.schedule.steps if outcome == BEST else [],
+        detail,
+    )
 
 
 def related_records(task: Task, store: Store) -> list[Record]:

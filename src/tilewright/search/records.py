@@ -125,5 +125,6 @@ class Store:
                 file.write((newline if torn else b"") + text.encode(encoding))
         except OSError as error:
             raise FileError(
-                f"cannot write the records {str(self.path)!r}: {error.strerror}; name another file, or set TILEWRIGHT_HOME"
+                f"cannot write the records {str(self.path)!r}: {error.strerror}; "
+                "name another file, or set TILEWRIGHT_HOME"
             ) from None

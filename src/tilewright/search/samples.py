@@ -1,13 +1,14 @@
 """Data to measure a task with, and the answers to check its candidates against."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
 from tilewright.errors import ExecutionError, InputError
 from tilewright.ir import dtypes
-from tilewright.ir.expr import Buffer, Expr
+from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, evaluate_size, loads
 from tilewright.search.task import Task
 from tilewright.tensor import Compute, Formula, Tensor
@@ -15,6 +16,9 @@ from tilewright.tensor import Compute, Formula, Tensor
 # Relative error allowed: reordered sums and fast algorithms round differently, and wrong code is far off.
 _TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
 _PLAIN_INTEGERS = 8
+_NARROWINGS = (0, 1, 2, 4, 8, 32)  # Bits taken off the range of an index.
+_OTHER_SCALES = (1 / 128, 1 / 16, 1 / 4, 4)
+_MAX_OTHER_ELEMENTS = 1 << 24
 
 
 def _sources(formula: Formula, *exprs: Expr) -> set[Buffer]:
@@ -26,7 +30,7 @@ def _sources(formula: Formula, *exprs: Expr) -> set[Buffer]:
     return found.intersection(formula.inputs)
 
 
-def _index_limits(formula: Formula, sizes: Mapping) -> tuple[dict[Buffer, int], set[Buffer]]:
+def _index_limits(formula: Formula, sizes: Mapping[Var, int]) -> tuple[dict[Buffer, int], set[Buffer]]:
     """For each input that feeds a subscript, the smallest dimension that it reaches; and those that bound loops."""
     limits: dict[Buffer, int] = {}
     ascending: set[Buffer] = set()
@@ -42,47 +46,65 @@ def _index_limits(formula: Formula, sizes: Mapping) -> tuple[dict[Buffer, int], 
     return limits, ascending
 
 
+def _shape_at(tensor: Tensor, sizes: Mapping[Var, int]) -> list[int]:
+    return [max(0, evaluate_size(size, sizes)) for size in tensor.shape]
+
+
+def _arguments(task: Task, values: Mapping[Tensor, np.ndarray], sizes: Mapping[Var, int]) -> list[np.ndarray]:
+    """What a candidate is called with: `values` or zeros for each tensor, then the symbolic sizes if any."""
+    tensors = [tensor for tensor in task.formula().arguments if tensor not in task.weights]
+    arrays = [values[t] if t in values else np.zeros(_shape_at(t, sizes), t.dtype) for t in tensors]
+    return [*arrays, np.array(list(sizes.values()), np.int64)] if sizes else arrays
+
+
+def other_sizes(task: Task) -> Iterator[list[np.ndarray]]:
+    """Arguments at sizes well away from the expected ones. Zeros are valid indices, and as slow as any data."""
+    expected = task.expected_sizes
+    seen = [[array.shape for array in _arguments(task, {}, expected)]]
+    for factor in _OTHER_SCALES:
+        sizes = {symbol: max(1, int(size * factor)) if size > 1 else size for symbol, size in expected.items()}
+        shapes = [tuple(_shape_at(tensor, sizes)) for tensor in task.formula().arguments]
+        if sum(map(math.prod, shapes)) < _MAX_OTHER_ELEMENTS:
+            arrays = _arguments(task, {}, sizes)
+            if (shapes := [array.shape for array in arrays]) not in seen:
+                seen.append(shapes)
+                yield arrays
+
+
 class Sample:
-    """`arrays` has one for each argument of the kernel, and `expected` the right values of those it writes."""
+    """`arrays` are a kernel's arguments, and `expected` the right values of those at the positions `written`."""
 
     def __init__(self, task: Task, given: Mapping[Tensor, np.ndarray]) -> None:
-        formula = task.formula()
-        sizes = task.expected_sizes
+        formula, sizes = task.formula(), task.expected_sizes
         random = np.random.default_rng(0)
         limits, ascending = _index_limits(formula, sizes)
 
-        def shape_of(tensor: Tensor) -> list[int]:
-            return [max(0, evaluate_size(size, sizes)) for size in tensor.shape]
-
         def invent(tensor: Tensor, narrowing: int) -> np.ndarray:
-            shape = shape_of(tensor)
+            shape = _shape_at(tensor, sizes)
             if dtypes.is_float(tensor.dtype):
                 return np.asarray(random.standard_normal(shape, np.dtype(tensor.dtype).type), tensor.dtype)
-            high = min(
-                max(1, limits[tensor] >> narrowing) if tensor in limits else _PLAIN_INTEGERS,
-                int(dtypes.limits(tensor.dtype)[1]) + 1,
+            high = max(1, limits[tensor] >> narrowing) if tensor in limits else _PLAIN_INTEGERS
+            values = np.asarray(
+                random.integers(0, min(high, int(dtypes.limits(tensor.dtype)[1]) + 1), shape), tensor.dtype
             )
-            values = random.integers(0, high, shape).astype(tensor.dtype)
-            return np.sort(values, axis=None).reshape(shape) if tensor in ascending else np.asarray(values)
+            return np.sort(values, axis=None).reshape(shape) if tensor in ascending else values
 
         known = {**task.weights, **given}
         missing = [tensor for tensor in formula.inputs if tensor not in known]
-        guessed = [tensor.name for tensor in missing if tensor in limits]
+        guessed = ", ".join(repr(tensor.name) for tensor in missing if tensor in limits)
         # An index may be scaled or shifted on its way, so ranges narrow until the reference accepts them.
-        for narrowing in (0, 1, 2, 4, 8, 32):
+        for narrowing in _NARROWINGS:
             values = known | {tensor: invent(tensor, narrowing) for tensor in missing}
             try:
                 self.expected = evaluate(formula.outputs, values, sizes)
                 break
             except ExecutionError as error:
-                if not guessed or narrowing == 32:
-                    advice = (
-                        f"; supply valid values for {', '.join(map(repr, guessed))} with inputs=" if guessed else ""
-                    )
+                if not guessed or narrowing == _NARROWINGS[-1]:
+                    advice = f"; supply valid values for {guessed} with inputs=" if guessed else ""
                     raise InputError(f"{task.name!r} cannot be measured: {error}{advice}") from None
-        arguments = [tensor for tensor in formula.arguments if tensor not in task.weights]
-        self.arrays = [values[t] if t in values else np.zeros(shape_of(t), t.dtype) for t in arguments]
-        self.written = [at for at, tensor in enumerate(arguments) if tensor not in values]
+        self.arrays = _arguments(task, values, sizes)
+        tensors = [tensor for tensor in formula.arguments if tensor not in task.weights]
+        self.written = [at for at, tensor in enumerate(tensors) if tensor in formula.outputs]
 
     def mismatch(self, results: list[np.ndarray]) -> str | None:
         """None if `results` are right; otherwise how they are wrong."""

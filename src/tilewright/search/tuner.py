@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tilewright.ir import dtypes
 from tilewright.search.lookup import BEST, choose, is_exact, record_of, related_records, with_knobs
 from tilewright.search.neighbours import NeighbourSearch
 from tilewright.search.records import Store
-from tilewright.search.samples import Sample
+from tilewright.search.samples import Sample, other_sizes
 from tilewright.search.stopwatch import Entrant, Pacing, Stopwatch, Timing
 from tilewright.search.task import Candidate, Task
 from tilewright.search.workers import Worker, WorkerFailure
@@ -23,6 +24,7 @@ from tilewright.tensor import Tensor
 
 _PASSING_CAUSES = ("crash", "timeout")  # May be the machine's fault, so a later run tries again.
 _MARGIN = 0.99  # A challenger must beat this ratio twice.
+_NO_WORSE = 1.015
 _COMPILE_SECONDS = 120
 _PATIENCE = 30  # A trial may take this many times as long as the incumbent does.
 
@@ -66,6 +68,7 @@ class Tuner:
         self.speedup = 1.0  # Of the incumbent over where this run started.
         self.seconds = 0.0
         self.incumbent: _Built | None = None
+        self._first: _Built | None = None
         self._inputs = inputs or {}
         self._sample: Sample | None = None
         self._search: NeighbourSearch | None = None
@@ -116,7 +119,9 @@ class Tuner:
                 break
             worker = self.lab.workers[turn % len(self.lab.workers)]
             try:
-                kernel = KernelDraft(candidate.formula, candidate.schedule, self.task.target, self.task.expected_sizes)
+                kernel = KernelDraft(
+                    candidate.formula, candidate.schedule, self.task.target, self.task.formula().symbols
+                )
                 if worker in busy:
                     collect(worker)
                 self.lab.resident = self.lab.resident if worker.is_running else None
@@ -129,22 +134,24 @@ class Tuner:
             collect(worker)
         return built
 
-    def _ask(self, method: str, *arguments: object, seconds: float) -> object:
+    def _ask(self, method: str, *arguments: object) -> Any:
         assert self._sample is not None
         lab, worker = self.lab, self.lab.workers[0]
         if lab.resident is not self or not worker.is_running:
             worker.call("set_up", self._sample.arrays, self.task.threads, lab.cold_bytes, timeout=None)
             lab.resident = self
+        return worker.call(method, *arguments, timeout=self._deadline())
+
+    def _deadline(self, growth: float = 1) -> float:
         # Nothing says how long the first schedule should take, so it gets the benefit of the doubt.
-        patience = _PATIENCE * (self.seconds if self.incumbent else lab.timeout)
-        return worker.call(method, *arguments, timeout=lab.timeout + seconds + patience)
+        usual = self.seconds * growth if self.incumbent else self.lab.timeout
+        return self.lab.timeout + self.lab.pacing.limit + _PATIENCE * usual
 
     def race(self, built: _Built, against: _Built, effort: int = 1) -> Timing:
         pacing = replace(
             self.lab.pacing, seconds=self.lab.pacing.seconds * effort, repeat=self.lab.pacing.repeat + 4 * (effort > 1)
         )
-        timing = self._ask("race", built.entrant, against.entrant, pacing, seconds=pacing.limit)
-        assert isinstance(timing, Timing)
+        timing = self._ask("race", built.entrant, against.entrant, pacing)
         self.lab.shortened |= timing.shortened and effort == 1
         return timing
 
@@ -156,10 +163,10 @@ class Tuner:
             timing = self.race(built, self.incumbent or built)
             if self.incumbent and timing.ratio < _MARGIN:
                 timing = self.race(built, self.incumbent, effort=4)
-            wins = first or timing.ratio < _MARGIN
+            wins = first or (timing.ratio < _MARGIN and self._holds_at_other_sizes(built))
             if wins:
                 real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
-                if wrong := self._sample.mismatch(self._ask("results", real, self._sample.written, seconds=0)):  # type: ignore[arg-type]
+                if wrong := self._sample.mismatch(self._ask("results", real, self._sample.written)):
                     self._fail(candidate, "wrong answer", wrong)
                     return
         except WorkerFailure as failure:
@@ -167,9 +174,27 @@ class Tuner:
             return
         self._search.report(candidate, 1.0 if first else timing.ratio, wins)
         self._note(candidate, BEST if wins else "slower", timing.seconds)
+        self._first = self._first or built
         if wins:
             self.speedup /= 1.0 if first else timing.ratio
             self.incumbent, self.seconds, self.trials_since_gain = built, timing.seconds, 0
+
+    def _holds_at_other_sizes(self, built: _Built) -> bool:
+        """A kernel serves every size, so a gain at one may not cost speed at the others."""
+        assert self._first is not None
+        lab, worker = self.lab, self.lab.workers[0]
+        for arrays in other_sizes(self.task):
+            lab.resident = None
+            worker.call("set_up", arrays, self.task.threads, lab.cold_bytes, timeout=None)
+            try:
+                timing = worker.call("race", built.entrant, self._first.entrant, lab.pacing, timeout=self._deadline(16))
+            except WorkerFailure as failure:
+                if failure.cause == "error":
+                    continue  # The made-up sizes do not fit together.
+                raise
+            if timing.ratio > _NO_WORSE:
+                return False
+        return True
 
     def confirm(self) -> tuple[float, float]:
         """Races the winner against the default once more, and goes back to that unless it wins. Returns both times."""

@@ -16,18 +16,17 @@ class InstructionSet:
     vector_bytes: int
     registers: int
     fused_multiply_add: bool
-    cheap_masks: bool
 
 
 _V2 = ("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _V3 = (*_V2, "avx", "avx2", "fma", "bmi", "bmi2", "f16c")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
-BASELINE = InstructionSet("sse2", "x86_64", ("sse2",), 16, 16, False, False)
-SSE4 = InstructionSet("sse4", "x86_64", _V2, 16, 16, False, False)
-AVX2 = InstructionSet("avx2", "x86_64", _V3, 32, 16, True, False)
-AVX512 = InstructionSet("avx512", "x86_64", _V4, 64, 32, True, True)
-NEON = InstructionSet("neon", "aarch64", ("neon",), 16, 32, True, False)
+BASELINE = InstructionSet("sse2", "x86_64", ("sse2",), 16, 16, False)
+SSE4 = InstructionSet("sse4", "x86_64", _V2, 16, 16, False)
+AVX2 = InstructionSet("avx2", "x86_64", _V3, 32, 16, True)
+AVX512 = InstructionSet("avx512", "x86_64", _V4, 64, 32, True)
+NEON = InstructionSet("neon", "aarch64", ("neon",), 16, 32, True)
 
 INSTRUCTION_SETS = (AVX512, AVX2, SSE4, BASELINE, NEON)  # Best first.
 

@@ -75,7 +75,7 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/pro
     """The tightest CPU quota, in cores, on this process's control group or a parent; infinite if none."""
     groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(membership).splitlines()]
     quota = math.inf
-    for group in {parent for group in groups for parent in (group, *group.parents)} | {Path()}:
+    for group in {parent for own in groups for parent in (own, *own.parents)} | {Path()}:
         version1 = [_read(root / "cpu" / group / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
         for fields in (_read(root / group / "cpu.max").split(), version1):
             if len(fields) == 2 and all(field.isdigit() and int(field) for field in fields):

@@ -35,7 +35,8 @@ def parse_target(text: str | Target | None) -> Target:
     architecture = architecture_of(triple)
     if architecture not in _GENERIC or system_of(triple) not in ("linux", "darwin"):
         raise UsageError(
-            f"target {text!r}: {triple!r} is not supported; use x86_64-linux-gnu, aarch64-linux-gnu or arm64-apple-darwin"
+            f"target {text!r}: {triple!r} is not supported; "
+            "use x86_64-linux-gnu, aarch64-linux-gnu or arm64-apple-darwin"
         )
     cpu, instructions = (cpu, CPUS[cpu]) if cpu in CPUS else _GENERIC[architecture]
 
@@ -52,7 +53,7 @@ def parse_target(text: str | Target | None) -> Target:
 
 
 def _parse_options(text: str) -> dict[str, str]:
-    kind, *words = (text.split() if isinstance(text, str) else None) or [None]
+    kind, *words = str(text).split() or [""]
     if kind != "llvm":
         raise UsageError(f'target {text!r} is not supported; use "llvm", with -mcpu= or -mtriple= for another CPU')
     options = {}

@@ -49,8 +49,13 @@ def _is_computed(offset: Expr) -> bool:
     return offset.reads or any(dtypes.is_float(node.dtype) for node in walk(offset))
 
 
+def _in_lane(values: Values, offset: Expr, lane: int) -> Expr:
+    assert values.lane is not None
+    return at_step(offset, values.lane, lane)
+
+
 def _lane_address(values: Values, buffer: Buffer, offset: Expr, lane: int) -> Value:
-    return values.address(buffer, at_step(offset, values.lane, lane))
+    return values.address(buffer, _in_lane(values, offset, lane))
 
 
 def _masked(b: Builder, name: str, data: Value, pointer: Value, mask: Value, align: int) -> Value:
@@ -82,7 +87,8 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
     zeros = constant(0, element, lanes)
     if stride is not None and arith.same(stride, 1):
         pointer = _lane_address(values, buffer, offset, 0)
-        if predicate.mask or (predicate.uniform and b.module.target.instructions.cheap_masks):
+        # A uniform condition redirects the pointer: a masked load is very slow on a page that is not mapped.
+        if predicate.mask:
             return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
         return plain(pointer, lanes, predicate.uniform)
     if predicate.mask or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
@@ -90,7 +96,7 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
     if stride is not None and arith.same(stride, 2):
         # The second half starts one early, so that nothing past the last lane is touched.
-        first = at_step(offset, values.lane, 0)
+        first = _in_lane(values, offset, 0)
         low, high = (plain(values.address(buffer, first + shift), lanes, predicate.uniform) for shift in (0, lanes - 1))
         picks = constant_vector([2 * lane + (2 * lane >= lanes) for lane in range(lanes)], "i32")
         return b.emit(f"shufflevector {low}, {high}, {picks}", element, lanes)

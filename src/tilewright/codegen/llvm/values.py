@@ -143,7 +143,7 @@ class Values:
             return constant(0, scalar_type(node.dtype))
         assert isinstance(node, Op)
         if node.name == "select":
-            return self._select(*node.args, lanes=lanes)
+            return self._select(node, lanes)
         if node.name == "offset":
             return self.b.advance(self.of(node.args[0]), "i8", self.of(node.args[1]))
         special = self._float_special(node, lanes) if dtypes.is_float(node.dtype) else self._index_special(node, lanes)
@@ -189,7 +189,8 @@ class Values:
                 return b.op("icmp slt", *sides)
         return None
 
-    def _select(self, test: Expr, then: Expr, otherwise: Expr, lanes: int) -> Value:
+    def _select(self, node: Op, lanes: int) -> Value:
+        test, then, otherwise = node.args
         b, condition = self.b, self.of(test)
         arms = [(test, then), (~test, otherwise)]
         pending = [[read for read in loads(arm) if read not in self._loaded] if arm.reads else [] for _, arm in arms]

@@ -60,7 +60,7 @@ class Call:
         self.unread.discard(name)
         declared = self._schema.attributes.get(name)
         if name in self._attributes:
-            if declared is None or int(declared.type) != self._attributes[name].type:
+            if declared is None or int(declared.type) != self._attributes[name].type:  # type: ignore[call-overload]
                 raise ModelError(f"the attribute {name!r} is not valid in the model's opset")
             return _plain(self._attributes[name])
         if declared is not None and declared.required:

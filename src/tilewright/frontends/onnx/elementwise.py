@@ -145,7 +145,7 @@ def _pow(call: Call) -> Value:
 
 def _integer_power(x: Expr, n: Expr) -> Expr:
     """By squaring, which is exact. From an exponent of 64, only 0, 1 and -1 have powers that fit."""
-    result, square = scalar.const(1, x.dtype), x
+    result, square = scalar.cast(1, x.dtype), x
     for bit in range(6):
         result, square = select(((n >> bit) & 1).equal(1), result * square, result), square * square
     return select(((n < 0) | (n > 63)) & ~abs(x).equal(1), 0, result)

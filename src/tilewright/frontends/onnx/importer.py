@@ -227,10 +227,13 @@ def _standard_function(
         return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
     types = [
         onnx.helper.make_tensor_type_proto(
-            onnx.helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype)), [size if isinstance(size, int) else None for size in value.shape]
-        ) if value else onnx.TypeProto()
+            onnx.helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype)),
+            [size if isinstance(size, int) else None for size in value.shape],
+        )
+        if value
+        else onnx.TypeProto()
         for value in inputs
-    ]  # fmt: skip
+    ]
     body = schema.get_context_dependent_function_with_opset_version(
         version, node.SerializeToString(), [t.SerializeToString() for t in types]
     )

@@ -1,0 +1,81 @@
+"""Compile time, load time and peak memory of ResNet-50 with its real weights; and the error of each algorithm."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import cached, export_torch, print_header, print_row
+
+import tilewright as tw
+from tilewright import te
+from tilewright.driver.bench import relative_error
+from tilewright.ops import convolution, winograd
+from tilewright.ops.windows import slide
+
+PEAK = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]))
+"""
+OURS = "from tilewright.cli import main; main()"
+THEIRS = """
+import sys, numpy, onnxruntime
+numpy.savez("ort.npz", *onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load("in.npz"))))
+"""
+LOAD = """
+import time, tilewright
+start = time.perf_counter()
+tilewright.load("fast.tw")
+print(time.perf_counter() - start)
+"""
+
+
+def write_resnet50(path):
+    import timm
+    import torch
+
+    export_torch(timm.create_model("resnet50.a1_in1k", pretrained=True), torch.randn(1, 3, 224, 224), path)
+
+
+def resnet50(folder):
+    def last_number(script, *arguments):
+        command = [sys.executable, "-c", script, *arguments]
+        return float(subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.split()[-1])
+
+    model = cached("resnet50-timm", write_resnet50)
+    np.savez(folder / "in.npz", input=np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32))
+    start = time.monotonic()
+    last_number(PEAK + OURS, "compile", model, "--output", "fast.tw")
+    print_row("`tilewright compile`, cold", f"{time.monotonic() - start:.1f} s")
+    print_row("`tw.load`, imports included", f"{last_number(LOAD):.2f} s")
+    last_number(PEAK + OURS, "compile", model, "--output", "direct.tw", "--no-fast-algorithms")
+    print_row("Peak memory of ONNX Runtime", f"{last_number(PEAK + THEIRS, model) / 1024:.0f} MiB")
+    for name in ("direct", "fast"):
+        peak = last_number(PEAK + OURS, "run", f"{name}.tw", "--inputs", "in.npz", "--outputs", "out.npz")
+        error = relative_error(*(list(np.load(folder / file).values()) for file in ("out.npz", "ort.npz")))
+        print_row(
+            f"Peak memory of `tilewright run`, and error; {name} algorithms", f"{peak / 1024:.0f} MiB, {error:.0e}"
+        )
+
+
+def winograd_error():
+    import torch
+
+    random, windows = np.random.default_rng(0), [slide(24, 3, pads=(1, 1))] * 2
+    x, w = (random.standard_normal(shape, np.float32) for shape in ((1, 256, 24, 24), (256, 256, 3, 3)))
+    exact = torch.conv2d(torch.from_numpy(x).double(), torch.from_numpy(w).double(), padding=1).numpy()
+    X, W = te.placeholder(x.shape), te.placeholder(w.shape)
+    forms = {f"Winograd F({tile},3)": winograd.convolve(X, W, windows, tile) for tile in winograd.TILE_SIZES}
+    for name, formula in ({"Direct": convolution.convolve(X, W, windows)} | forms).items():
+        result = np.empty(exact.shape, np.float32)
+        tw.build([X, W, formula], records=False)(x, w, result)
+        print_row(f"{name}, error of one layer", f"{relative_error([result], [exact]):.1e}")
+
+
+if __name__ == "__main__":
+    print_header("Measure", "Result")
+    with tempfile.TemporaryDirectory() as temporary:
+        resnet50(Path(temporary))
+    winograd_error()
