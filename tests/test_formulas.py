@@ -55,6 +55,11 @@ def test_row_maximum_of_negative_numbers_ignores_the_vector_tail(rng):
         np.testing.assert_array_equal(run([A, B], [a], schedule), a.max(1))
 
 
+def test_the_maximum_of_two_axes_is_no_reduction():
+    B = te.compute((2, 3), lambda i, j: te.max(i, j) ** 2)
+    assert run([B], []).tolist() == [[0, 1, 4], [1, 1, 4]]
+
+
 def test_reblocking_is_a_pure_rearrangement(rng):
     a = random_array(rng, (2, 5, 2, 2, 4))
     A = te.placeholder(a.shape)
@@ -172,6 +177,7 @@ A, K = te.placeholder((4, 4), name="A"), te.reduce_axis((0, 4), "k")
         (lambda: te.compute((4,), lambda i: A[i / 2, 0]), "use // to round down"),
         (lambda: te.compute((4,), lambda i: A[i, 0] if i < 2 else 0.0), "te.if_then_else"),
         (lambda: te.compute((4,), lambda i: te.sum(A[i, K], K) + te.max(A[i, K], K)), "more than one reduction"),
+        (lambda: te.compute((4,), lambda i: te.sum(A[i, 0], axis=i), "B"), "'B' reduces over its own axis 'i'"),
         (lambda: te.compute((4,), lambda i: "text"), "not a number"),
         (lambda: te.placeholder((-1,), name="X"), "'X' has the size -1"),
         (lambda: te.placeholder((1,), "complex64"), "not a supported dtype"),

@@ -1,8 +1,15 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import tilewright as tw
+from tilewright import te
+from tilewright.driver.bench import relative_error
 from tilewright.errors import InputError, ModelError, UsageError
+from tilewright.ops import shapes, winograd
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -67,6 +74,15 @@ def test_a_result_is_never_stale_or_silently_detached(net):
         tw.compile(net)
 
 
+def test_an_object_that_tracing_would_freeze_is_refused():
+    class Boxing(nn.Module):
+        def forward(self, x):
+            return x + 1, SimpleNamespace(cached=x)
+
+    with pytest.raises(ModelError, match="returns a SimpleNamespace"):
+        tw.compile(Boxing(), torch.ones(2))
+
+
 def test_the_torch_compile_backend(net):
     compiled = torch.compile(net, backend="tilewright")
     with torch.no_grad():
@@ -80,3 +96,51 @@ def test_the_torch_compile_backend(net):
         compiled(x)["logits"].sum().backward()
     with pytest.raises(ModelError, match="training mode"):
         torch.compile(net.train(), backend="tilewright")(x)
+
+
+def test_training_through_a_custom_operator_and_compiling_the_result():
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/train_with_custom_operator.py"))
+    assert example["main"]() > 0.95
+    doubles = [torch.randn(rows, 2, dtype=torch.float64, requires_grad=True) for rows in (3, 2)]
+    assert torch.autograd.gradgradcheck(example["distances"], doubles)
+
+
+def six_stage_winograd(data, kernel, m):
+    """NCHW, with tiles numbered by floor division. Where m does not divide the image, the last ones overrun."""
+    (batch, channels, side, _), filters, size = data.shape, kernel.shape[0], m + 2
+    A, G, B = (te.table(matrix, "float32") for matrix in winograd.transform_matrices(m))
+    count = -(-side // m)
+    tiles = batch * count * count
+    r, s = te.reduce_axis((0, 3)), te.reduce_axis((0, 3))
+    u, v, c = te.reduce_axis((0, size)), te.reduce_axis((0, size)), te.reduce_axis((0, channels))
+
+    padded = shapes.pad(data, [0, 0, 1, 1], [0, 0, 1, 1])
+    U = te.compute(
+        (size, size, channels, filters), lambda a, b, i, o: te.sum(kernel[o, i, r, s] * G[a, r] * G[b, s], [r, s])
+    )
+    cut = te.compute(
+        (channels, tiles, size, size),
+        lambda i, p, a, b: padded[p // (count * count), i, p // count % count * m + a, p % count * m + b],
+    )
+    V = te.compute(
+        (size, size, channels, tiles), lambda a, b, i, p: te.sum(cut[i, p, u, v] * B[a, u] * B[b, v], [u, v])
+    )
+    M = te.compute((size, size, filters, tiles), lambda a, b, o, p: te.sum(U[a, b, c, o] * V[a, b, c, p], c))
+    Y = te.compute((filters, tiles, m, m), lambda o, p, y, x: te.sum(M[u, v, o, p] * A[y, u] * A[x, v], [u, v]))
+    return te.compute(
+        (batch, filters, side, side), lambda n, o, h, w: Y[o, (n * count + h // m) * count + w // m, h % m, w % m]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*may read outside")
+@pytest.mark.parametrize(("tile", "side", "channels"), [(2, 7, 512), (4, 56, 64)])
+def test_gradients_of_winograd_equal_those_of_direct_convolution(tile, side, channels):
+    x, w = (torch.randn(shape, requires_grad=True) for shape in [(1, channels, side, side), (channels, channels, 3, 3)])
+    y, seed = torch.conv2d(x, w, padding=1), torch.randn(x.shape)
+    data, kernel, dy = (te.placeholder(value.shape) for value in (x, w, seed))
+    output = six_stage_winograd(data, kernel, tile)
+    results = [torch.full_like(value, torch.nan) for value in (y, x, w)]
+    backward = tw.build([data, kernel, output, dy, *te.gradient(output, [data, kernel], dy)])
+    backward(x.detach(), w.detach(), results[0], seed, *results[1:])
+    expected = [y.detach(), *torch.autograd.grad(y, [x, w], seed)]
+    assert relative_error([t.numpy() for t in results], [t.numpy() for t in expected]) < 1e-5

@@ -26,8 +26,8 @@ def check(pipeline, schedule, target):
     assert_close(result, pipeline.expected.astype(pipeline.dtype), 1e-4)
 
 
-def random_schedule(rng, pipeline, target):
-    s = te.create_schedule(pipeline.output)
+def random_schedule(rng, outputs, target):
+    s = te.create_schedule(outputs)
     for _ in range(rng.integers(4, 30)):
         trial = s.copy()
         try:
@@ -43,7 +43,7 @@ def random_schedule(rng, pipeline, target):
 def test_random_formula_under_random_schedule(seed):
     rng, target = np.random.default_rng(seed), TARGETS[seed % len(TARGETS)]
     pipeline = Pipeline(rng)
-    check(pipeline, random_schedule(rng, pipeline, target), target)
+    check(pipeline, random_schedule(rng, pipeline.output, target), target)
 
 
 class RandomChoices(Choices):
@@ -78,7 +78,7 @@ def test_reference_evaluator(seed):
 def test_steps_survive_json_and_python(seed):
     rng = np.random.default_rng(30_000 + seed)
     pipeline = Pipeline(rng)
-    original = random_schedule(rng, pipeline, "llvm")
+    original = random_schedule(rng, pipeline.output, "llvm")
     twin = Pipeline(np.random.default_rng(30_000 + seed))
 
     replayed = te.create_schedule(twin.output).replay(json.loads(json.dumps(original.steps)))

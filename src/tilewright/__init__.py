@@ -8,9 +8,15 @@ from tilewright.errors import TilewrightError
 if TYPE_CHECKING:
     from tilewright import te
     from tilewright.driver.api import build, compile, tasks, tune
+    from tilewright.driver.torch_operators import torch_operator as torch_operator
     from tilewright.runtime.package import load
 
 __all__ = ["TilewrightError", "build", "compile", "load", "tasks", "te", "tune"]
+_HOMES = {
+    **dict.fromkeys(("build", "compile", "tasks", "tune"), "driver.api"),
+    "load": "runtime.package",
+    "torch_operator": "driver.torch_operators",  # Not in __all__, since it needs PyTorch.
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -19,11 +25,9 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("tilewright.te")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("tilewright")
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
-    return getattr(
-        importlib.import_module("tilewright.runtime.package" if name == "load" else "tilewright.driver.api"), name
-    )
+    return getattr(importlib.import_module(f"tilewright.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -13,15 +13,15 @@ SIZES = (1, 2, 3, 5, 7, 8, 13, 16, 17, 33)
 class Pipeline:
     """`pool` holds (tensor, value) pairs of rank 2. Some sizes are symbolic."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, dtype=None, differentiable=False):
         self.rng = rng
-        self.dtype = str(rng.choice(["float32", "float32", "float64", "int32"]))
+        self.dtype = dtype or str(rng.choice(["float32", "float32", "float64", "int32"]))
         self.inputs, self.arrays = [], []
         self.symbolic = rng.random() < 0.35
         self.pool = [self.input(self.size(), self.size())]
         for _ in range(rng.integers(1, 5)):
             steps = [self.map, self.stencil, self.matmul, self.row_reduction, self.transpose, self.window]
-            steps += [self.reshape, self.gather, self.arg_max, self.by_table, self.triangle]
+            steps += [self.reshape, self.gather, self.by_table, self.triangle] + [self.arg_max] * (not differentiable)
             self.pool.append(steps[rng.integers(len(steps))](*self.pool[-1]))
         self.output, self.expected = self.pool[-1]
 

@@ -13,7 +13,7 @@ from tilewright.errors import ExecutionError, FormulaError
 from tilewright.ir import arith, dtypes, semantics
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Reduce, Var
 from tilewright.ir.rewrite import evaluate_size, walk
-from tilewright.tensor import Compute, Tensor
+from tilewright.tensor import Compute, Procedure, Tensor
 from tilewright.tensor.core import topological_order
 from tilewright.tensor.reductions import is_sum
 
@@ -30,6 +30,9 @@ def evaluate(
         first = op.outputs[0]
         if first.table is not None:
             arrays[first] = first.table
+        elif isinstance(op, Procedure) and op.reference and first not in arrays:
+            arrays.update({t: np.empty([evaluate_size(size, sizes) for size in t.shape], t.dtype) for t in op.outputs})
+            op.reference([arrays[t] for t in op.input_tensors], *(arrays[t] for t in op.outputs))
         elif first not in arrays:
             if not isinstance(op, Compute):
                 raise FormulaError(f"{op.name!r} has no value and no formula to evaluate")

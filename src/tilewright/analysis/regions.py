@@ -44,6 +44,12 @@ def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
     return Span(first, last, arith.as_size(count))
 
 
+def upper_bound(node: Expr, running: Set[Var]) -> Expr | None:
+    """The most that `node` can be as the `running` loops vary, if that is known."""
+    span = _bound(node, running)
+    return span and span.last
+
+
 def _depends_on_loops(node: Expr) -> bool:
     return node.reads or any(var.extent is not None for var in node.vars)
 

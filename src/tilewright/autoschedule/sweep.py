@@ -21,6 +21,7 @@ from tilewright.tensor import Compute
 _MAX_TABLE_EXTENT = 12
 _MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
 _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
+_CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LANE_MERGE_CYCLES = 12
 
 
@@ -108,27 +109,16 @@ class Sweep:
     def _map(self, vector: Loop) -> None:
         view, stage = self.view, self.view.stage
         rows = self.rows
-        turned = next(
-            (
-                loop
-                for a in view.epilogue
-                if a not in self.repacked and not a.is_contiguous(vector) and a.uses(vector)
-                for loop in rows
-                if a.is_contiguous(loop)
-            ),
-            None,
-        )
-        if turned is None and not view.store.is_contiguous(vector):
-            turned = next((loop for loop in rows if view.store.is_contiguous(loop)), None)
+        strided = [a for a in (*view.epilogue, view.store) if a.uses(vector) and not a.is_contiguous(vector)]
+        turned = next((loop for a in strided if a not in self.repacked for loop in rows if a.is_contiguous(loop)), None)
+        long_and_few = view.extent(vector) > 4 * _CHUNK and view.extent(*rows) < ENOUGH_TASKS
         outer, inner = [loop.axis for loop in rows if loop is not turned], [vector.axis]
         if turned is not None:  # A transpose goes by squares, so that both sides use whole cache lines.
             turned_outer, turned_inner = stage.split(turned.axis, 64 // view.itemsize)
             vector_outer, lanes = stage.split(vector.axis, view.lanes)
             outer, inner = [*outer, turned_outer, vector_outer], [turned_inner, lanes]
-        elif (view.is_root and view.extent(vector) > 4096 and view.extent(*rows) < ENOUGH_TASKS) or (
-            view.is_root and not rows
-        ):
-            chunk, rest = stage.split(vector.axis, 1024)
+        elif view.is_root and (long_and_few or not rows):
+            chunk, rest = stage.split(vector.axis, _CHUNK)
             outer, inner = [*outer, chunk], [rest]
         stage.vectorize(inner[-1])
         self._finish(outer, inner)
@@ -194,13 +184,10 @@ class Sweep:
         view, stage = self.view, self.view.stage
         others = [loop.axis for loop in view.reducing if loop is not vector]
         few_rows = all(isinstance(loop.var.size, int) for loop in view.spatial) and view.extent(*view.spatial) < 8
-        if (
-            view.is_root
-            and few_rows
-            and self.cycles > 4 * WORTH_THREADS
-            and view.range_vars.isdisjoint(loop.var for loop in view.spatial)
-            and not any(b.reads for b in view.nest.ranges)
-        ):
+        fixed_range = not any(
+            bound.reads or not bound.vars.isdisjoint(loop.var for loop in view.spatial) for bound in view.nest.ranges
+        )
+        if view.is_root and few_rows and fixed_range and self.cycles > 4 * WORTH_THREADS:
             # Too few rows to share out, so the reduction itself is cut into parts.
             longest = max(view.reducing, key=view.extent)
             part, _ = stage.split(longest.axis, nparts=min(ENOUGH_TASKS, view.extent(longest)))

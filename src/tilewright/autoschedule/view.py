@@ -14,7 +14,7 @@ from tilewright.ir.rewrite import loads, walk
 from tilewright.lower.flatten import padded_strides
 from tilewright.lower.nests import Loop, bind_loops, lanes_for, place_nests
 from tilewright.schedule import Stage
-from tilewright.tensor import Tensor
+from tilewright.tensor import Compute, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class View:
     def _access(self, tensor: Tensor, indices: tuple[Expr, ...]) -> Access:
         schedule = self.stage.schedule
         producer = self.nests.get(schedule[tensor])
-        if producer is None or tensor in schedule.outputs:
+        if producer is None or tensor in schedule.outputs or not isinstance(tensor.op, Compute):
             return Access(tensor, indices, tensor.offset(indices))
         strides, _ = padded_strides(Buffer("", producer.stored_shape, tensor.dtype))
         stored = zip(producer.stage.stored(indices), strides, strict=True)

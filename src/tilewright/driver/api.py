@@ -172,7 +172,10 @@ def tune(
     with progress_display(even_in_logs=False) as watcher:
         budget = Budget(seconds, trials, watcher=watcher)
         options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
-        return tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
+        result = tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
+    for note in result.notes:
+        print(f"note: {note}", file=sys.stderr)
+    return result
 
 
 @_seldom_collecting()

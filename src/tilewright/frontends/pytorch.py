@@ -14,7 +14,7 @@ import onnx
 import torch
 from torch.utils import _pytree as pytree
 
-from tilewright.errors import InputError, ModelError, UsageError
+from tilewright.errors import InputError, ModelError, TilewrightError, UsageError
 from tilewright.runtime.model import Model, executable_of
 
 _OPSET = 17
@@ -31,8 +31,18 @@ class _Flat(torch.nn.Module):
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         args, kwargs = _rebuilt(self.leaves, tensors, self.structure)
         leaves, self.result_structure = pytree.tree_flatten(self.module(*args, **kwargs))
+        _refuse_opaque(leaves, "returns")
         self.result_leaves = [torch.empty(0) if torch.is_tensor(leaf) else leaf for leaf in leaves]
         return tuple(filter(torch.is_tensor, leaves))
+
+
+def _refuse_opaque(leaves: Sequence[Any], verb: str) -> None:
+    """Whatever is not a tensor is fixed by tracing, which would be wrong for an object with tensors inside."""
+    for leaf in leaves:
+        if not isinstance(leaf, torch.Tensor | int | float | str | torch.dtype | torch.device | None):
+            raise ModelError(
+                f"the module {verb} a {type(leaf).__name__}; wrap it so that it uses tensors, tuples, lists and dicts"
+            )
 
 
 def _rebuilt(leaves: Sequence[Any], tensors: Sequence[Any], structure: Any) -> Any:
@@ -91,6 +101,7 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
         args = (example_inputs,)
     paths, structure = pytree.tree_flatten_with_path((args, kwargs))
     leaves = [leaf for _, leaf in paths]
+    _refuse_opaque(leaves, "takes")
     tensors = {_input_name(module, path): leaf for path, leaf in paths if torch.is_tensor(leaf)}
     for name in (shapes or {}).keys() - tensors.keys():
         raise UsageError(f"a shape is given for {name!r}, but the module's inputs are: {', '.join(map(repr, tensors))}")
@@ -123,6 +134,8 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
                 opset_version=_OPSET,
                 dynamo=False,
             )
+    except TilewrightError:
+        raise
     except Exception as error:
         reason = str(error).strip().splitlines()[0][:400] if str(error).strip() else type(error).__name__
         raise ModelError(f"PyTorch could not export {type(module).__name__} to ONNX: {reason}") from error

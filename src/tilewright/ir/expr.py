@@ -104,6 +104,11 @@ class Expr:
     def __invert__(self) -> Expr:
         return scalar.unary("not", self)
 
+    def __pow__(self, exponent: Operand) -> Expr:
+        if isinstance(exponent, int) and 1 <= exponent <= 8:
+            return self if exponent == 1 else self ** (exponent - 1) * self
+        return scalar.call("pow", self, exponent)
+
     def equal(self, other: Operand) -> Expr:
         return scalar.binary("eq", self, other)
 

@@ -18,7 +18,9 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     for nest in nests:
         for tensor in nest.stage.tensors:
             if tensor not in outputs:
-                homes[tensor] = Buffer(tensor.name, nest.stored_shape, tensor.dtype), nest
+                # A procedure's outputs may differ in shape, and are always stored whole.
+                shape = tensor.shape if isinstance(nest.stage.op, Procedure) else nest.stored_shape
+                homes[tensor] = Buffer(tensor.name, shape, tensor.dtype), nest
 
     def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
         body = block([*map(build, producers), rest])
@@ -50,6 +52,8 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
         if buffer not in homes:
             return buffer, indices
         home, nest = homes[buffer]
+        if isinstance(nest.stage.op, Procedure):
+            return home, indices
         return home, tuple(nest.stage.stored([at - span.first for at, span in zip(indices, nest.region, strict=True)]))
 
     return relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)

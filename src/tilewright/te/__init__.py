@@ -1,5 +1,6 @@
 """Tensor expressions: write a formula, and optionally a schedule for it."""
 
+from tilewright.autodiff import gradient
 from tilewright.schedule import create_schedule
 from tilewright.tensor.core import Tensor, compute, placeholder, size_var, table, var
 from tilewright.tensor.functions import (
@@ -38,7 +39,8 @@ from tilewright.tensor.reductions import comm_reducer, max, min, reduce_axis, su
 
 __all__ = [
     "Tensor", "abs", "all", "any", "ceil", "comm_reducer", "compute", "const", "cos", "create_schedule", "div",
-    "erf", "exp", "floor", "floordiv", "floormod", "if_then_else", "indexdiv", "indexmod", "isnan", "log", "max",
+    "erf", "exp", "floor", "floordiv", "floormod",
+    "gradient", "if_then_else", "indexdiv", "indexmod", "isnan", "log", "max",
     "max_value", "min", "min_value", "placeholder", "power", "reduce_axis", "round", "rsqrt", "sigmoid", "sin",
     "size_var", "sqrt", "sum", "table", "tan", "tanh", "trunc", "truncdiv", "truncmod", "var",
 ]  # fmt: skip

@@ -212,6 +212,8 @@ def _check_body(name: str, axis: list[Var], body: list[Expr]) -> None:
     if len({(node.reducer, *(part.serial for part in (*node.axes, *node.args))) for node in reductions}) > 1:
         raise FormulaError(f"{name!r} holds more than one reduction; give each its own te.compute")
     own = set(axis)
+    for variable in own.intersection(reductions[0].axes if reductions else ()):
+        raise FormulaError(f"{name!r} reduces over its own axis {variable.name!r}; make one with te.reduce_axis")
     for variable in free_vars(body):
         if variable.extent is not None and variable not in own:
             raise FormulaError(

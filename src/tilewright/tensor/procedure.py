@@ -28,6 +28,7 @@ class Procedure(Operation):
     """Its `body` writes its outputs. The author keeps every access in range: none is checked."""
 
     body: Stmt = NOTHING
+    reference: Callable[..., None] | None = None  # The same in NumPy: fills its outputs from a list of its inputs.
 
     @property
     def input_tensors(self) -> list[Tensor]:
@@ -121,12 +122,15 @@ class Writer:
 
 
 def procedure(
-    name: str, outputs: Sequence[tuple[Sequence[Size], str]], write: Callable[..., None]
+    name: str,
+    outputs: Sequence[tuple[Sequence[Size], str]],
+    write: Callable[..., None],
+    reference: Callable[..., None] | None = None,
 ) -> tuple[Tensor, ...]:
     """Tensors of the given (shape, dtype), filled by the statements of `write(writer, *tensors)`."""
     op = Procedure(name)
     op.outputs = tuple(Tensor(op, f"{name}.{at}" if at else name, *output) for at, output in enumerate(outputs))
     writer = Writer()
     write(writer, *op.outputs)
-    op.body = writer.finish()
+    op.body, op.reference = writer.finish(), reference
     return op.outputs

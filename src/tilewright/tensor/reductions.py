@@ -4,10 +4,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Reduce, Reducer, Var
 from tilewright.ir.rewrite import substituter
+
+
+class ReduceAxis(Var):
+    """Told apart from other variables, so that `te.max(i, j)` of two spatial axes is no reduction."""
+
+    __slots__ = ()
 
 
 def reduce_axis(dom: Sequence[Any], name: str = "rv") -> Var:
@@ -15,7 +23,7 @@ def reduce_axis(dom: Sequence[Any], name: str = "rv") -> Var:
     if not isinstance(dom, tuple | list) or len(dom) != 2:
         raise FormulaError(f"the range of the axis {name!r} must be (begin, end), not {dom!r}")
     begin, end = (scalar.subscript(int(bound) if isinstance(bound, float) else bound) for bound in dom)
-    return Var(name, end - begin, begin)
+    return ReduceAxis(name, end - begin, begin)
 
 
 def combine(reducer: Reducer, lhs: Sequence[Expr], rhs: Sequence[Expr]) -> list[Expr]:
@@ -66,14 +74,11 @@ def comm_reducer(
             name, lhs, rhs, tuple(map(scalar.cast, results, types)), tuple(map(scalar.cast, identities, types))
         )
 
-    def apply(expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
+    def apply(expr: Any, other: Any = None, /, where: Any = None, init: Any = None, *, axis: Any = None) -> Any:
         is_tuple = isinstance(expr, tuple | list)
-        if (
-            not is_tuple
-            and isinstance(axis, Expr | int | float)
-            and not (isinstance(axis, Var) and axis.extent is not None)
-        ):
-            return fcombine(*scalar.unify(expr, axis))  # te.max(a, b)
+        if not is_tuple and isinstance(other, Expr | int | float | np.number) and not isinstance(other, ReduceAxis):
+            return fcombine(*scalar.unify(expr, other))  # te.max(a, b)
+        axis = other if axis is None else axis
         sources = [scalar.convert(value) for value in _as_list(expr)]
         sources = [scalar.cast(value, "int32") if value.dtype == dtypes.INDEX else value for value in sources]
         reducer = specialise(tuple(value.dtype for value in sources), is_tuple)
@@ -100,9 +105,21 @@ max = comm_reducer(lambda x, y: scalar.binary("max", x, y), _limit(0), "max")
 min = comm_reducer(lambda x, y: scalar.binary("min", x, y), _limit(1), "min")
 
 
-def is_sum(reducer: Reducer) -> bool:
-    """Whether `reducer` adds, whatever its name."""
-    if len(reducer.lhs) != 1 or reducer.identities[0] is not scalar.const(0, reducer.lhs[0].dtype):
-        return False
+def kind_of(reducer: Reducer) -> str | None:
+    """Which of sum, prod, max and min `reducer` is, whatever its name."""
     x, y = reducer.lhs[0], reducer.rhs[0]
-    return any(reducer.results[0] is total for total in (x + y, y + x))
+    lowest, highest = dtypes.limits(x.dtype)
+    for kind, name, identity in (
+        ("sum", "add", 0),
+        ("prod", "mul", 1),
+        ("max", "max", lowest),
+        ("min", "min", highest),
+    ):
+        combines = any(reducer.results[0] is scalar.binary(name, *pair) for pair in ((x, y), (y, x)))
+        if len(reducer.lhs) == 1 and combines and reducer.identities[0] is scalar.const(identity, x.dtype):
+            return kind
+    return None
+
+
+def is_sum(reducer: Reducer) -> bool:
+    return kind_of(reducer) == "sum"

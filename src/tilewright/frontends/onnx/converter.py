@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 Converter = Callable[["Call"], Value | Sequence[Value | None]]
 CONVERTERS: dict[str, Converter] = {}
+# Users' own operators, as they appear in a module that was exported by this process.
+FORMULA_DOMAIN = "tilewright"
+FORMULAS: dict[str, Recipe] = {}
 
 
 def converts(*ops: str) -> Callable[[Converter], Converter]:

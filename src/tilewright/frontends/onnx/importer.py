@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from tilewright.errors import ModelError, TilewrightError, UsageError
-from tilewright.frontends.onnx.converter import CONVERTERS, Call
+from tilewright.frontends.onnx.converter import CONVERTERS, FORMULA_DOMAIN, FORMULAS, Call
 from tilewright.frontends.onnx.reading import array_of, dtype_of
 from tilewright.graph.builder import Builder, constant
 from tilewright.graph.model import Graph, Value
@@ -151,8 +151,8 @@ class Scope:
         return next((f for f in self.model.functions if (f.domain, f.name, f.overload) == wanted), None)
 
     def _check_support(self, node: onnx.NodeProto) -> onnx.defs.OpSchema | None:
-        """The node's schema, or None for a function of the model's own."""
-        if self._local_function(node):
+        """The node's schema, or None for a function or formula of the user's own."""
+        if self._local_function(node) or (node.domain == FORMULA_DOMAIN and node.op_type in FORMULAS):
             return None
         domain = _domain(node.domain)
         if domain or not onnx.defs.has(node.op_type, self.opsets.get("", 0)):
@@ -166,6 +166,9 @@ class Scope:
     def _convert(self, node: onnx.NodeProto) -> Sequence[Value | None]:
         inputs = [self.values[name] if name else None for name in node.input]
         schema = self._check_support(node)
+        if node.domain == FORMULA_DOMAIN and node.op_type in FORMULAS:
+            given = [value for value in inputs if value]
+            return self.builder.apply(self.prefix + _name(node), "Formula", FORMULAS[node.op_type], given)
         if schema is None or node.op_type not in CONVERTERS:
             return self._expand(node, schema, inputs)
         _check_types(schema, inputs)

@@ -1,0 +1,171 @@
+"""Carries gradients backwards through a graph of stages."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tilewright.analysis.regions import upper_bound
+from tilewright.analysis.safety import guard_reads
+from tilewright.autodiff.derivatives import derivative
+from tilewright.autodiff.transposing import transpose_read
+from tilewright.errors import FormulaError
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
+from tilewright.ir.rewrite import loads, substitute, substituter, walk
+from tilewright.tensor import Compute, Tensor, compute
+from tilewright.tensor import reductions as reduce
+from tilewright.tensor.core import topological_order
+
+_MAX_JACOBIAN = 1 << 27  # Elements.
+Contributions = Iterator[tuple[Tensor, Tensor]]  # A tensor, and one term of its gradient.
+
+
+def gradient(output: Tensor, inputs: Any, head: Tensor | None = None) -> list[Tensor]:
+    """The gradient of `output` with respect to each of `inputs`, weighted by `head`.
+
+    `head` has the shape `prefix + output.shape`, and each result `prefix + input.shape`. With no head,
+    the result is the full Jacobian. Values that tie for a maximum or minimum share its gradient equally.
+    """
+    wanted = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    for tensor in (output, *wanted, *([] if head is None else [head])):
+        if not isinstance(tensor, Tensor) or not dtypes.is_float(tensor.dtype):
+            raise FormulaError(f"te.gradient takes tensors of floats, not {tensor!r}")
+    head = _identity(output, wanted) if head is None else head
+    prefix = head.shape[: head.ndim - output.ndim]
+    if not arith.same_shape(head.shape[len(prefix) :], output.shape):
+        raise FormulaError(f"the shape of the head, {head}, must end with that of the output, {output}")
+
+    ops = topological_order([output])
+    affected = set(wanted)
+    for op in ops:
+        if not affected.isdisjoint(op.input_tensors):
+            affected.update(tensor for tensor in op.outputs if dtypes.is_float(tensor.dtype))
+    terms: dict[Tensor, list[Tensor]] = {output: [head]}
+
+    @functools.cache
+    def total(tensor: Tensor) -> Tensor:
+        def element(*i: Expr) -> Expr:
+            parts = [term[i].astype(tensor.dtype) for term in terms.get(tensor, ())]
+            return functools.reduce(operator.add, parts) if parts else scalar.const(0, tensor.dtype)
+
+        return compute([*prefix, *tensor.shape], element, f"{tensor.name}_grad")
+
+    for op in reversed(ops):
+        for position, tensor in enumerate(op.outputs):
+            if tensor in terms and not affected.isdisjoint(op.input_tensors):
+                if not isinstance(op, Compute):
+                    raise FormulaError(f"cannot differentiate {op.name!r}: it is not made by te.compute")
+                stage = _Stage(op, prefix, affected)
+                for source, term in stage.backward(guard_reads(op)[0][position], total(tensor)):
+                    terms.setdefault(source, []).append(term)
+    return [total(tensor) for tensor in wanted]
+
+
+def _identity(output: Tensor, wanted: Sequence[Tensor]) -> Tensor:
+    for tensor in wanted:
+        if (count := arith.index(output.size * tensor.size).lo) > _MAX_JACOBIAN:
+            raise FormulaError(
+                f"with no head, the gradient of {output.name!r} with respect to {tensor.name!r} is the full Jacobian, "
+                f"of {int(count):,} elements; pass head=, a tensor of the output's shape"
+            )
+
+    def element(*i: Expr) -> Expr:
+        return scalar.all_of(map(Expr.equal, i[: output.ndim], i[output.ndim :])).astype(output.dtype)
+
+    return compute(output.shape * 2, element, "identity")
+
+
+class _Stage:
+    def __init__(self, op: Compute, prefix: Sequence[Size], affected: set[Tensor]) -> None:
+        self.op, self.affected = op, affected
+        self.prefix = [Var(f"p{at}", size) for at, size in enumerate(prefix)]
+
+    def _stage_of(self, value: Expr, suffix: str, prefixed: bool = False) -> Expr:
+        """`value` as a read of a new stage over the same axes."""
+        axes = [*(self.prefix if prefixed else ()), *self.op.axis]
+        tensor = compute(
+            [axis.size for axis in axes],
+            lambda *i: substitute(value, dict(zip(axes, i, strict=True))),
+            self.op.name + suffix,
+        )
+        return tensor[axes]
+
+    def _reads(
+        self, value: Expr, weight: Expr, variables: Sequence[Var], conditions: Sequence[Expr] = ()
+    ) -> Contributions:
+        for read in loads(value):
+            tensor = read.buffer
+            if (
+                isinstance(tensor, Tensor)
+                and tensor in self.affected
+                and (slope := derivative(value, read)) is not None
+            ):
+                name = f"{tensor.name}_from_{self.op.name}"
+                yield (
+                    tensor,
+                    transpose_read(read, _guarded_product(weight, slope), variables, conditions, self.prefix, name),
+                )
+
+    def backward(self, value: Expr, adjoint: Tensor) -> Contributions:
+        weight, axes = adjoint[(*self.prefix, *self.op.axis)], self.op.axis
+        reductions = [node for node in walk(value) if isinstance(node, Reduce)]
+        results = {
+            node: self.op.outputs[0][axes]
+            if node is value and len(self.op.body) == 1
+            else self._stage_of(node, "_total")
+            for node in reductions
+        }
+        epilogue = substitute(value, results)
+        if not isinstance(value, Reduce):
+            yield from self._reads(epilogue, weight, axes)
+        for node, result in results.items():
+            assert isinstance(result, Load)
+            slope = derivative(epilogue, result) if dtypes.is_float(node.dtype) else None
+            if slope is not None and any(read.buffer in self.affected for read in loads(*node.sources)):
+                inner = (
+                    weight if value is node else self._stage_of(_guarded_product(weight, slope), "_total_grad", True)
+                )
+                yield from self._reduction(node, result, inner)
+
+    def _reduction(self, node: Reduce, result: Expr, weight: Expr) -> Contributions:
+        source, kind = node.sources[0], reduce.kind_of(node.reducer)
+        if kind is None:
+            raise FormulaError(
+                f"cannot differentiate {self.op.name!r}: "
+                f"its reducer {node.reducer.name!r} is not a sum, product, maximum or minimum"
+            )
+
+        def over_axes(reducer: Callable[..., Expr], term: Expr, suffix: str) -> Expr:
+            template = reducer(term, [Var("any", 2)])
+            assert isinstance(template, Reduce)
+            return self._stage_of(Reduce.make(template.reducer, node.axes, (term, *node.args[1:]), 0), suffix)
+
+        if kind in ("max", "min"):
+            ties = over_axes(reduce.sum, source.equal(result).astype(node.dtype), "_ties")
+            weight = scalar.select(source.equal(result), self._stage_of(weight / ties, "_share", True), 0)
+        elif kind == "prod":
+            # The product of the other factors, without dividing by a zero.
+            is_zero = source.equal(0)
+            zeros = over_axes(reduce.sum, is_zero.astype(node.dtype), "_zeros")
+            rest = over_axes(reduce.prod, scalar.select(is_zero, 1, source), "_nonzero")
+            weight = weight * scalar.select(
+                zeros.equal(is_zero.astype(node.dtype)), rest / scalar.select(is_zero, 1, source), 0
+            )
+
+        steps, conditions = {}, []
+        for axis, (start, extent) in zip(node.axes, node.ranges, strict=True):
+            most = None if start.reads else upper_bound(extent, set(self.op.axis))
+            if most is None:
+                raise FormulaError(f"cannot differentiate {self.op.name!r}: the range of {axis.name!r} comes from data")
+            steps[axis] = Var(axis.name, most)
+            conditions.append(steps[axis] < extent)
+        bind = substituter({axis: start + steps[axis] for axis, (start, _) in zip(node.axes, node.ranges, strict=True)})
+        yield from self._reads(bind(source), bind(weight), [*self.op.axis, *steps.values()], conditions)
+
+
+def _guarded_product(weight: Expr, slope: Expr) -> Expr:
+    """`weight * slope`, but exactly zero where a condition switches the slope off, whatever the weight is."""
+    if arith.is_op(slope, "select") and scalar.is_const(slope.args[2], 0):
+        return scalar.select(slope.args[0], _guarded_product(weight, slope.args[1]), 0)
+    return weight * slope
