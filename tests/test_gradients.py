@@ -85,10 +85,20 @@ def test_layers_and_the_size_of_their_gradients(name, rng):
 def test_an_embeddings_gradient_adds_repeated_rows_and_can_be_tuned(rng):
     table, ids, head = te.placeholder((50, 24)), te.placeholder((3, 40), "int64"), te.placeholder((3, 40, 24))
     tensors = [ids, head, *te.gradient(indexing.gather(table, ids, 0), table, head)]
+    # Its one reduction visits just the entries of its own row, so there are as many steps as in the gather.
+    (total,) = [op for op in Formula(tensors).ops if isinstance(op, Compute) and op.reduce_axis]
+    assert [axis.name for axis in total.reduce_axis] == ["entry"]
     assert tw.tune(tensors, trials=2).failures == {}
     rows, weights, expected = rng.integers(-50, 50, ids.shape), random_array(rng, head.shape), np.zeros((50, 24))
     np.add.at(expected, rows, weights)
     assert_close(run(tensors, [rows, weights]), expected)
+
+
+def test_the_gradient_of_a_gathers_gradient(rng):
+    table, ids = te.placeholder((6, 3), "float64"), te.placeholder((9,), "int64")
+    rows = indexing.gather(table, ids, 0)
+    (first,) = te.gradient(rows, table, te.compute(rows.shape, lambda i, j: te.sin(rows[i, j])))
+    check_gradients([table, ids], [rng.standard_normal((6, 3)), rng.integers(0, 6, 9)], first, (6, 3), rng)
 
 
 @pytest.mark.parametrize("name", semantics.MATH_FUNCTIONS)

@@ -47,7 +47,7 @@ def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
 def upper_bound(node: Expr, running: Set[Var]) -> Expr | None:
     """The most that `node` can be as the `running` loops vary, if that is known."""
     span = _bound(node, running)
-    return span and span.last
+    return None if span is None else span.last
 
 
 def _depends_on_loops(node: Expr) -> bool:

@@ -27,7 +27,7 @@ _SLOPES: dict[str, Callable[..., list]] = {
     "sub": lambda y, a, b: [1, -1],
     "mul": lambda y, a, b: [b, a],
     "scale": lambda y, a, b: [b, a],
-    "div": lambda y, a, b: [1 / b, -y / b],
+    "div": lambda y, a, b: [1 / b, -y * y if scalar.is_const(a, 1) else -y / b],
     "truncmod": lambda y, a, b: [1, -call("trunc", a / b)],
     "max": lambda y, a, b: [_share(a > b, a.equal(b), y.dtype), _share(b > a, a.equal(b), y.dtype)],
     "min": lambda y, a, b: [_share(a < b, a.equal(b), y.dtype), _share(b < a, a.equal(b), y.dtype)],

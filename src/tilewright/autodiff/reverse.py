@@ -11,7 +11,7 @@ from tilewright.autodiff.derivatives import derivative
 from tilewright.autodiff.transposing import transpose_read
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
+from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
 from tilewright.ir.rewrite import loads, substitute, substituter, walk
 from tilewright.tensor import Compute, Tensor, compute
 from tilewright.tensor import reductions as reduce
@@ -79,6 +79,11 @@ def _identity(output: Tensor, wanted: Sequence[Tensor]) -> Tensor:
 class _Stage:
     def __init__(self, op: Compute, prefix: Sequence[Size], affected: set[Tensor]) -> None:
         self.op, self.affected = op, affected
+        # A slope that contains the stage's own result, as that of exp does, reads it instead.
+        bodies = zip(guard_reads(op)[0], op.outputs, strict=True)
+        self.known: dict[Expr, Expr] = {
+            value: tensor[op.axis] for value, tensor in bodies if isinstance(value, Op) and value.reads
+        }
         self.prefix = [Var(f"p{at}", size) for at, size in enumerate(prefix)]
 
     def _stage_of(self, value: Expr, suffix: str, prefixed: bool = False) -> Expr:
@@ -101,6 +106,7 @@ class _Stage:
                 and tensor in self.affected
                 and (slope := derivative(value, read)) is not None
             ):
+                slope = substitute(slope, self.known)
                 name = f"{tensor.name}_from_{self.op.name}"
                 yield (
                     tensor,
@@ -122,6 +128,8 @@ class _Stage:
         for node, result in results.items():
             assert isinstance(result, Load)
             slope = derivative(epilogue, result) if dtypes.is_float(node.dtype) else None
+            if slope is not None and value in self.known:
+                slope = substitute(slope, {epilogue: self.known[value]})
             if slope is not None and any(read.buffer in self.affected for read in loads(*node.sources)):
                 inner = (
                     weight if value is node else self._stage_of(_guarded_product(weight, slope), "_total_grad", True)
@@ -153,15 +161,27 @@ class _Stage:
                 zeros.equal(is_zero.astype(node.dtype)), rest / scalar.select(is_zero, 1, source), 0
             )
 
-        steps, conditions = {}, []
+        variables, points, conditions = list(self.op.axis), {}, []
         for axis, (start, extent) in zip(node.axes, node.ranges, strict=True):
-            most = None if start.reads else upper_bound(extent, set(self.op.axis))
-            if most is None:
-                raise FormulaError(f"cannot differentiate {self.op.name!r}: the range of {axis.name!r} comes from data")
-            steps[axis] = Var(axis.name, most)
-            conditions.append(steps[axis] < extent)
-        bind = substituter({axis: start + steps[axis] for axis, (start, _) in zip(node.axes, node.ranges, strict=True)})
-        yield from self._reads(bind(source), bind(weight), [*self.op.axis, *steps.values()], conditions)
+            first, most = start, upper_bound(extent, set(self.op.axis))
+            if start.reads or extent.reads or most is None:
+                # A range that comes from data lies within any dimension that its axis indexes.
+                sizes = [
+                    n
+                    for read in loads(source)
+                    for at, n in zip(read.args, read.buffer.shape, strict=True)
+                    if at is axis
+                ]
+                if not sizes:
+                    raise FormulaError(
+                        f"cannot differentiate {self.op.name!r}: nothing bounds the range of {axis.name!r}"
+                    )
+                first, most = arith.index(0), arith.index(sizes[0])
+            variables.append(Var(axis.name, most))
+            points[axis] = first + variables[-1]
+            conditions += [points[axis] >= start, points[axis] < start + extent]
+        bind = substituter(points)
+        yield from self._reads(bind(source), bind(weight), variables, conditions)
 
 
 def _guarded_product(weight: Expr, slope: Expr) -> Expr:

@@ -58,7 +58,7 @@ class System:
 
     def _new(self, name: str, extent: Size) -> Var:
         var = Var(name, extent)
-        self.unknown[var], self.values[var] = None, var
+        self.unknown[var] = None
         return var
 
     def _replace(self, mapping: Mapping[Expr, Size]) -> None:
@@ -100,6 +100,7 @@ class System:
         }
         low, high = (substituter({var: pair[side] for var, pair in ends.items()})(x) // d for side in (0, 1))
         quotient, rest = self._new("quotient", high - low + 1) + low, self._new("rest", d)
+        self.values[rest] = rest  # The ranges of the other new variables follow from those of the old ones.
         self._replace({node: digit for node, digit in ((x // d, quotient), (x % d, rest)) if isinstance(node, Op)})
         self._step(x - quotient * d - rest)
 
