@@ -132,7 +132,7 @@ def test_a_zero_in_a_table_cancels_nan_under_any_schedule():
 
 
 class TestCalling:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def kernel(self):
         return tw.build(matmul(4, 4, 4), records=False)
 

@@ -25,7 +25,7 @@ def run(
     fill_mode: Annotated[str, Option(help="Without --inputs: random, zeros or ones.")] = "random",
     print_time: Annotated[bool, Option("--print-time", help="Time the runs after the first.")] = False,
     print_top: Annotated[int | None, Option(min=1, help="Show the N largest elements of the first output.")] = None,
-    repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 1,
+    repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 10,
     number: Annotated[int, Option(min=1, help="Runs in a sample.")] = 1,
     device: Annotated[str, Option(help="Only cpu.")] = "cpu",
     as_json: o.Json = False,
