@@ -18,7 +18,8 @@ def assert_same_detections(results, expected):
         torch.testing.assert_close(torch.as_tensor(result), wanted, rtol=1e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize(("layout", "as_file"), [("NHWC", False), ("NCHW", True)])
+@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_mask_rcnn_with_none_a_few_and_a_hundred_detections(layout, as_file, tmp_path):
     import detector
 
