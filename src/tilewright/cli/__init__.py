@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from tilewright.cli import building, measuring, running
+from tilewright.cli import building, measuring, running, tuning
 from tilewright.errors import TilewrightError, UsageError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (building.tune, building.compile, running.run, measuring.bench, building.tasks, measuring.profile):
+for _command in (tuning.tune, building.compile, running.run, measuring.bench, building.tasks, measuring.profile):
     app.command()(_command)
 
 
