@@ -10,7 +10,13 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Size, Var
 from tilewright.ir.rewrite import Rewriter, rewriter, substituter
 
-LoopKind = Literal["serial", "parallel", "unrolled", "vectorized"]
+LoopKind = Literal[
+    "serial", "parallel", "unrolled", "vectorized",
+    "blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y", "threadIdx.z", "vthread",
+]  # fmt: skip
+BLOCK_KINDS: tuple[LoopKind, ...] = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+THREAD_KINDS: tuple[LoopKind, ...] = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
+BOUND_KINDS: tuple[LoopKind, ...] = (*BLOCK_KINDS, *THREAD_KINDS, "vthread")
 
 Place = tuple[Buffer, tuple[Expr, ...]]
 Mover = Callable[[Buffer, tuple[Expr, ...]], Place]

@@ -14,7 +14,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substituter, walk
-from tilewright.ir.stmt import LoopKind
+from tilewright.ir.stmt import BOUND_KINDS, LoopKind
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Relation, Split, derive_extents, derive_positions
 from tilewright.target import Target
@@ -231,6 +231,8 @@ def _make_loops(
         if (axis in stage.reducing) != reduces:
             continue
         extent, kind = extents[axis], stage.kinds.get(axis, "serial")
+        if kind in BOUND_KINDS:
+            raise ScheduleError(f'{stage.name!r} binds {axis.name!r} to {kind}, which needs target="cuda"')
         if kind == "vectorized" and not arith.same(extent, 1):
             parts = loops[axis] = _vector_loops(axis, extent, reduces, lanes)
             leaves[axis] = arith.ravel([part.position for part in parts], [part.var.size for part in parts])

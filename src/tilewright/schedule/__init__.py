@@ -2,5 +2,6 @@
 
 from tilewright.schedule.schedule import Schedule, create_schedule
 from tilewright.schedule.stage import Stage
+from tilewright.schedule.threads import thread_axis
 
-__all__ = ["Schedule", "Stage", "create_schedule"]
+__all__ = ["Schedule", "Stage", "create_schedule", "thread_axis"]

@@ -15,14 +15,13 @@ from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import Rewriter, loads, rewriter, substituter, walk
 from tilewright.ir.stmt import all_exprs
 from tilewright.schedule import steps
+from tilewright.schedule.placement import check_scope
 from tilewright.schedule.relations import Split, derive_extents, derive_positions
 from tilewright.schedule.stage import Stage
 from tilewright.schedule.steps import Step, primitive
 from tilewright.tensor import Compute, Operation, Procedure, Tensor
 from tilewright.tensor.core import tensors_read, topological_order
 from tilewright.tensor.reductions import reduce
-
-_SCOPES = ("global", "local", "shared")
 
 
 def create_schedule(ops: Any) -> Schedule:
@@ -124,8 +123,9 @@ class Schedule:
     @primitive
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
         """A copy of `tensor` that `readers` use instead, to be placed with `compute_at`."""
-        _check_scope(scope)
-        return self._copy(tensor, Layout.plain(tensor.ndim), readers, scope)
+        cache = self._copy(tensor, Layout.plain(tensor.ndim), readers, check_scope(scope))
+        self[cache].scope = scope
+        return cache
 
     @primitive
     def pack(self, tensor: Tensor, order: Sequence[Any], readers: Any) -> Tensor:
@@ -178,14 +178,14 @@ class Schedule:
         for i: for k: C[i] += ...   ->   for i: for k: C_local[i] += ...
                                          for i: C[i] = C_local[i]
         """
-        _check_scope(scope)
+        check_scope(scope)
         stage = self._compute_stage(tensor, "cache_write")
         if not set(stage.op.reduce_axis) <= set(stage.loops) - set(stage.kinds):
             raise ScheduleError(f"the reduction loops of {stage.name!r} are already scheduled; call cache_write first")
         axis = [Var(f"{var.name}_c", var.size) for var in stage.op.axis]
         rename = substituter(dict(zip(stage.op.axis, axis, strict=True)))
         op = Compute(f"{stage.name}_{scope}", axis, [rename(value) for value in stage.op.body])
-        self._add(op, self.stages.index(stage))
+        self._add(op, self.stages.index(stage)).scope = scope
         self._replace_reduction(stage, [cached[stage.op.axis] for cached in op.outputs])
         return op.outputs[stage.tensors.index(tensor)]
 
@@ -194,7 +194,7 @@ class Schedule:
         old = stage.reducing
         stage.relations = [r for r in stage.relations if (r.parent if isinstance(r, Split) else r.fused) not in old]
         stage.kinds = {loop: kind for loop, kind in stage.kinds.items() if loop not in old}
-        stage.lookaheads = []
+        stage.lookaheads, stage.operand_cache = [], None
         self._redefine(stage, body)
         stage.reducing = set(stage.op.reduce_axis)
         stage.loops = [*(loop for loop in stage.loops if loop not in old), *stage.op.reduce_axis]
@@ -318,11 +318,6 @@ class Schedule:
         from tilewright.schedule.script import write_script
 
         return write_script(Schedule(self.outputs), self.steps)
-
-
-def _check_scope(scope: str) -> None:
-    if scope not in _SCOPES:
-        raise ScheduleError(f"{scope!r} is not a storage scope; choose from {', '.join(_SCOPES)}")
 
 
 def _always_in_range(read: Load) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import ScheduleError
 from tilewright.ir.expr import Var
 from tilewright.ir.stmt import LoopKind
+from tilewright.schedule.placement import Placement
 from tilewright.schedule.relations import Fuse, Relation, Split, fused_extent, split_extents
 from tilewright.schedule.steps import primitive
 from tilewright.tensor import Compute, Operation, Tensor
@@ -27,10 +28,11 @@ class Lookahead:
     distance: int
 
 
-class Stage:
+class Stage(Placement):
     """Computes `tensors`. `op` is their current definition and `loops` the current nest, outermost first."""
 
     def __init__(self, schedule: Schedule, tensors: tuple[Tensor, ...], op: Operation) -> None:
+        super().__init__()
         self.schedule = schedule
         self.tensors = tensors
         self.name = tensors[0].op.name
@@ -72,6 +74,7 @@ class Stage:
             if stage.attachment and stage.attachment[0] is self and stage.attachment[1] in gone:
                 stage.attachment = (self, new[-1])
         self.lookaheads = [Lookahead(a.tensor, new[-1], a.distance) if a.loop in gone else a for a in self.lookaheads]
+        self.operand_cache = new[-1] if self.operand_cache in gone else self.operand_cache
 
     @primitive
     def split(self, parent: Var, factor: int | None = None, nparts: int | None = None) -> tuple[Var, Var]:
@@ -177,7 +180,7 @@ class Stage:
             raise ScheduleError(f"{self.name!r} does not read {tensor.name!r}, so there is nothing to prefetch")
         self.lookaheads.append(Lookahead(tensor, var, operator.index(offset)))
 
-    def _require_movable(self, action: str) -> None:
+    def require_movable(self, action: str) -> None:
         if not isinstance(self.op, Compute):
             raise ScheduleError(f"{self.name!r} is not made by te.compute, so it cannot be {action}")
         if any(tensor in self.schedule.outputs for tensor in self.tensors):
@@ -189,7 +192,7 @@ class Stage:
 
         B[i, j]   ->   B[j, i]    # order=[1, 0]
         """
-        self._require_movable("stored in another order")
+        self.require_movable("stored in another order")
         if sorted(order) != sorted(self.storage_order):
             raise ScheduleError(f"the order {list(order)} must name each dimension of {self.name!r} once")
         self.storage_order = tuple(order)
@@ -206,7 +209,7 @@ class Stage:
         for i: C[i] = B[i] + B[i + 1]              for j in range(2): B[j] = ...
                                                    C[i] = B[0] + B[1]
         """
-        self._require_movable("computed inside another stage")
+        self.require_movable("computed inside another stage")
         parent.position_of(axis)
         if self.schedule.stages.index(parent) <= self.schedule.stages.index(self):
             readers = ", ".join(repr(reader.name) for reader in self.schedule.readers_of(self))
@@ -216,7 +219,7 @@ class Stage:
     @primitive
     def compute_inline(self) -> None:
         """Puts the formula in place of each read, so that the tensor is never stored."""
-        self._require_movable("inlined")
+        self.require_movable("inlined")
         if self.op.reduction is not None:
             raise ScheduleError(
                 f"{self.name!r} is a reduction, so it cannot be inlined; use fuse_epilogue on its reader, or compute_at"

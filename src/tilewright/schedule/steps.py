@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tilewright.errors import ScheduleError
 from tilewright.ir.expr import Var
+from tilewright.schedule.threads import ThreadAxis
 from tilewright.tensor import Operation, Tensor
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ def _encode(schedule: Schedule, arguments: Sequence[Any]) -> list[Any]:
             current = current if current and isinstance(value, Tensor) else stage
             output = {"output": stage.tensors.index(value)} if isinstance(value, Tensor) else {}
             return {"stage": schedule.stages.index(stage), **output}
+        if isinstance(value, ThreadAxis):
+            return value.tag
         if value is None or isinstance(value, str):
             return value
         try:
