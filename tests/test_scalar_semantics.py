@@ -3,10 +3,12 @@
 import itertools
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.kernels import TARGETS, run
 
+import tilewright as tw
 from tilewright import te
 from tilewright.ir import dtypes, scalar, semantics
 
@@ -67,3 +69,45 @@ def test_vector_math_is_within_its_stated_error(function, exact, target):
         expected = exact(x.astype("float64"))
         expected = np.where(np.isinf(expected.astype("float32")), expected.astype("float32"), expected)
     np.testing.assert_allclose(result, expected, rtol=3e-7, atol=1.2e-38)
+
+
+def assert_same_numbers(result, expected):
+    assert result.dtype == expected.dtype
+    result, expected = result.astype("float64"), expected.astype("float64")
+    np.testing.assert_array_equal(result, expected)
+    np.testing.assert_array_equal(np.signbit(result[expected == 0]), np.signbit(expected[expected == 0]))
+
+
+def converted(array, dtype):
+    A = te.placeholder(array.shape, array.dtype)
+    result = np.empty(array.shape, dtype)
+    tw.build([A, te.compute(array.shape, lambda i: A[i].astype(dtype))])(array, result)
+    return result
+
+
+@pytest.mark.parametrize("dtype", dtypes.NARROW)
+@np.errstate(all="ignore")
+def test_narrow_types_convert_as_ml_dtypes_does(dtype):
+    is_float = dtype in dtypes.NARROW_FLOATS
+    bits = (ml_dtypes.finfo if is_float else ml_dtypes.iinfo)(dtype).bits
+    every = np.arange(2**bits).astype(dtypes.carrier(dtype)).view(dtype)
+    wide = every.astype(dtypes.widen(dtype))
+    assert_same_numbers(converted(every, wide.dtype), wide)
+    if is_float:
+        ties = np.sort(wide)[:-1] / 2 + np.sort(wide)[1:] / 2
+        beyond = dtypes.limits(dtype)[1] * np.linspace(1, 1.3, 2000)
+        wide = np.hstack([wide, ties, *(np.nextafter(ties, end) for end in (-np.inf, np.inf)), beyond, -beyond, np.inf])
+    source = wide.astype("float32") if is_float else np.arange(-20, 20, dtype="int32")
+    assert_same_numbers(converted(source, dtype), source.astype(dtype))
+
+
+def test_a_double_is_rounded_to_float16_once():
+    near_ties = (1 + 2.0**-11) + np.array([-(2.0**-40), 0, 2.0**-40])
+    assert converted(near_ties, "float16").tolist() == [1, 1, 1 + 2.0**-10]
+
+
+def test_arithmetic_on_float16_rounds_each_result(rng):
+    a, b = rng.standard_normal((2, 100)).astype("float16")
+    A, B, result = te.placeholder(a.shape, "float16"), te.placeholder(a.shape, "float16"), np.empty_like(a)
+    tw.build([A, B, te.compute(a.shape, lambda i: te.max(-A[i] * B[i] + 0.1, A[i]))])(a, b, result)
+    assert_same_numbers(result, np.maximum(-a * b + np.float16(0.1), a))

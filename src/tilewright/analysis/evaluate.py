@@ -110,8 +110,8 @@ class _Grid:
                 self.in_range = self.in_range & (step < extents)
 
     def factors(self, node: Reduce) -> list[Expr]:
-        """The factors of a float sum of products over a box, which `einsum` can do; else nothing."""
-        if not is_sum(node.reducer) or not dtypes.is_float(node.dtype) or self.in_range.size > 1:
+        """The factors of a sum of products over a box, if `einsum` can do it in float64; else nothing."""
+        if not is_sum(node.reducer) or node.dtype in dtypes.NARROW or self.in_range.size > 1:
             return []
         factors, pending = [], [node.sources[0]]
         while pending:
@@ -120,7 +120,9 @@ class _Grid:
                 pending += factor.args
             else:
                 factors.append(factor)
-        return factors
+        of_bytes = all(arith.is_op(f, "cast") and f.args[0].dtype in ("int8", "uint8") for f in factors)
+        is_exact = of_bytes and 256 ** len(factors) * math.prod(self.steps) < 2**53
+        return factors if dtypes.is_float(node.dtype) or is_exact else []
 
     def value(self, node: Expr) -> np.ndarray:
         if node not in self.values:
@@ -160,9 +162,8 @@ class _Grid:
             operands += [array.squeeze().astype(np.float64), [dim for dim, size in enumerate(array.shape) if size != 1]]
         total = np.einsum(*operands, [dim for dim in range(spatial) if shape[dim] != 1], optimize=len(arrays) > 1)
         repeats = math.prod(steps for steps, size in zip(self.steps, shape[spatial:], strict=True) if size == 1)
-        return semantics.apply(
-            "cast", node.dtype, np.reshape(total * repeats, [*shape[:spatial], *[1] * len(node.axes)])
-        )
+        total = np.reshape(total * repeats, [*shape[:spatial], *[1] * len(node.axes)])
+        return semantics.apply("cast", node.dtype, total if dtypes.is_float(node.dtype) else total.astype(np.int64))
 
     def _fold(self, node: Reduce) -> list[np.ndarray]:
         """Any reducer, by combining neighbours in pairs."""

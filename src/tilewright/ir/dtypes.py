@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tilewright.errors import FormulaError
@@ -13,9 +14,14 @@ FLOATS = ("float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 STORABLE = (*FLOATS, *SIGNED, *UNSIGNED, BOOL)
+# Types that are only stored, an element to a byte or two. See `ir.narrow`.
+FLOAT8 = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
+NARROW_FLOATS = ("float16", "bfloat16", *FLOAT8, "float4_e2m1fn")
+NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
+NARROW = (*NARROW_FLOATS, *NARROW_INTEGERS)
 
 _ALIASES = {"int": "int32", "float": "float32", "uint": "uint32"}
-_BYTES = {name: np.dtype(name).itemsize for name in STORABLE} | {INDEX: 8, POINTER: 8}
+_BYTES = {name: np.dtype(name).itemsize for name in (*STORABLE, *NARROW)} | {INDEX: 8, POINTER: 8}
 
 
 def parse(dtype: Any) -> str:
@@ -24,8 +30,8 @@ def parse(dtype: Any) -> str:
         name = _ALIASES.get(dtype, dtype) if isinstance(dtype, str) else np.dtype(dtype).name
     except TypeError:
         name = None
-    if name not in STORABLE:
-        raise FormulaError(f"{dtype!r} is not a supported dtype; choose from {', '.join(STORABLE)}")
+    if name not in STORABLE and name not in NARROW:
+        raise FormulaError(f"{dtype!r} is not a supported dtype; choose from {', '.join(STORABLE + NARROW)}")
     return name
 
 
@@ -41,17 +47,32 @@ def is_integer(dtype: str) -> bool:
     return dtype == INDEX or dtype in SIGNED or dtype in UNSIGNED
 
 
+def widen(dtype: str) -> str:
+    """The type in which arithmetic on a `dtype` is done."""
+    if dtype in NARROW_INTEGERS:
+        return "uint8" if dtype.startswith("u") else "int8"
+    return "float32" if dtype in NARROW_FLOATS else dtype
+
+
+def carrier(dtype: str) -> str:
+    """The unsigned integer of the same size."""
+    return f"uint{8 * itemsize(dtype)}"
+
+
 def to_numpy(dtype: str) -> np.dtype:
     return np.dtype("int64" if dtype == INDEX else dtype)
 
 
 def limits(dtype: str) -> tuple[float, float]:
-    """The least and greatest value; infinite for floats."""
+    """The least and greatest value; infinite for float32 and float64."""
     if is_float(dtype):
         return -np.inf, np.inf
     if dtype == BOOL:
         return 0, 1
-    info = np.iinfo(to_numpy(dtype))
+    if dtype in NARROW_FLOATS:
+        largest = float(ml_dtypes.finfo(dtype).max)
+        return -largest, largest
+    info = ml_dtypes.iinfo(to_numpy(dtype))
     return info.min, info.max
 
 
@@ -59,6 +80,8 @@ def promote(a: str, b: str) -> str:
     """The type of an operation on an `a` and a `b`: float beats integer, then the wider wins."""
     if a == b:
         return a
+    if a in NARROW or b in NARROW:
+        return promote(widen(a), widen(b))
     if is_float(a) != is_float(b):
         return a if is_float(a) else b
     if BOOL in (a, b):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilewright.errors import FormulaError
-from tilewright.ir import arith, dtypes, semantics
+from tilewright.ir import arith, dtypes, narrow, semantics
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Operand, Size
 
@@ -29,7 +29,10 @@ def _index_rule(name: str, a: Size, b: Size) -> Expr:
     return getattr(arith, {"min": "minimum", "max": "maximum"}.get(name, name))(a, b)
 
 
-def const(value: Any, dtype: str) -> Const:
+def const(value: Any, dtype: str) -> Expr:
+    """A `Const`, except that one of a narrow type is spelled by its bits."""
+    if dtype in dtypes.NARROW:
+        return reinterpret(Const.make(narrow.code_of(value, dtype), dtypes.carrier(dtype)), dtype)
     if dtype == INDEX and isinstance(value, int):
         return Const.make(int(value))
     return Const.make(semantics.apply("cast", dtype, np.asarray(value)).item(), dtype)
@@ -47,7 +50,7 @@ def convert(value: Any, beside: str = INDEX) -> Expr:
         lo, hi = dtypes.limits(beside)
         return const(value, beside if lo <= value <= hi else "int32" if abs(int(value)) < 2**31 else "int64")
     if isinstance(value, float | np.floating):
-        return const(value, beside if dtypes.is_float(beside) else "float32")
+        return const(value, beside if dtypes.is_float(dtypes.widen(beside)) else "float32")
     if hasattr(value, "as_scalar"):
         return value.as_scalar()
     raise FormulaError(f"{value!r} is not a number or a scalar expression")
@@ -83,6 +86,10 @@ def cast(value: Operand, dtype: str) -> Expr:
     value = convert(value, dtype)
     if value.dtype == dtype:
         return value
+    if value.dtype in dtypes.NARROW:
+        return cast(narrow.widened(value), dtype)
+    if dtype in dtypes.NARROW:
+        return narrow.encoded(narrow.rounded(value, dtype), dtype)
     if dtype == INDEX and isinstance(value, Op) and value.dtype in ("int32", "int64"):
         # Arithmetic that ends up in a subscript is done exactly, whatever its declared type.
         if value.name in _INDEX_RULES:
@@ -95,12 +102,20 @@ def cast(value: Operand, dtype: str) -> Expr:
 
 
 def reinterpret(value: Expr, dtype: str) -> Expr:
-    return _node("reinterpret", dtype, value)
+    value = value.args[0] if arith.is_op(value, "reinterpret") else value
+    if value.dtype == dtype:
+        return value
+    return Op.make("reinterpret", dtype, (value,)) if dtype in dtypes.NARROW else _node("reinterpret", dtype, value)
+
+
+def _in_wide_type(function: Callable[..., Expr], name: str, *args: Expr) -> Expr:
+    result = function(name, *map(narrow.widened, args))
+    return result if result.dtype == BOOL else cast(result, args[0].dtype)
 
 
 def subscript(value: Any) -> Expr:
     node = convert(value)
-    if dtypes.is_float(node.dtype):
+    if dtypes.is_float(dtypes.widen(node.dtype)):
         raise FormulaError(f"the index {node} is a {node.dtype}; use // for division, or cast it with astype")
     return cast(node, INDEX)
 
@@ -123,6 +138,8 @@ def binary(name: str, left: Any, right: Any) -> Expr:
         return _index_rule(name, left, right)
     a, b = unify(left, right)
     dtype = a.dtype
+    if dtype in dtypes.NARROW:
+        return _in_wide_type(binary, name, a, b)
     if name == "div" and not dtypes.is_float(dtype):
         raise FormulaError(f"{a} / {b} divides integers; use // to round down, or cast to a float with astype")
     if name in _BITWISE and dtypes.is_float(dtype):
@@ -188,6 +205,8 @@ def scale(entry: Expr, value: Expr) -> Expr:
 
 def unary(name: str, operand: Any) -> Expr:
     x = convert(operand)
+    if x.dtype in dtypes.NARROW:
+        return _in_wide_type(unary, name, x)
     if x.dtype == INDEX:
         negated = arith.mul(x, -1)
         return {"neg": negated, "abs": arith.maximum(x, negated), "not": negated - 1}[name]
@@ -206,6 +225,8 @@ def unary(name: str, operand: Any) -> Expr:
 def call(name: str, *operands: Any) -> Expr:
     """A function of `semantics.MATH_FUNCTIONS`. Integer arguments become float32, except to be rounded."""
     args: tuple[Expr, ...] = unify(*operands) if len(operands) == 2 else (convert(operands[0]),)
+    if args[0].dtype in dtypes.NARROW:
+        return _in_wide_type(call, name, *args)
     if not dtypes.is_float(args[0].dtype):
         if name in ("floor", "ceil", "trunc", "round"):
             return args[0]

@@ -1,6 +1,7 @@
 """Checks the arrays that users pass, and makes the ones that compiled code needs."""
 
 import contextlib
+import functools
 import mmap
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,6 +13,13 @@ from tilewright.errors import InputError
 from tilewright.runtime.program import Port
 
 _HUGE_PAGE = 2 << 20
+
+
+@functools.cache
+def numpy_dtype(name: str) -> np.dtype:
+    if name not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16 and its kin)
+    return np.dtype(name)
 
 
 def aligned_bytes(count: int) -> np.ndarray:
@@ -35,18 +43,19 @@ def as_array(value: Any, port: Port) -> np.ndarray:
         array = np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{port.name!r} cannot be read as an array in main memory: {error}") from None
-    if isinstance(value, int | float | list | tuple) and np.can_cast(array.dtype, port.dtype, "same_kind"):
+    if isinstance(value, int | float | list | tuple) and np.can_cast(array.dtype, numpy_dtype(port.dtype), "same_kind"):
         converted = array.astype(port.dtype)
-        if converted.dtype.kind == "f" or np.array_equal(converted, array):
+        if "float" in port.dtype or np.array_equal(converted, array):
             return converted
     return array
 
 
 def filled_input(port: Port, shape: Sequence[int], mode: str = "random") -> np.ndarray:
     """Made-up data. Random integers are all one, which is a valid token, mask or small index."""
-    if mode == "random" and port.dtype.startswith("float"):
-        return np.asarray(np.random.default_rng(zlib.crc32(port.name.encode())).standard_normal(shape), port.dtype)
-    return np.full(shape, mode != "zeros", port.dtype)
+    dtype = numpy_dtype(port.dtype)
+    if mode == "random" and "float" in port.dtype:
+        return np.asarray(np.random.default_rng(zlib.crc32(port.name.encode())).standard_normal(shape), dtype)
+    return np.full(shape, mode != "zeros", dtype)
 
 
 def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
@@ -61,7 +70,7 @@ def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
                     f"the inputs disagree about the size {wanted!r}: "
                     f"{first[1]!r} has {first[0]}, {port.name!r} has {size}"
                 )
-        if wrong_shape or (array.dtype != port.dtype and array.dtype.name != port.dtype):
+        if wrong_shape or (array.dtype != numpy_dtype(port.dtype) and array.dtype.name != port.dtype):
             hint = "" if wrong_shape else f"; convert it with .astype({port.dtype!r})"
             given = Port(port.name, array.dtype.name, array.shape)
             raise InputError(f"{port.name!r} must be {port.describe()}, but it is {given.describe()}{hint}")
@@ -75,13 +84,13 @@ def dense(array: np.ndarray) -> np.ndarray:
 
 
 class _Allocation:
-    def __init__(self, address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> None:
+    def __init__(self, address: int, dtype: np.dtype, shape: tuple[int, ...], free: Callable[[int], None]) -> None:
         self._address, self._free = address, free
         self.__array_interface__ = {
             "version": 3,
             "data": (address, False),
             "shape": shape,
-            "typestr": np.dtype(dtype).str,
+            "typestr": f"|V{dtype.itemsize}",
         }
 
     def __del__(self) -> None:
@@ -90,4 +99,5 @@ class _Allocation:
 
 def adopt(address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> np.ndarray:
     """An array over memory that compiled code allocated; it is freed with the last view."""
-    return np.asarray(_Allocation(address, dtype, shape, free))
+    kind = numpy_dtype(dtype)
+    return np.asarray(_Allocation(address, kind, shape, free)).view(kind)

@@ -87,7 +87,8 @@ class Module:
             assert buffer.table is not None
             name = self._tables[buffer] = f"@table{len(self._tables)}"
             element = memory_type(buffer.dtype)
-            items = ", ".join(f"{element} {literal(item, element)}" for item in buffer.table.ravel().tolist())
+            table = buffer.table.view(dtypes.carrier(buffer.dtype)) if buffer.dtype in dtypes.NARROW else buffer.table
+            items = ", ".join(f"{element} {literal(item, element)}" for item in table.ravel().tolist())
             self.declarations[f"{name} = private constant [{buffer.table.size} x {element}] [{items}], align 64"] = None
         return self._tables[buffer]
 

@@ -1,0 +1,132 @@
+"""The types of `dtypes.NARROW`, such as float16 and int4, which are stored but never computed in.
+
+Their conversions are spelled out in ordinary operations. To a code generator, such a type is only
+another name for the unsigned integer of its size.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tilewright.ir import dtypes, scalar
+from tilewright.ir.expr import Expr
+
+_FRACTION_BITS, _BIAS = 23, 127  # Of float32.
+_EXPONENT_MASK, _SIGN_MASK = 0x7F800000, -(2**31)
+
+
+class _Format(NamedTuple):
+    bits: int
+    fraction_bits: int
+    least_exponent: int  # Of a normal number.
+    largest: float
+    overflow: float  # What a larger number becomes: infinity, NaN or `largest`.
+    has_nan: bool
+    signed_zero: bool  # Without it, the code of -0.0 is the one NaN.
+
+    @property
+    def sign(self) -> int:
+        return 1 << (self.bits - 1)
+
+    @property
+    def rebias(self) -> int:
+        """What a normal number's code lacks of float32's exponent."""
+        return (_BIAS - 1 + self.least_exponent) << self.fraction_bits
+
+
+@functools.cache
+def _format(dtype: str) -> _Format:
+    info = ml_dtypes.finfo(dtype)
+    with np.errstate(all="ignore"):
+        overflow, nan, zero = np.array([np.inf, np.nan, -0.0], "float32").astype(dtype).astype("float32").tolist()
+    return _Format(
+        info.bits, info.nmant, info.minexp, float(info.max), overflow, math.isnan(nan), math.copysign(1, zero) < 0
+    )
+
+
+def code_of(value: object, dtype: str) -> int:
+    """The bits that stand for a number."""
+    with np.errstate(all="ignore"):
+        return int(np.asarray(value).astype(dtype).view(dtypes.carrier(dtype)))
+
+
+def _bits(x: Expr) -> Expr:
+    return scalar.reinterpret(x, "int32")
+
+
+def _float(bits: Expr) -> Expr:
+    return scalar.reinterpret(bits, "float32")
+
+
+def _wrapped(x: Expr, dtype: str) -> Expr:
+    """The low bits of an 8-bit integer, as a number of `dtype`."""
+    unused = 8 - ml_dtypes.iinfo(dtype).bits
+    return (x << unused) >> unused
+
+
+def widened(x: Expr) -> Expr:
+    """The same number, as `dtypes.widen(x.dtype)`."""
+    code = scalar.reinterpret(x, dtypes.carrier(x.dtype))
+    if x.dtype in dtypes.NARROW_INTEGERS:
+        return _wrapped(scalar.cast(code, dtypes.widen(x.dtype)), x.dtype)
+    code, form = scalar.cast(code, "int32"), _format(x.dtype)
+    if x.dtype == "bfloat16":
+        return _float(code << 16)
+    magnitude = code & (form.sign - 1)
+    size = scalar.select(
+        magnitude < 1 << form.fraction_bits,
+        scalar.cast(magnitude, "float32") * 2.0 ** (form.least_exponent - form.fraction_bits),
+        _float((magnitude + form.rebias) << (_FRACTION_BITS - form.fraction_bits)),
+    )
+    last = code_of(form.largest, x.dtype)
+    size = scalar.select(magnitude > last, scalar.select(magnitude > last + 1, math.nan, form.overflow), size)
+    size = size if form.signed_zero else scalar.select(code.equal(form.sign), math.nan, size)
+    return _float(_bits(size) | ((code & form.sign) << (32 - form.bits)))
+
+
+def _to_odd_float32(x: Expr) -> Expr:
+    """An inexact result gets an odd last bit, so that rounding it further is as good as rounding once."""
+    near = scalar.cast(x, "float32")
+    toward_zero = _bits(near) - scalar.cast(abs(near) > abs(x), "int32")
+    return _float(toward_zero | scalar.cast((near < x) | (near > x), "int32"))
+
+
+def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
+    """The number of `dtype` nearest to `x`, in the wide type. Ties go to even, and integers wrap."""
+    if dtype in dtypes.NARROW_INTEGERS:
+        return _wrapped(scalar.cast(scalar.cast(x, "int64"), dtypes.widen(dtype)), dtype)
+    x, form = _to_odd_float32(x) if x.dtype == "float64" else scalar.cast(x, "float32"), _format(dtype)
+    if dtype == "bfloat16":
+        return scalar.select(x.equal(x), _float((_bits(x) + 0x7FFF + ((_bits(x) >> 16) & 1)) & -0x10000), math.nan)
+    size = scalar.binary("min", abs(x), 2 * form.largest)
+    # In a sum with this power of two, the last bit of a float32 is the last bit that the narrow type has.
+    power = _float(_bits(scalar.binary("max", size, 2.0**form.least_exponent)) & _EXPONENT_MASK)
+    anchor = power * 2.0 ** (_FRACTION_BITS - form.fraction_bits)
+    size = size + anchor - anchor
+    size = scalar.select(size > form.largest, form.largest if saturate else form.overflow, size)
+    result = _float(_bits(size) | (_bits(x) & _SIGN_MASK))
+    result = result if form.has_nan else scalar.select(x.equal(x), result, -0.0)
+    return result if form.signed_zero else result + 0.0
+
+
+def encoded(x: Expr, dtype: str) -> Expr:
+    """`x`, which must be `rounded` already, as a `dtype`."""
+    if dtype in dtypes.NARROW_INTEGERS:
+        code = x & ((1 << ml_dtypes.iinfo(dtype).bits) - 1)
+    elif dtype == "bfloat16":
+        code = _bits(x) >> 16
+    else:
+        form, size = _format(dtype), abs(x)
+        code = scalar.select(
+            size < 2.0**form.least_exponent,
+            _bits(size + 2.0 ** (_FRACTION_BITS + form.least_exponent - form.fraction_bits)) & (form.sign - 1),
+            (_bits(size) >> (_FRACTION_BITS - form.fraction_bits)) - form.rebias,
+        )
+        code = scalar.select(size > form.largest, code_of(math.inf, dtype), code)
+        code = scalar.select(x.equal(x), code, code_of(math.nan, dtype)) | ((_bits(x) >> 31) & form.sign)
+    return scalar.reinterpret(scalar.cast(code, dtypes.carrier(dtype)), dtype)
