@@ -26,7 +26,10 @@ _Node = TypeVar("_Node", bound="Expr")
 
 
 def _forward(name: str) -> Callable[[Expr, Any], Expr]:
-    return lambda self, other: scalar.binary(name, self, other)
+    # With a whole tensor on the right, the tensor's own operator takes over.
+    return lambda self, other: (
+        NotImplemented if isinstance(other, Buffer) and other.shape else scalar.binary(name, self, other)
+    )
 
 
 def _reflected(name: str) -> Callable[[Expr, Any], Expr]:
@@ -112,6 +115,9 @@ class Expr:
     def equal(self, other: Operand) -> Expr:
         return scalar.binary("eq", self, other)
 
+    def same_as(self, other: object) -> bool:
+        return self is other
+
     def astype(self, dtype: Any) -> Expr:
         return scalar.cast(self, dtypes.parse(dtype))
 
@@ -150,6 +156,12 @@ class Const(Expr):
         return self.value.__index__()
 
 
+@dataclass(frozen=True, eq=False)
+class Range:
+    min: Expr
+    extent: Expr
+
+
 class Var(Expr):
     """A variable. An axis has an `extent` and runs over `start <= var < start + extent`."""
 
@@ -174,6 +186,15 @@ class Var(Expr):
         """The extent of an axis, as an `int` if it is constant."""
         assert self.extent is not None
         return arith.as_size(self.extent)
+
+    @property
+    def var(self) -> Var:
+        """An axis is its own variable; `te` has this and `dom` from TVM, where the two were apart."""
+        return self
+
+    @property
+    def dom(self) -> Range | None:
+        return None if self.extent is None else Range(self.start, self.extent)
 
 
 class Affine(Expr):
