@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -37,25 +37,34 @@ def blaming(task: Task) -> Iterator[None]:
 
 
 def assemble(plan: Plan, selection: Selection) -> Model:
+    objects: list[Future[bytes]] = []
+    with ThreadPoolExecutor(1) as llvm:  # LLVM runs without the interpreter's lock, so the two overlap.
+        draft, weights, kernels = draft_model(
+            plan, selection, lambda text: objects.append(llvm.submit(compile_object, text, plan.options.target))
+        )
+    program = draft.compile([future.result() for future in objects])
+    return Model(Executable(program, plan.options.threads, weights), kernels)
+
+
+def draft_model(
+    plan: Plan, selection: Selection, on_written: Callable[[str], None] = lambda text: None
+) -> tuple[Draft, np.ndarray, list[KernelInfo]]:
+    """The model's code and weights. `on_written` is given each kernel's LLVM IR as soon as that exists."""
     target = plan.options.target
     lowered: dict[Task, Lowered] = {}
     sources, kernels = [], []
-    with ThreadPoolExecutor(1) as llvm:  # LLVM runs without the interpreter's lock, so the two overlap.
-        objects = []
-        for at, task in enumerate(plan.tasks):
-            candidate, origin = selection[task]
-            if (task, candidate.identity) not in plan.written:
-                with blaming(task):
-                    code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
-                    plan.written[task, candidate.identity] = candidate, code, emit_function(code.function, target)
-            candidate, lowered[task], source = plan.written[task, candidate.identity]
-            sources.append(source)
-            objects.append(llvm.submit(compile_object, sources[-1].text, target))
-            show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
-            kernels.append(
-                KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show))
-            )
-        launches, weights = _lay_out(plan, selection, lowered)
+    for at, task in enumerate(plan.tasks):
+        candidate, origin = selection[task]
+        if (task, candidate.identity) not in plan.written:
+            with blaming(task):
+                code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
+                plan.written[task, candidate.identity] = candidate, code, emit_function(code.function, target)
+        candidate, lowered[task], source = plan.written[task, candidate.identity]
+        sources.append(source)
+        on_written(source.text)
+        show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
+        kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show)))
+    launches, weights = _lay_out(plan, selection, lowered)
 
     writer = EntryWriter(plan.graph, plan.layouts, launches)
     entry = writer.function()
@@ -64,8 +73,7 @@ def assemble(plan: Plan, selection: Selection) -> Model:
     draft = Draft(
         target, tuple(sources), emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps)
     )
-    program = draft.compile([future.result() for future in objects])
-    return Model(Executable(program, plan.options.threads, weights), kernels)
+    return draft, weights, kernels
 
 
 def _keeping(llvm: str, show: Callable[[str], str]) -> Callable[[str], str]:

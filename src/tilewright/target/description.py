@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tilewright.target.gpus import VECTOR_BYTES, Gpu
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -48,7 +50,10 @@ CPUS: dict[str, InstructionSet] = {
 
 @dataclass(frozen=True)
 class Target:
-    """A machine to generate code for. Cache sizes are in bytes; the first two levels are per core."""
+    """A machine to generate code for. Cache sizes are in bytes; the first two levels are per core.
+
+    With a `gpu`, that does the arithmetic, and the CPU is its host.
+    """
 
     triple: str
     cpu: str
@@ -61,10 +66,21 @@ class Target:
     vector_units: int = 2
     l3_bytes_per_cycle: float = 20.0
     memory_bytes_per_cycle: float = 8.0
+    gpu: Gpu | None = None
+
+    @property
+    def code_key(self) -> tuple[str, ...]:
+        """Targets that agree on this can use each other's schedules."""
+        return ("cuda", self.gpu.arch) if self.gpu else self.instructions.features
+
+    @property
+    def machine(self) -> str:
+        """The name of whatever does the arithmetic."""
+        return self.gpu.name if self.gpu else self.cpu
 
     def lanes(self, itemsize: int) -> int:
         """Elements in a vector. Narrow types get the lanes of float32, since they mix with it."""
-        return self.instructions.vector_bytes // max(itemsize, 4)
+        return (VECTOR_BYTES if self.gpu else self.instructions.vector_bytes) // max(itemsize, 4)
 
     def __str__(self) -> str:
-        return f"{self.cpu} ({self.instructions.name})"
+        return f"{self.machine} ({self.gpu.arch if self.gpu else self.instructions.name})"

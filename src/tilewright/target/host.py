@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.target.description import INSTRUCTION_SETS, KIB, Target
+from tilewright.target.gpus import why_cannot_time_gpu
 
 MAX_THREADS = 256
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
@@ -69,6 +70,13 @@ def why_cannot_run(triple: str, features: tuple[str, ...]) -> str | None:
 
 def runs_here(target: Target) -> bool:
     return why_cannot_run(target.triple, target.instructions.features) is None
+
+
+def why_cannot_time(target: Target) -> str | None:
+    """None if the speed of code for `target` can be measured here; otherwise the reason."""
+    if target.gpu:
+        return why_cannot_time_gpu(target.gpu)
+    return why_cannot_run(target.triple, target.instructions.features)
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:

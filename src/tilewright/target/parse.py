@@ -1,4 +1,4 @@
-"""Target strings such as "llvm -mcpu=skylake-avx512"."""
+"""Target strings such as "llvm -mcpu=skylake-avx512" and "cuda -arch=sm_90"."""
 
 import difflib
 import re
@@ -6,20 +6,23 @@ from dataclasses import replace
 
 from tilewright.errors import UsageError
 from tilewright.target.description import AVX2, AVX512, BASELINE, CPUS, NEON, SSE4, Target
+from tilewright.target.gpus import find_gpu
 from tilewright.target.host import architecture_of, host_target, runs_here, system_of
 
-_OPTIONS = ("mcpu", "mtriple", "mattr")
+_OPTIONS = {"llvm": ("mcpu", "mtriple", "mattr"), "cuda": ("arch",)}
 _LABELS = ("model", "device", "keys")  # These name a machine and never changed the code.
 _ATTRIBUTES = {"+avx512f": AVX512, "+avx2": AVX2, "+sse4.2": SSE4, "+neon": NEON}
 _GENERIC = {"x86_64": ("x86-64", BASELINE), "aarch64": ("generic", NEON)}
 
 
 def parse_target(text: str | Target | None) -> Target:
-    """The target that `text` describes. None and plain "llvm" mean this machine."""
+    """The target that `text` describes. None and plain "llvm" mean this machine; "cuda" means its GPU."""
     if isinstance(text, Target):
         return text
     host = host_target()
-    options = _parse_options("llvm" if text is None else text)
+    kind, options = _parse_options("llvm" if text is None else text)
+    if kind == "cuda":
+        return replace(host, gpu=find_gpu(options.get("arch")))
     if options.get("mcpu") == "native":
         del options["mcpu"]
     if not options:
@@ -52,15 +55,20 @@ def parse_target(text: str | Target | None) -> Target:
     return replace(host, cpu=cpu, instructions=instructions) if runs_here(target) else target
 
 
-def _parse_options(text: str) -> dict[str, str]:
+def _parse_options(text: str) -> tuple[str, dict[str, str]]:
     kind, *words = str(text).split() or [""]
-    if kind != "llvm":
-        raise UsageError(f'target {text!r} is not supported; use "llvm", with -mcpu= or -mtriple= for another CPU')
+    if kind in CPUS:
+        kind, words = "llvm", [f"-mcpu={kind}", *words]
+    if kind not in _OPTIONS:
+        raise UsageError(
+            f'target {text!r} is not supported; use "llvm", with -mcpu= or -mtriple= for another CPU, or "cuda"'
+        )
     options = {}
     for word in words:
         match = re.fullmatch(r"--?(\w+)=([\w.,+-]+)", word, re.ASCII)
-        if not match or match[1] not in _OPTIONS + _LABELS:
-            raise UsageError(f"target {text!r}: cannot read {word!r}; the options are -mcpu=, -mtriple= and -mattr=")
-        if match[1] in _OPTIONS:
+        if not match or match[1] not in _OPTIONS[kind] + _LABELS:
+            known = ", ".join(f"-{option}=" for option in _OPTIONS[kind])
+            raise UsageError(f"target {text!r}: cannot read {word!r}; the options are {known}")
+        if match[1] in _OPTIONS[kind]:
             options[match[1]] = match[2]
-    return options
+    return kind, options

@@ -1,0 +1,99 @@
+"""NVIDIA GPUs: what is known of each generation, and which one this machine has."""
+
+import functools
+import os
+from dataclasses import dataclass, replace
+
+from tilewright.errors import UsageError
+
+WARP = 32
+MAX_BLOCK_THREADS = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_SHARED_BYTES = 48 * 1024  # For a block, without asking the driver for more.
+MAX_LOCAL_BYTES = 512 * 1024  # For a thread.
+VECTOR_BYTES = 16
+DEFAULT_ARCH = "sm_80"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The rates are rough, and serve only the analytic cost."""
+
+    arch: str
+    name: str
+    processors: int  # Streaming multiprocessors.
+    lanes: int  # float32 multiply-adds in each, per cycle.
+    memory_bytes_per_cycle: float
+    cycles_per_second: float
+
+
+GPUS = {
+    gpu.arch: gpu
+    for gpu in (
+        Gpu("sm_75", "T4", 40, 64, 200, 1.5e9),
+        Gpu("sm_80", "A100", 108, 64, 1100, 1.4e9),
+        Gpu("sm_86", "A10", 72, 128, 350, 1.7e9),
+        Gpu("sm_87", "Orin", 16, 128, 150, 1.3e9),
+        Gpu("sm_89", "L40", 142, 128, 350, 2.5e9),
+        Gpu("sm_90", "H100", 132, 128, 1700, 1.9e9),
+        Gpu("sm_100", "B200", 148, 128, 4000, 1.9e9),
+        Gpu("sm_120", "RTX 5090", 170, 128, 740, 2.4e9),
+    )
+}
+
+
+def emulating() -> bool:
+    mode = os.environ.get("TILEWRIGHT_CUDA", "")
+    if mode not in ("", "emulate"):
+        raise UsageError(f'TILEWRIGHT_CUDA must be "emulate" or unset, not {mode!r}')
+    return bool(mode)
+
+
+@functools.cache
+def local_gpu() -> Gpu | str:
+    """The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, or the reason that there is none."""
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        return "cuda-bindings is not installed (pip install 'tilewright[cuda]')"
+
+    def ask(function: str, *arguments: object) -> list:
+        status, *results = getattr(driver, function)(*arguments)
+        if status != driver.CUresult.CUDA_SUCCESS:
+            raise LookupError(f"{function} gave {status.name}")
+        return results
+
+    try:
+        ask("cuInit", 0)
+        (device,) = ask("cuDeviceGet", 0)
+        (name,) = ask("cuDeviceGetName", 128, device)
+        major, minor, processors = (
+            ask("cuDeviceGetAttribute", getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{item}"), device)[0]
+            for item in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
+        )
+    except LookupError as error:
+        return f"the NVIDIA driver sees no GPU ({error})"
+    except RuntimeError:
+        return "no NVIDIA driver is installed"
+    older = [gpu for gpu in GPUS.values() if int(gpu.arch[3:]) <= 10 * major + minor] or [GPUS["sm_75"]]
+    return replace(older[-1], arch=f"sm_{major}{minor}", name=name.partition(b"\0")[0].decode(), processors=processors)
+
+
+def find_gpu(arch: str | None) -> Gpu:
+    """This machine's GPU, unless it has none or `arch` names another."""
+    here = None if emulating() else local_gpu()
+    if isinstance(here, Gpu) and arch in (None, here.arch):
+        return here
+    if arch is not None and arch not in GPUS:
+        raise UsageError(f"-arch={arch} is not a GPU that Tilewright knows; choose from {', '.join(GPUS)}")
+    return GPUS[arch or DEFAULT_ARCH]
+
+
+def why_cannot_time_gpu(gpu: Gpu) -> str | None:
+    if emulating():
+        return "emulation is for checking answers, never for timing"
+    here = local_gpu()
+    if isinstance(here, str):
+        return here
+    return None if here.arch == gpu.arch else f"this machine's GPU is {here.arch}, not {gpu.arch}"
