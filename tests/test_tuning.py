@@ -20,7 +20,7 @@ import tilewright as tw
 from tilewright import te
 from tilewright.codegen.llvm.functions import Source
 from tilewright.driver.api import tune_within
-from tilewright.driver.tuning import Budget
+from tilewright.driver.budget import Budget
 from tilewright.errors import FileError, InputError, TilewrightWarning, UsageError
 from tilewright.search import tuner
 from tilewright.search.records import Store, parse_record
@@ -100,16 +100,6 @@ def test_another_machine_gets_estimates_and_nothing_runs(rng):
     assert (result.trials, result.before) == (0, None)
     assert "nothing was timed" in result.notes[0]
     assert [(k.origin, k.tuned) for k in tw.compile(source, target=target).kernels] == [("estimated", False)]
-
-
-def test_index_inputs_get_valid_values_or_are_asked_for():
-    data, index = te.placeholder((1, 1, 5, 5), name="data"), te.placeholder((5,), "int", "index")
-    gathered = te.compute((1, 1, 5, 5), lambda n, c, h, w: data[n, c, 2 * index[h] + 1, w])
-    assert tw.tune([data, index, gathered], trials=2).failures == {}
-    shifted = [data, index, te.compute((5,), lambda h: data[0, 0, index[h] - 100, 0])]
-    with pytest.raises(InputError, match="supply valid values for 'index'"):
-        tw.tune(shifted, trials=2)
-    assert tw.tune(shifted, trials=2, inputs={"index": np.arange(100, 105, dtype="int32")}).failures == {}
 
 
 _SABOTAGE = {

@@ -6,6 +6,7 @@ from typing import Any
 from tilewright.ir import arith
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Load, Op, Reduce, Size, Var
+from tilewright.ir.rewrite import loads
 from tilewright.ir.stmt import Allocate, For, Let, Store, children, own_exprs, walk_stmts
 from tilewright.tensor import Compute, Formula, Operation, Placeholder, Procedure
 
@@ -94,3 +95,15 @@ def skeleton(formula: Formula) -> str:
         if isinstance(op, Compute) and op.reduction is not None
     ]
     return digest(reductions) if reductions else fingerprint(formula)
+
+
+def outline(formula: Formula) -> str:
+    """Equal for formulas whose reductions differ only in their sizes."""
+    stages = [op for op in formula.ops if isinstance(op, Compute)]
+    return digest(
+        [
+            (op.outputs[0].dtype, len(op.axis), len(op.reduce_axis), [len(read.args) for read in loads(*sources)])
+            for op in [op for op in stages if op.reduction is not None] or stages
+            for sources in [op.body if op.reduction is None else op.reduction.sources]
+        ]
+    )

@@ -1,17 +1,21 @@
 """`tune`. The compiler is imported late, so that `run` and `--help` start quickly."""
 
+import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, read_arrays
-from tilewright.errors import UsageError
 
-_TUNERS = ("xgb", "xgb_knob", "xgb_itervar", "xgb_curve", "xgb_rank", "xgb-rank", "ga", "random", "gridsearch")
+_TVMC_STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid"}
+
+
+def _replay_command(code: str) -> str:
+    return shlex.join(["tilewright", *sys.argv[1:], "--replay", code])
 
 
 def tune(
@@ -39,7 +43,10 @@ def tune(
     early_stopping: Annotated[
         int | None, Option(min=1, help="Leave a task after this many trials with no gain.")
     ] = None,
-    tuner: Annotated[str | None, Option(help="For tvmc's sake: there is one search.")] = None,
+    strategy: Annotated[
+        str, Option("--strategy", "--tuner", help="auto, neighbours, learned, evolutionary, random or grid.")
+    ] = "auto",
+    replay: Annotated[str | None, Option(help="Run one failed trial again, as a summary gives it.")] = None,
     enable_autoscheduler: Annotated[
         bool, Option("--enable-autoscheduler", help="For tvmc's sake: it always is.")
     ] = False,
@@ -47,30 +54,39 @@ def tune(
 ) -> None:
     """Search for fast schedules, and record them."""
     from tilewright.driver.api import tune_within
+    from tilewright.driver.budget import Budget
     from tilewright.driver.progress import progress_display
-    from tilewright.driver.tuning import Budget
     from tilewright.search.records import Store
+    from tilewright.search.strategies import check_strategy
+    from tilewright.search.upkeep import merge
 
-    if tuner is not None and tuner not in _TUNERS and not tuner.startswith("xgb"):
-        raise UsageError(f"--tuner {tuner} is not one of {', '.join(_TUNERS)}")
+    strategy = "learned" if strategy.startswith("xgb") else _TVMC_STRATEGIES.get(strategy, strategy)
+    check_strategy(strategy)
     options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
     if output is not None:
         o.check_output(output, model, inputs)
     store = Store(output)
     if o.existing_records(earlier):
-        store.merge(Store(earlier))
+        merge(store, Store(earlier))
     with progress_display(even_in_logs=True) as watcher:
         seconds = None if time is None else o.parse_duration(time)
-        budget = Budget(seconds, trials, number, repeat, timeout, min_repeat_ms, parallel, early_stopping, watcher)
-        result = tune_within(
-            budget, store, model, None, read_arrays(inputs) if inputs else None, only, target, threads, **options
-        )
-    for note in (*result.notes, *(["--tuner has no effect: there is one search"] if tuner else [])):
+        pacing = number, repeat, timeout, min_repeat_ms, parallel, early_stopping
+        budget = Budget(seconds, trials, *pacing, watcher, strategy, replay=replay, spell_replay=_replay_command)
+        feed = read_arrays(inputs) if inputs else None
+        try:
+            result = tune_within(budget, store, model, None, feed, only, target, threads, **options)
+        except KeyboardInterrupt:
+            print(f"\nstopped; the trials so far are in {store.path}, and the same command goes on", file=sys.stderr)
+            raise Exit(130) from None
+    for note in result.notes:
         print(f"note: {note}", file=sys.stderr)
     if as_json:
         print_json(asdict(result) | {"records": str(store.path)})
-        return
-    if result.before and result.after:
-        change = f"{milliseconds(result.before)} -> {milliseconds(result.after)} ({result.before / result.after:.2f}x)"
-        print(f"{change} after {result.trials} trials, {sum(result.failures.values())} failed")
-    print(f"records: {store.path}")
+    elif not replay:
+        if result.before and result.after:
+            times = f"{milliseconds(result.before)} -> {milliseconds(result.after)}"
+            failed = sum(result.failures.values())
+            print(f"{times} ({result.before / result.after:.2f}x) after {result.trials} trials, {failed} failed")
+        print(f"records: {store.path}")
+    if replay and result.failures:
+        raise Exit(1)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from tilewright.driver.tuning import Progress
+from tilewright.driver.budget import Progress
 
 
 def _describe(progress: Progress) -> str:

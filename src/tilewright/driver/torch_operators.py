@@ -10,7 +10,7 @@ import torch
 
 from tilewright.autodiff import gradient
 from tilewright.driver import api
-from tilewright.driver.tuning import DEFAULT_SECONDS, TuneResult
+from tilewright.driver.budget import DEFAULT_SECONDS, TuneResult
 from tilewright.errors import FormulaError, InputError
 from tilewright.frontends.onnx.converter import FORMULA_DOMAIN, FORMULAS
 from tilewright.ops.shapes import identity

@@ -1,139 +1,84 @@
-"""Shares a budget among tasks, then confirms the winners where they will really run."""
+"""Tunes kernels or a whole model, then confirms the winners where they will really run."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from tilewright.driver.assemble import Selection, assemble
+from tilewright.driver.budget import Budget, TuneResult
 from tilewright.driver.plan import Plan
 from tilewright.driver.profiling import Feed, invented_feed, observe_sizes, profile_in_turns
+from tilewright.driver.sharing import share_out
 from tilewright.errors import ExecutionError, InputError, UsageError
 from tilewright.runtime.model import executable_of, ordered_inputs
-from tilewright.search.lookup import BEST, choose, record_of
-from tilewright.search.records import Store
+from tilewright.search.crew import LocalCrew
+from tilewright.search.lab import Lab, parse_replay_code
+from tilewright.search.lookup import choose, record_of
+from tilewright.search.records import BEST, Store
 from tilewright.search.stopwatch import Pacing
-from tilewright.search.task import Task
-from tilewright.search.tuner import Lab, Tuner
+from tilewright.search.task import Refused, Task
+from tilewright.search.tuner import Tuner
 from tilewright.tensor import Tensor
 
-DEFAULT_SECONDS = 60.0
 NOTHING_TO_TUNE = "there is nothing to tune: the model has no convolution, matrix product or other reduction"
-_BATCH = 5  # Trials that a task gets before the next is chosen.
 _RACE_SECONDS = 0.02
 _MAX_COLD_BYTES = 256 << 20
+_CLEAR_GAIN = 0.99  # In the whole model. Less than this is as likely to be noise.
 
-
-@dataclass(frozen=True)
-class TuneResult:
-    """`before` and `after` are seconds for one run, untuned and tuned; None if this machine cannot run the code."""
-
-    trials: int
-    failures: dict[str, int]
-    before: float | None
-    after: float | None
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Progress:
-    fraction: float
-    activity: str
-    trials: int = 0
-    speedup: float = 1.0
-
-
-@dataclass
-class Budget:
-    """`seconds` and `trials` are totals. The rest say how to measure, and are tvmc's flags of those names."""
-
-    seconds: float | None = None
-    trials: int | None = None
-    number: int = 1
-    repeat: int = 3
-    timeout: float = 10.0
-    min_repeat_ms: float = 0.0
-    parallel: int | None = None
-    early_stopping: int | None = None
-    watcher: Callable[[Progress], None] = lambda progress: None
-    started: float = field(default_factory=time.monotonic)
-
-    def __post_init__(self) -> None:
-        for name, kind in (("seconds", int | float), ("trials", int)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, kind) and 0 < value < float("inf")):
-                raise UsageError(f"{name} must be a positive number, not {value!r}")
-        if self.seconds is None and self.trials is None:
-            self.seconds = DEFAULT_SECONDS
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
-
-    def share(self, fraction: float, most: float) -> float:
-        return min(most, fraction * self.seconds) if self.seconds else most / 2
-
-    def report(self, activity: str, trials: int = 0, speedup: float = 1.0) -> None:
-        spent = max(self.elapsed / self.seconds if self.seconds else 0, trials / self.trials if self.trials else 0)
-        self.watcher(Progress(min(spent, 1.0), activity, trials, speedup))
+Given = Mapping[Tensor, np.ndarray]
 
 
 @contextmanager
-def _open_lab(store: Store, budget: Budget, cold_bytes: int) -> Iterator[Lab]:
+def _open_lab(store: Store, budget: Budget, reserve: float, cold_bytes: int = 0) -> Iterator[Lab]:
+    """`reserve` is the seconds to leave for what follows the search."""
     limit = min(budget.timeout / 4, budget.share(1 / 120, 1.0))
     pacing = Pacing(_RACE_SECONDS, limit, budget.number, budget.repeat, budget.min_repeat_ms / 1000)
-    lab = Lab(store, pacing, budget.timeout, min(cold_bytes, _MAX_COLD_BYTES), budget.parallel)
+    crew = budget.crew or LocalCrew(budget.parallel)
+    lab = Lab(crew, Store(False) if budget.replay else store, pacing, budget.timeout, budget.strategy, budget.seed)
+    lab.cold_bytes, lab.on_trial = min(cold_bytes, _MAX_COLD_BYTES), budget.on_trial
+    if budget.seconds and not budget.replay:
+        lab.deadline, lab.grace = budget.started + budget.seconds - reserve, 0.05 * budget.seconds
     try:
         yield lab
     finally:
-        lab.close()
+        if crew is not budget.crew:
+            crew.close()
 
 
-def _search(costs: Mapping[Tuner, float], fixed: float, lab: Lab, budget: Budget, reserve: float) -> list[str]:
-    """Gives each batch of trials to the task with the most to gain for the time that it takes. Returns notes."""
-    spent = dict.fromkeys(costs, 0.0)
-    notes = []
-
-    def out_of_time() -> bool:
-        return budget.seconds is not None and budget.elapsed > budget.seconds - reserve
-
-    def promise(tuner: Tuner) -> float:
-        return costs[tuner] / tuner.speedup / (0.3 + spent[tuner]) / (1 + tuner.trials_since_gain / 15)
-
-    def is_open(tuner: Tuner) -> bool:
-        return not tuner.exhausted and tuner.trials_since_gain < (budget.early_stopping or float("inf"))
-
-    while open_tuners := list(filter(is_open, costs)):
-        remaining = _BATCH if budget.trials is None else budget.trials - lab.trials
-        if remaining <= 0 or (lab.trials and out_of_time()):
-            break
-        # Every task is seen once before any is seen again, unless that would use up most of the budget.
-        unseen = [tuner for tuner in open_tuners if not tuner.trials]
-        early = budget.seconds is None or budget.elapsed < 0.6 * budget.seconds
-        tuner = max(unseen if unseen and early else open_tuners, key=promise)
-        count = (
-            min(_BATCH, remaining) if tuner.trials else min(3, max(1, remaining // len(unseen)) if budget.trials else 3)
-        )
-        speedup = (fixed + sum(costs.values())) / (fixed + sum(cost / other.speedup for other, cost in costs.items()))
-        budget.report(tuner.task.name, lab.trials, speedup)
-        start = time.monotonic()
-        try:
-            tuner.run(count, out_of_time)
-        except InputError as error:
-            if len(costs) == 1 and not fixed:
-                raise
-            tuner.exhausted = True
-            notes.append(str(error))
-        spent[tuner] += time.monotonic() - start
+def _result(lab: Lab, budget: Budget, before: float | None, after: float | None, notes: list[str]) -> TuneResult:
     if lab.shortened and (budget.number > 1 or budget.repeat > 3 or budget.min_repeat_ms):
         notes.append("the requested repeat counts were reduced to fit the time")
-    return notes + [
-        f"{count} trials failed ({cause}), as in {lab.examples[cause]}" for cause, count in lab.failures.items()
-    ]
+    for cause, example in lab.examples.items():
+        count, replay = lab.failures[cause], budget.spell_replay(example.replay)
+        notes.append(
+            f"the trial failed ({cause}): {example.detail}"
+            if budget.replay
+            else f"{count} trial{'s' * (count > 1)} failed ({cause}), as in {example.task}: "
+            f"{example.detail.splitlines()[0][:300] if example.detail else cause}\n  to replay it: {replay}"
+        )
+    return TuneResult(lab.trials, dict(lab.failures), before, after, tuple(notes), dict(lab.examples))
+
+
+def _replay(tuners: Sequence[Tuner], lab: Lab, budget: Budget) -> TuneResult:
+    name, variant, choices = parse_replay_code(budget.replay or "")
+    tuner = next((tuner for tuner in tuners if tuner.task.name == name and variant in tuner.task.variants), None)
+    if tuner is None:
+        raise UsageError(f"there is no task {name!r} with a variant {variant!r} to replay; keep the other options too")
+    try:
+        tuner.replay(tuner.task.grant(variant, choices, budget.timeout))
+    except Refused as refusal:
+        lab.note(tuner.task, refusal.point, refusal.cause, None, str(refusal))
+    return _result(lab, budget, None, tuner.seconds or None, [] if lab.failures else ["the trial worked this time"])
+
+
+def _search(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budget: Budget) -> list[str]:
+    notes = share_out(costs, fixed, lab, budget)
+    for tuner in costs if lab.store.refresh() else ():
+        tuner.defend()
+    return notes
 
 
 def estimate_only(tasks: Sequence[Task], store: Store, reason: str) -> TuneResult:
@@ -142,12 +87,20 @@ def estimate_only(tasks: Sequence[Task], store: Store, reason: str) -> TuneResul
     return TuneResult(0, {}, None, None, (note,))
 
 
-def tune_kernel(task: Task, inputs: Mapping[Tensor, np.ndarray], store: Store, budget: Budget) -> TuneResult:
-    with _open_lab(store, budget, 0) as lab:
-        tuner = Tuner(task, lab, inputs)
-        notes = _search({tuner: 1.0}, 0.0, lab, budget, reserve=budget.share(0.04, 1.0))
-        before, after = tuner.confirm()
-    return TuneResult(lab.trials, dict(lab.failures), before, after, tuple(notes))
+def tune_kernels(tasks: Mapping[Task, Given], store: Store, budget: Budget) -> TuneResult:
+    """Each task comes with the inputs that are not to be made up, and weighs as its `count` calls."""
+    with _open_lab(store, budget, reserve=budget.share(0.03, 1.0)) as lab:
+        tuners = [Tuner(task, lab, given) for task, given in tasks.items()]
+        if budget.replay:
+            return _replay(tuners, lab, budget)
+        notes = _search(dict.fromkeys(tuners), 0.0, lab, budget)
+        working = [tuner for tuner in tuners if tuner.incumbent] or tuners[:1]
+        before, after = sum(np.array(tuner.confirm()) * tuner.task.count for tuner in working).tolist()  # type: ignore[union-attr]
+    return _result(lab, budget, before, after, notes)
+
+
+def tune_kernel(task: Task, inputs: Given, store: Store, budget: Budget) -> TuneResult:
+    return tune_kernels({task: inputs}, store, budget)
 
 
 def tune_model(
@@ -162,31 +115,34 @@ def tune_model(
     try:
         observe_sizes(plan, untuned, feeds)
     except ExecutionError as error:
-        raise (
-            error
-            if samples
-            else InputError(
-                f"the model does not run on random inputs ({error}); supply real ones with --inputs or inputs="
-            )
+        if samples:
+            raise
+        raise InputError(
+            f"the model does not run on random inputs ({error}); supply real ones with --inputs or inputs="
         ) from None
     (first,) = profile_in_turns(plan, [untuned], feeds, budget.share(0.01, 1.0))
     if not tasks:
         return TuneResult(0, {}, first.total, first.total, (NOTHING_TO_TUNE,))
 
     confirming = max(budget.share(0.04, 8.0), 10 * first.total)
-    with _open_lab(store, budget, executable_of(untuned).weights.size) as lab:
-        tuners = {Tuner(task, lab): first.tasks[task] for task in tasks}
-        fixed = max(first.total - sum(tuners.values()), 1e-9)
-        notes = _search(tuners, fixed, lab, budget, reserve=0.7 * build_seconds + confirming + 0.5)
+    reserve = 0.5 * build_seconds + confirming + 0.3
+    with _open_lab(store, budget, reserve, executable_of(untuned).weights.size) as lab:
+        costs = {Tuner(task, lab): first.tasks[task] for task in tasks}
+        if budget.replay:
+            return _replay(list(costs), lab, budget)
+        notes = _search(costs, max(first.total - sum(costs.values()), 1e-9), lab, budget)
 
     budget.report("confirming the winners in the whole model", lab.trials)
     selection = {task: choose(task, store) for task in plan.tasks}
     selection = {task: defaults[task] if choice[1] == "default" else choice for task, choice in selection.items()}
-    before, after = profile_in_turns(plan, [untuned, assemble(plan, selection)], feeds, confirming)
+    tuned = assemble(plan, selection)
+    if budget.seconds and lab.out_of_time():  # Whatever the second build left over goes to a surer comparison.
+        confirming = max(confirming / 2, budget.seconds - budget.elapsed - 2 * first.total)
+    before, after = profile_in_turns(plan, [untuned, tuned], feeds, confirming)
     changed = [task for task in tasks if selection[task][0].identity != defaults[task][0].identity]
-    losers = [task for task in changed if after.tasks[task] > before.tasks[task]]
+    losers = [task for task in changed if after.tasks[task] > _CLEAR_GAIN * before.tasks[task]]
     total = after.total - sum(after.tasks[task] - before.tasks[task] for task in losers)
     if total >= before.total or losers == changed:
         losers, total = changed, before.total
     store.add(*(record_of(task, defaults[task][0], BEST, before.tasks[task] / task.count) for task in losers))
-    return TuneResult(lab.trials, dict(lab.failures), before.total, total, tuple(notes))
+    return _result(lab, budget, before.total, total, notes)

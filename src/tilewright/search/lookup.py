@@ -1,71 +1,111 @@
-"""Between tasks and records: writing a candidate down, and finding the one to build."""
+"""Between tasks and records: writing a trial down, and finding the schedule to build."""
 
-from dataclasses import replace
+import contextlib
+import math
+import time
 from typing import Literal
 
 from tilewright.errors import ScheduleError
-from tilewright.lower.nests import resolve_nests
-from tilewright.schedule import Schedule
-from tilewright.search.records import Record, Store
-from tilewright.search.task import Candidate, Task
+from tilewright.search.records import BEST, Record, Store
+from tilewright.search.task import Candidate, Point, Task
 
 Origin = Literal["tuned", "estimated", "borrowed", "default"]
-BEST = "best"
+_MOST_TO_RECALL = 20_000  # Records of one family.
+
+
+def _instructions(task: Task) -> str:
+    return task.target.gpu.arch if task.target.gpu else task.target.instructions.name
 
 
 def record_of(
-    task: Task, candidate: Candidate, outcome: str, seconds: float | None, detail: str = "", measured: bool = True
+    task: Task, point: Point, outcome: str, seconds: float | None, detail: str = "", measured: bool = True
 ) -> Record:
     return Record(
         task.family,
         task.key,
-        task.target.instructions.name,
-        task.target.cpu,
+        _instructions(task),
+        task.target.machine,
         task.threads,
         task.name,
         outcome,
         measured,
         seconds,
-        candidate.variant,
-        candidate.identity,
+        point.variant,
+        point.identity,
         list(task.expected_sizes.values()),
-        candidate.choices,
-        candidate.schedule.steps if outcome == BEST else [],
+        point.choices,
+        point.schedule.steps if outcome == BEST and isinstance(point, Candidate) else [],
         detail,
+        task.form,
+        task.extents,
+        round(time.time(), 3),
     )
 
 
-def related_records(task: Task, store: Store) -> list[Record]:
-    instructions = task.target.instructions.name
-    return [r for r in store.of_family(task.family) if r.instructions == instructions and r.variant in task.variants]
+def _fits(record: Record, task: Task) -> bool:
+    return record.instructions == _instructions(task) and record.variant in task.variants
 
 
 def is_exact(record: Record, task: Task) -> bool:
-    return (record.formula, record.cpu, record.threads) == (task.key, task.target.cpu, task.threads)
+    return _fits(record, task) and record.key == (task.key, record.instructions, task.target.machine, task.threads)
+
+
+def earlier_records(task: Task, store: Store) -> list[Record]:
+    """The trials of this very task, on this machine and at these sizes."""
+    sizes = list(task.expected_sizes.values())
+    records = store.of_family(task.family, _MOST_TO_RECALL)
+    return [record for record in records if is_exact(record, task) and record.measured and record.sizes == sizes]
+
+
+def similar_records(task: Task, store: Store, count: int) -> list[tuple[Record, list[Record]]]:
+    """The winner and all the trials of the same formula at the `count` nearest other shapes."""
+    winners = [
+        record
+        for family in store.families_of_form(task.form)
+        for record in store.winners(family)
+        if _fits(record, task) and record.measured and not is_exact(record, task)
+    ]
+
+    def distance(record: Record) -> float:
+        pairs = zip([record.threads, *record.extents], [task.threads, *task.extents], strict=False)
+        return sum(abs(math.log(max(theirs, 1)) - math.log(max(ours, 1))) for theirs, ours in pairs)
+
+    return [
+        (winner, [r for r in store.of_family(winner.family, _MOST_TO_RECALL) if r.key == winner.key and r.measured])
+        for winner in sorted(winners, key=distance)[:count]
+    ]
 
 
 def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
     """The latest winner under the exact key, else the nearest one's choices, else the default."""
-    winners = [record for record in related_records(task, store) if record.outcome == BEST]
-    winners = [record for record in winners if record.measured or is_exact(record, task)]
+    winners = [r for r in store.winners(task.family) if is_exact(r, task) or (r.measured and _fits(r, task))]
     if not winners:
         return task.default, "default"
     record = max(
         reversed(winners),
-        key=lambda r: (r.measured, r.threads == task.threads, r.formula == task.key, r.cpu == task.target.cpu),
+        key=lambda r: (r.measured, r.threads == task.threads, r.formula == task.key, r.cpu == task.target.machine),
     )
-    origin: Origin = "borrowed" if not is_exact(record, task) else "tuned" if record.measured else "estimated"
     if record.formula == task.key and record.threads == task.threads:
-        formula = task.formula(record.variant)
-        try:
-            schedule = Schedule(formula.outputs).replay(record.steps)
-            resolve_nests(schedule, formula.outputs, task.target)
-            return Candidate(record.variant, formula, schedule, record.choices), origin
-        except ScheduleError:
-            origin = "borrowed"  # The steps no longer fit, but the choices behind them still mean something.
-    return task.propose(record.variant, record.choices), origin
+        origin: Origin = "borrowed" if not is_exact(record, task) else "tuned" if record.measured else "estimated"
+        with contextlib.suppress(ScheduleError):  # The steps may no longer fit, while the choices behind them do.
+            return task.restore(record.variant, record.choices, record.steps), origin
+    try:
+        return task.propose(record.variant, record.choices), "borrowed"
+    except ScheduleError:
+        return task.default, "default"
 
 
-def with_knobs(task: Task, candidate: Candidate) -> Candidate:
-    """A recorded candidate, with the options that the rules offer around it."""
-    return replace(candidate, offered=candidate.offered or task.propose(candidate.variant, candidate.choices).offered)
+def why_missed(task: Task, store: Store) -> str:
+    """Why `choose` fell back on the default."""
+    winners = store.winners(task.family)
+    if any(_fits(record, task) and record.measured for record in winners):
+        return "its record no longer gives a legal schedule"
+    if any(_fits(record, task) for record in winners):
+        return "only estimated, and for another CPU or thread count"
+    if winners:
+        return f"tuned only for {' and '.join(sorted({record.instructions for record in winners}))}"
+    if any(_fits(record, task) for record in store.of_family(task.family, _MOST_TO_RECALL)):
+        return "every trial failed"
+    if store.families_of_form(task.form):
+        return "tuned only at other shapes or with other options"
+    return "never tuned" if len(store) else "there are no records"

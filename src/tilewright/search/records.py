@@ -1,23 +1,29 @@
-"""Tuning records: JSON Lines that are only ever appended to. docs/formats.md describes the fields."""
+"""Tuning records: JSON Lines that tuners only ever append to. docs/formats.md describes the fields."""
 
 from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
 import re
 import warnings
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from platformdirs import user_data_dir
 
 from tilewright.errors import FileError, TilewrightWarning, UsageError
 
 VERSION = 1
+BEST = "best"
 RecordsArgument = str | os.PathLike[str] | Literal[False] | None
-_FAMILY = re.compile(r'"family": ?"(\w+)"')
+_OPENING = b'{"version":1,"family":"'
+_FAMILY, _FORM = (re.compile(rb'"%s"\s*:\s*"(\w+)"' % name) for name in (b"family", b"form"))
+_UTF16 = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 _TYPES: dict[str, Any] = {"str": str, "int": int, "bool": bool, "float | None": int | float | None}
 
 
@@ -38,41 +44,85 @@ class Record:
     choices: dict[str, str] = field(default_factory=dict)
     steps: list[Any] = field(default_factory=list)
     detail: str = ""
+    form: str = ""
+    extents: list[int] = field(default_factory=list)
+    time: float | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.formula, self.instructions, self.cpu, self.threads
+
+    def to_line(self) -> bytes:
+        return json.dumps({"version": VERSION, **vars(self)}, separators=(",", ":")).encode()
 
 
-def parse_record(line: str) -> Record | None:
+_FIELD_TYPES = {
+    item.name: _TYPES.get(str(item.type), dict if item.name == "choices" else list) for item in fields(Record)
+}
+
+
+def parse_record(line: str | bytes) -> Record | None:
     """None for a line that is torn, damaged or from a later release."""
     try:
         data = json.loads(line)
         if data["version"] != VERSION:
             return None
-        record = Record(**{item.name: data[item.name] for item in fields(Record) if item.name in data})
+        record = Record(**{name: data[name] for name in _FIELD_TYPES if name in data})
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
-    for item in fields(Record):
-        kind = _TYPES.get(str(item.type), dict if item.name == "choices" else list)
-        if not isinstance(getattr(record, item.name), kind):
-            return None
-    return record if all(isinstance(value, str) for value in record.choices.values()) else None
+    sound = (
+        all(isinstance(value, _FIELD_TYPES[name]) for name, value in vars(record).items())
+        and all(isinstance(value, str) for value in record.choices.values())
+        and all(isinstance(value, int) for value in record.extents)
+        and all(value is None or 0 <= value < 1e12 for value in (record.seconds, record.time))
+    )
+    return record if sound else None
 
 
 def home() -> Path:
     return Path(os.environ.get("TILEWRIGHT_HOME") or user_data_dir("tilewright", appauthor=False))
 
 
+def lines_of(data: bytes) -> list[bytes]:
+    """As UTF-8, however an editor has saved them."""
+    if data[:2] in _UTF16:
+        data = data.decode("utf-16", errors="replace").encode()
+    return data.removeprefix(b"\xef\xbb\xbf").splitlines()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """The file, open for appending, with every other writer kept waiting."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            with path.open("ab+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)  # Until the file is closed.
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # Or it was pruned during the wait.
+                    file.seek(0)
+                    yield file
+                    return
+    except OSError as error:
+        raise FileError(
+            f"cannot write the records {str(path)!r}: {error.strerror}; name another file, or set TILEWRIGHT_HOME"
+        ) from None
+
+
 class Store:
-    """`records` is a path, None for the user's own store, or False to keep nothing on disk."""
+    """`records` is a path, None for the user's own store, or False to keep nothing on disk.
+
+    Most of a large store is of no interest to one model, so lines are parsed only when asked for.
+    """
 
     def __init__(self, records: RecordsArgument, must_exist: bool = False) -> None:
         if not isinstance(records, str | os.PathLike | None) and records is not False:
             raise UsageError(f"records must be a path, None for your own store, or False; not {records!r}")
         self.path = None if records is False else home() / "records.jsonl" if records is None else Path(records)
-        self._unparsed: dict[str, list[str]] = {}  # Most of a large store is of no interest to one model.
-        self._parsed: dict[str, list[Record]] = {}
-        if self.path is None:
-            return
+        self._lines: dict[bytes, list[bytes]] = {}  # By family, oldest first.
+        self._winners: dict[str, list[Record]] = {}
+        self._size = 0
         try:
-            self._index(self.path.read_bytes())
+            self._read()
         except FileNotFoundError:
             if must_exist and records is not None:
                 warnings.warn(
@@ -82,50 +132,78 @@ class Store:
             if records is not None:
                 raise FileError(f"cannot read the records {str(self.path)!r}: {error.strerror}") from None
 
-    def _index(self, data: bytes) -> None:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-        lines = [line for line in re.split(r"[\r\n]+", text) if line.strip() and not line.startswith("#")]
-        for line in lines:
-            if found := _FAMILY.search(line):
-                self._unparsed.setdefault(found[1], []).append(line)
-        opening = '{"version":1,"family":"'
-        if not self._unparsed and not all(line.startswith(opening) or opening.startswith(line) for line in lines):
+    def _read(self) -> None:
+        data = self.path.read_bytes() if self.path else b""
+        self._lines, self._winners, self._size = {}, {}, len(data)
+        foreign = False
+        for line in lines_of(data):
+            if (found := _FAMILY.search(line)) and not line.startswith(b"#"):
+                self._lines.setdefault(found[1], []).append(line)
+            elif line.strip() and not line.startswith((b"#", _OPENING)) and not _OPENING.startswith(line):
+                foreign = True
+        if foreign and not self._lines:
             raise FileError(f"{str(self.path)!r} does not hold Tilewright's tuning records; name another file")
 
-    def of_family(self, family: str) -> list[Record]:
-        """Oldest first."""
-        if family not in self._parsed:
-            self._parsed[family] = list(filter(None, map(parse_record, self._unparsed.pop(family, ()))))
-        return self._parsed[family]
+    def refresh(self) -> bool:
+        """Reads what other tuners have added since. Returns whether there was anything."""
+        try:
+            if changed := self.path is not None and self.path.stat().st_size != self._size:
+                self._read()
+        except OSError:
+            return False
+        return changed
 
-    def merge(self, other: Store) -> None:
-        """Adds the records of `other` that this store lacks."""
-        for family in [*other._unparsed, *other._parsed]:
-            own = set(map(repr, self.of_family(family)))
-            self.add(*(record for record in other.of_family(family) if repr(record) not in own))
+    def __len__(self) -> int:
+        return sum(map(len, self._lines.values()))
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for family in self.families for record in self.of_family(family))
+
+    @property
+    def families(self) -> list[str]:
+        return [family.decode() for family in self._lines]
+
+    def of_family(self, family: str, most: float = math.inf) -> list[Record]:
+        """The latest `most` records, oldest first."""
+        lines = self._lines.get(family.encode(), [])
+        return list(filter(None, map(parse_record, lines[len(lines) - int(min(most, len(lines))) :])))
+
+    def families_of_form(self, form: str) -> list[str]:
+        """Those with a record of the same formula, at any shapes."""
+        forms = {family.decode(): _FORM.search(lines[-1]) for family, lines in self._lines.items()}
+        return [family for family, found in forms.items() if found and found[1].decode() == form]
+
+    def winners(self, family: str) -> list[Record]:
+        """The latest `best` record under each key, measured and estimated apart. Oldest first."""
+        if family not in self._winners:
+            latest: dict[tuple, Record] = {}
+            superseded: set[bytes] = set()
+            for line in reversed(self._lines.get(family.encode(), [])):
+                # As this module writes a line, its key comes before its time.
+                head = line.partition(b',"seconds":')[0] if line.startswith(_OPENING) else line
+                if b'"best"' in head and head not in superseded and (record := parse_record(line)):
+                    superseded.add(head)
+                    if record.outcome == BEST:
+                        latest.setdefault((record.key, record.measured), record)
+            self._winners[family] = list(reversed(latest.values()))
+        return self._winners[family]
 
     def add(self, *records: Record) -> None:
         """With no records, only checks that the file can be written."""
-        for record in records:
-            self.of_family(record.family).append(record)
-        if self.path is None:
-            return
-        text = "".join(
-            json.dumps({"version": VERSION, **asdict(record)}, separators=(",", ":")) + "\n" for record in records
-        )
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("ab+") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)  # Until the file is closed.
-                file.seek(0)
-                encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(file.read(2), "utf-8")
-                newline = "\n".encode(encoding)
-                size = file.seek(0, os.SEEK_END)
-                file.seek(max(0, size - len(newline)))
-                torn = size and file.read() != newline  # By a crash or a full disk; it must not spoil the next line.
-                file.write((newline if torn else b"") + text.encode(encoding))
-        except OSError as error:
-            raise FileError(
-                f"cannot write the records {str(self.path)!r}: {error.strerror}; "
-                "name another file, or set TILEWRIGHT_HOME"
-            ) from None
+        lines = [record.to_line() for record in records]
+        for record, line in zip(records, lines, strict=True):
+            self._lines.setdefault(record.family.encode(), []).append(line)
+            if record.outcome == BEST:
+                self._winners.pop(record.family, None)
+        if self.path is not None:
+            with locked(self.path) as file:
+                self._size += _append(file, lines)
+
+
+def _append(file: BinaryIO, lines: Iterable[bytes]) -> int:
+    encoding = _UTF16.get(file.read(2), "utf-8")
+    newline = "\n".encode(encoding)
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - len(newline)))
+    torn = size and file.read() != newline  # By a crash or a full disk; it must not spoil the next line.
+    return file.write((newline if torn else b"") + b"".join(line.decode().encode(encoding) + newline for line in lines))

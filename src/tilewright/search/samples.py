@@ -8,42 +8,18 @@ import numpy as np
 from tilewright.analysis.evaluate import evaluate
 from tilewright.errors import ExecutionError, InputError
 from tilewright.ir import dtypes
-from tilewright.ir.expr import Buffer, Expr, Var
-from tilewright.ir.rewrite import buffers_read, evaluate_size, loads
+from tilewright.ir.expr import Var
+from tilewright.ir.rewrite import evaluate_size
+from tilewright.search.indices import Domain, index_domains
 from tilewright.search.task import Task
-from tilewright.tensor import Compute, Formula, Tensor
+from tilewright.tensor import Tensor
 
 # Relative error allowed: reordered sums and fast algorithms round differently, and wrong code is far off.
-_TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
-_PLAIN_INTEGERS = 8
-_NARROWINGS = (0, 1, 2, 4, 8, 32)  # Bits taken off the range of an index.
+_TOLERANCE = {"float32": 1e-3, "float64": 1e-9, "float16": 2e-2, "bfloat16": 1e-1}
+_PLAIN_INTEGERS = 7
+_NARROWINGS = (0, 1, 2, 4, 8, 64)  # Bits taken off the range of an index.
 _OTHER_SCALES = (1 / 128, 1 / 16, 1 / 4, 4)
 _MAX_OTHER_ELEMENTS = 1 << 24
-
-
-def _sources(formula: Formula, *exprs: Expr) -> set[Buffer]:
-    """The inputs whose values flow into `exprs`."""
-    found = set(buffers_read(*exprs))
-    for op in reversed(formula.ops):
-        if isinstance(op, Compute) and not found.isdisjoint(op.outputs):
-            found.update(op.input_tensors)
-    return found.intersection(formula.inputs)
-
-
-def _index_limits(formula: Formula, sizes: Mapping[Var, int]) -> tuple[dict[Buffer, int], set[Buffer]]:
-    """For each input that feeds a subscript, the smallest dimension that it reaches; and those that bound loops."""
-    limits: dict[Buffer, int] = {}
-    ascending: set[Buffer] = set()
-    for op in formula.ops:
-        for read in loads(*op.body) if isinstance(op, Compute) else ():
-            for index, size in zip(read.args, read.buffer.shape, strict=True):
-                bounds = _sources(
-                    formula, *(part for var in index.vars if var.extent is not None for part in (var.start, var.extent))
-                )
-                ascending |= bounds
-                for tensor in _sources(formula, index) | bounds:
-                    limits[tensor] = min(limits.get(tensor, 2**31), evaluate_size(size, sizes))
-    return limits, ascending
 
 
 def _shape_at(tensor: Tensor, sizes: Mapping[Var, int]) -> list[int]:
@@ -71,30 +47,37 @@ def other_sizes(task: Task) -> Iterator[list[np.ndarray]]:
                 yield arrays
 
 
+def _invent(
+    tensor: Tensor, shape: list[int], domain: Domain | None, narrowing: int, random: np.random.Generator
+) -> np.ndarray:
+    if domain is None and dtypes.is_float(tensor.dtype):
+        return np.asarray(random.standard_normal(shape, np.float32), dtypes.to_numpy(tensor.dtype))
+    domain = domain or Domain()
+    least, most = dtypes.limits(tensor.dtype)
+    lo = max(least, domain.lo if math.isfinite(domain.lo) else min(0, domain.hi))
+    hi = max(lo, min(most, domain.hi if math.isfinite(domain.hi) else max(lo, 0) + _PLAIN_INTEGERS))
+    if dtypes.is_float(tensor.dtype):
+        return np.asarray(random.uniform(lo, lo + (hi - lo) / 2**narrowing, shape), dtypes.to_numpy(tensor.dtype))
+    lo, hi = int(lo), int(lo) + (int(hi - lo) >> narrowing)
+    values = random.integers(lo, hi, shape, endpoint=True)
+    if domain.ascending and values.size > 1:
+        values = np.concatenate([[lo], np.sort(values, axis=None)[1:-1], [hi]]).reshape(shape)
+    return np.asarray(values, tensor.dtype)
+
+
 class Sample:
     """`arrays` are a kernel's arguments, and `expected` the right values of those at the positions `written`."""
 
     def __init__(self, task: Task, given: Mapping[Tensor, np.ndarray]) -> None:
         formula, sizes = task.formula(), task.expected_sizes
         random = np.random.default_rng(0)
-        limits, ascending = _index_limits(formula, sizes)
-
-        def invent(tensor: Tensor, narrowing: int) -> np.ndarray:
-            shape = _shape_at(tensor, sizes)
-            if dtypes.is_float(tensor.dtype):
-                return np.asarray(random.standard_normal(shape, np.dtype(tensor.dtype).type), tensor.dtype)
-            high = max(1, limits[tensor] >> narrowing) if tensor in limits else _PLAIN_INTEGERS
-            values = np.asarray(
-                random.integers(0, min(high, int(dtypes.limits(tensor.dtype)[1]) + 1), shape), tensor.dtype
-            )
-            return np.sort(values, axis=None).reshape(shape) if tensor in ascending else values
-
+        domains = index_domains(formula, sizes)
         known = {**task.weights, **given}
         missing = [tensor for tensor in formula.inputs if tensor not in known]
-        guessed = ", ".join(repr(tensor.name) for tensor in missing if tensor in limits)
-        # An index may be scaled or shifted on its way, so ranges narrow until the reference accepts them.
+        guessed = ", ".join(repr(tensor.name) for tensor in missing if tensor in domains)
+        # Where the analysis lost track of an index, small values are the likeliest to be valid.
         for narrowing in _NARROWINGS:
-            values = known | {tensor: invent(tensor, narrowing) for tensor in missing}
+            values = known | {t: _invent(t, _shape_at(t, sizes), domains.get(t), narrowing, random) for t in missing}
             try:
                 self.expected = evaluate(formula.outputs, values, sizes)
                 break

@@ -16,6 +16,7 @@ from tilewright.runtime.program import Program
 
 _SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself would show.
 _HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
+_FAR_BEHIND, _LOADING = 3, 0.1  # So is one whose first run takes this many times as long, and these seconds more.
 _MAX_ROUNDS = 200
 
 
@@ -51,6 +52,13 @@ def _copy_aligned(array: np.ndarray) -> np.ndarray:
     copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def _sample(run: Callable[[], object], number: int) -> float:
+    start = time.perf_counter()
+    for _ in range(number):
+        run()
+    return (time.perf_counter() - start) / number
 
 
 class Stopwatch:
@@ -92,15 +100,10 @@ class Stopwatch:
         runners = [self._runner(challenger), self._runner(incumbent)]
         self._loaded = {name: self._loaded[name] for name in (challenger.identity, incumbent.identity)}
 
-        def sample(run: Callable[[], object], number: int) -> float:
-            start = time.perf_counter()
-            for _ in range(number):
-                run()
-            return (time.perf_counter() - start) / number
-
-        for run in runners:
-            run()  # Loads the code and touches its memory.
-        once = max(sample(run, 1) for run in runners)
+        cold = [_sample(run, 1) for run in runners]  # Loads the code and touches its memory.
+        if cold[0] > _LOADING + _FAR_BEHIND * cold[1]:
+            return Timing(cold[0], cold[0] / _sample(runners[1], 1), False)
+        once = max(_sample(run, 1) for run in runners)
         wanted = max(pacing.number, math.ceil(max(_SHORTEST_SAMPLE, pacing.min_sample) / once))
         affordable = max(1, int(pacing.limit / (2 * once)))
         number = max(1, min(wanted, affordable // pacing.repeat))
@@ -110,10 +113,18 @@ class Stopwatch:
         pairs: list[tuple[float, float]] = []
         while len(pairs) < rounds and not (len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)):
             order = 1 if len(pairs) % 2 else -1
-            first, second = [sample(run, number) for run in runners[::order]][::order]
+            first, second = [_sample(run, number) for run in runners[::order]][::order]
             pairs.append((first, second))
         shortened = number < pacing.number or rounds < pacing.repeat or (pacing.min_sample > 0 and number < wanted)
         return Timing(statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs), shortened)
+
+    def fastest(self, entrant: Entrant, seconds: float) -> float:
+        """The shortest run in so many `seconds`."""
+        run, deadline = self._runner(entrant), time.perf_counter() + seconds
+        times = [_sample(run, 1) for _ in range(3)]
+        while time.perf_counter() < deadline:
+            times.append(_sample(run, 1))
+        return min(times)
 
     def results(self, entrant: Entrant, written: Sequence[int]) -> list[np.ndarray]:
         """The outputs of one run. They are poisoned first, so that an element left unwritten shows."""

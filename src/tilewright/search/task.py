@@ -2,40 +2,66 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tilewright.analysis.fingerprint import digest, fingerprint, skeleton
-from tilewright.analysis.work import DEFAULT_SIZE, count_operations
+from tilewright.analysis.fingerprint import digest, fingerprint, outline, skeleton
+from tilewright.analysis.work import DEFAULT_SIZE, count_operations, typical
 from tilewright.autoschedule import Choices, Setting, auto_schedule, least_cycles
+from tilewright.errors import ScheduleError, TilewrightError, UsageError
 from tilewright.ir import arith
 from tilewright.ir.expr import Var
+from tilewright.lower.nests import resolve_nests
 from tilewright.schedule import Schedule
+from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.target import Target
-from tilewright.tensor import Formula, Tensor
+from tilewright.tensor import Compute, Formula, Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One way to compute a task. `offered` holds the other values that each of its knobs could take."""
+class Point:
+    """A place in a task's space. `offered` holds every value that each of its knobs could take."""
 
     variant: str
+    choices: dict[str, str]
+    offered: dict[str, list[str]]
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(self.variant, sorted(self.choices.items()))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate(Point):
+    """One way to compute a task."""
+
     formula: Formula
     schedule: Schedule
-    choices: dict[str, str] = field(default_factory=dict)
-    offered: dict[str, list[str]] = field(default_factory=dict)
     cycles: float = 0.0
 
     @cached_property
     def identity(self) -> str:
+        """Different choices often come to the same schedule."""
         return digest(self.variant, self.schedule.steps)
+
+
+class Refused(ScheduleError):
+    """There is no schedule at `point`. If it is `filtered`, its template said so on purpose."""
+
+    def __init__(self, point: Point, reason: str, cause: str = "illegal schedule", filtered: bool = False) -> None:
+        super().__init__(reason)
+        self.point, self.cause, self.filtered = point, cause, filtered
 
 
 class Task:
     """`name` is shared with the kernel that it becomes; `count` is how often that is called."""
+
+    strategy = "neighbours"  # The one that suits its space.
 
     def __init__(
         self, name: str, variants: Sequence[str], build: Callable[[str], Formula], target: Target, threads: int
@@ -90,15 +116,60 @@ class Task:
         """Shared with the tasks that differ only in what is fused around their reductions."""
         return digest(skeleton(self.formula()), self.variants)
 
+    @cached_property
+    def form(self) -> str:
+        """Shared with the same formula at other shapes."""
+        return digest(outline(self.formula()))
+
+    @property
+    def extents(self) -> list[int]:
+        """What tells apart the tasks of one form."""
+        reductions = [op for op in self.formula().ops if isinstance(op, Compute) and op.reduce_axis]
+        loops = [axis.size for op in reductions for axis in (*op.axis, *op.reduce_axis)]
+        return [typical(size, self.sizes) for size in loops or self.formula().outputs[0].shape]
+
     @property
     def operations(self) -> int:
         """Counted by the definition, so a faster algorithm shows as a higher rate."""
         return count_operations(self.formula(), self.sizes)
 
     def propose(self, variant: str, wanted: Mapping[str, str] | None = None) -> Candidate:
-        formula, choices = self.formula(variant), Choices(wanted)
+        return self._instantiate(variant, Choices(wanted))
+
+    def grant(self, variant: str, wanted: Mapping[str, str], patience: float) -> Candidate:
+        """Like `propose`, but whatever goes wrong is a `Refused`, and so is taking more than `patience` seconds."""
+        choices = Choices(wanted)
+        point = Point(variant, choices.taken, choices.offered)
+        try:
+            with processor_limit(patience):
+                return self._instantiate(variant, choices)
+        except Overdue as error:
+            raise Refused(point, str(error), "timeout") from None
+        except (Refused, UsageError):
+            raise
+        except TilewrightError as error:
+            raise Refused(point, str(error)) from None
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise Refused(point, f"{error!r} at {place.filename}:{place.lineno}") from error
+
+    def _instantiate(self, variant: str, choices: Choices) -> Candidate:
+        formula = self.formula(variant)
         schedule, cycles = auto_schedule(formula, Setting(self.target, self.threads, self.sizes), choices)
-        return Candidate(variant, formula, schedule, choices.taken, choices.offered, cycles)
+        return Candidate(variant, choices.taken, choices.offered, formula, schedule, cycles)
+
+    def restore(self, variant: str, choices: dict[str, str], steps: list[Any]) -> Candidate:
+        """The candidate that a record of this task describes."""
+        formula = self.formula(variant)
+        schedule = Schedule(formula.outputs).replay(steps)
+        resolve_nests(schedule, formula.outputs, self.target)
+        return Candidate(variant, choices, {}, formula, schedule)
+
+    def with_knobs(self, candidate: Candidate) -> Candidate:
+        """A restored candidate, with the options on offer around it."""
+        return replace(
+            candidate, offered=candidate.offered or self.propose(candidate.variant, candidate.choices).offered
+        )
 
     def default_of(self, variant: str) -> Candidate:
         if variant not in self._defaults:

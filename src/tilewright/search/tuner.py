@@ -2,55 +2,33 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tilewright.codegen.build import KernelDraft
-from tilewright.errors import CompileError, ExecutionError, ScheduleError
+from tilewright.codegen.build import Draft, KernelDraft
+from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
 from tilewright.ir import dtypes
-from tilewright.search.lookup import BEST, choose, is_exact, record_of, related_records, with_knobs
-from tilewright.search.neighbours import NeighbourSearch
-from tilewright.search.records import Store
+from tilewright.search.alarm import Overdue, processor_limit
+from tilewright.search.crew import COMPILE_SECONDS, Job, Rig
+from tilewright.search.engine import Search
+from tilewright.search.lab import SLOWER, Lab
+from tilewright.search.lookup import choose, record_of
+from tilewright.search.records import BEST
 from tilewright.search.samples import Sample, other_sizes
-from tilewright.search.stopwatch import Entrant, Pacing, Stopwatch, Timing
-from tilewright.search.task import Candidate, Task
-from tilewright.search.workers import Worker, WorkerFailure
-from tilewright.target.host import available_cores
+from tilewright.search.stopwatch import Entrant, Timing
+from tilewright.search.task import Candidate, Point, Refused, Task
+from tilewright.search.workers import WorkerFailure
 from tilewright.tensor import Tensor
 
-_PASSING_CAUSES = ("crash", "timeout")  # May be the machine's fault, so a later run tries again.
 _MARGIN = 0.99  # A challenger must beat this ratio twice.
 _NO_WORSE = 1.015
-_COMPILE_SECONDS = 120
 _PATIENCE = 30  # A trial may take this many times as long as the incumbent does.
-
-
-@dataclass
-class Lab:
-    """What all the tuners of one run share."""
-
-    store: Store
-    pacing: Pacing
-    timeout: float
-    cold_bytes: int = 0
-    parallel: int | None = None
-    trials: int = 0
-    shortened: bool = False
-    failures: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-    resident: Tuner | None = None  # Whose arrays the timing worker holds.
-
-    def __post_init__(self) -> None:
-        # This process writes code while the workers compile it. The first also does all the timing.
-        self.workers = [Worker(Stopwatch) for _ in range(max(1, min(self.parallel or 8, available_cores() - 1)))]
-
-    def close(self) -> None:
-        for worker in self.workers:
-            worker.stop()
+_FINAL_EFFORT = 4
+_SOONEST_HANG = 2.0  # Seconds that writing or compiling code may always take.
 
 
 @dataclass(frozen=True)
@@ -61,6 +39,9 @@ class _Built:
 
 
 class Tuner:
+    """`seconds` is the incumbent's time, worked out from the first one measured and the ratios since.
+    So all the times of a run can be compared, however the machine's speed drifts."""
+
     def __init__(self, task: Task, lab: Lab, inputs: Mapping[Tensor, np.ndarray] | None = None) -> None:
         self.task, self.lab = task, lab
         self.trials = self.trials_since_gain = 0
@@ -70,124 +51,147 @@ class Tuner:
         self.incumbent: _Built | None = None
         self._first: _Built | None = None
         self._inputs = inputs or {}
-        self._sample: Sample | None = None
-        self._search: NeighbourSearch | None = None
+        self._impatient = False
 
-    def run(self, count: int, out_of_time: Callable[[], bool]) -> None:
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.task, self.lab.store, self.lab.strategy, self.lab.seed)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample(self.task, self._inputs)
+
+    @cached_property
+    def _rig(self) -> Rig:
+        return Rig(self._sample.arrays, self.task.threads, self.lab.cold_bytes)
+
+    def run(self, count: int) -> None:
         """Up to `count` trials. The very first measures the schedule that a build would use now."""
-        batch: list[Candidate] = []
-        if self._search is None:
-            self._sample = Sample(self.task, self._inputs)
-            sizes = list(self.task.expected_sizes.values())
-            earlier = [
-                r
-                for r in related_records(self.task, self.lab.store)
-                if is_exact(r, self.task) and r.measured and r.sizes == sizes
-            ]
-            start = with_knobs(self.task, choose(self.task, self.lab.store)[0])
-            self._search = NeighbourSearch(
-                self.task, start, (r.identity for r in earlier if r.outcome not in _PASSING_CAUSES)
-            )
-            batch.append(start)
-        for built in self._build(batch, count, out_of_time):
-            if self.incumbent is None or not out_of_time():
-                self.judge(built)
+        self._rig  # noqa: B018  (inputs that cannot be made up are reported before any trial)
+        self._try_out(self._proposals(count))
 
-    def _build(self, ready: list[Candidate], count: int, out_of_time: Callable[[], bool]) -> list[_Built]:
-        """Returns when every worker is idle again, so that nothing compiles while a kernel is timed."""
-        assert self._search is not None
-        built: list[_Built] = []
-        busy: dict[Worker, tuple[Candidate, KernelDraft]] = {}
-
-        def collect(worker: Worker) -> None:
-            candidate, kernel = busy.pop(worker)
-            try:
-                program = worker.receive(_COMPILE_SECONDS)
-            except WorkerFailure as failure:
-                self._fail(candidate, "compile error" if failure.cause == "error" else failure.cause, str(failure))
+    def _proposals(self, count: int) -> Iterator[Candidate]:
+        for _ in range(count):
+            found = self._search.propose(self.lab.out_of_time, self.lab.patience(self.lab.timeout, _SOONEST_HANG))
+            if found is None:
+                self.exhausted = not self.lab.out_of_time()
                 return
+            if isinstance(found, Refused):
+                self._note(found.point, found.cause, None, str(found))
+            else:
+                yield found
+
+    def replay(self, candidate: Candidate) -> None:
+        """One trial, with no incumbent to hide behind: its answer is always checked."""
+        self._impatient = True
+        self._try_out([candidate])
+
+    def _try_out(self, candidates: Iterable[Candidate]) -> None:
+        """Races a batch against the incumbent, then the ones that seem faster again, fastest first."""
+        batch = self._build(candidates)
+        while batch and self.incumbent is None:
+            self._judge(batch.pop(0))
+        if not batch or self.incumbent is None:
+            return
+        pace = self.seconds
+        timings = self.lab.crew.measure(self._rig, [self._race(built, self.incumbent) for built in batch])
+        finished = []
+        for built, timing in zip(batch, timings, strict=True):
+            if isinstance(timing, WorkerFailure):
+                self._note(built.candidate, _cause(timing, "run-time error"), None, str(timing))
+            else:
+                self.lab.shortened |= timing.shortened
+                finished.append((pace * timing.ratio, built))
+        for seconds, built in sorted(finished, key=lambda entry: entry[0]):
+            if seconds < _MARGIN * self.seconds:
+                self._judge(built)
+            else:
+                self._note(built.candidate, SLOWER, seconds)
+
+    def _build(self, candidates: Iterable[Candidate]) -> list[_Built]:
+        written: list[tuple[Candidate, KernelDraft]] = []
+        # The schedule to start from is the one that a build would use, however long that takes to compile.
+        patience = (
+            self.lab.patience(COMPILE_SECONDS, _SOONEST_HANG)
+            if self.trials or self._impatient
+            else 10 * COMPILE_SECONDS
+        )
+
+        def drafts() -> Iterator[Draft]:
+            for candidate in candidates:
+                try:
+                    with processor_limit(patience):
+                        symbols = candidate.formula.symbols
+                        kernel = KernelDraft(candidate.formula, candidate.schedule, self.task.target, symbols)
+                except Overdue as error:
+                    self._note(candidate, "timeout", None, str(error))
+                except Exception as error:  # Even a fault of the compiler's own should cost only this trial.
+                    cause = "illegal schedule" if isinstance(error, ScheduleError) else "compile error"
+                    self._note(
+                        candidate, cause, None, str(error) if isinstance(error, TilewrightError) else repr(error)
+                    )
+                else:
+                    written.append((candidate, kernel))
+                    yield kernel.draft
+
+        built = []
+        programs = self.lab.crew.compile(drafts(), patience)
+        for (candidate, kernel), program in zip(written, programs, strict=True):
+            if isinstance(program, WorkerFailure):
+                self._note(candidate, _cause(program, "compile error"), None, str(program))
+                continue
             indexed = any(not dtypes.is_float(tensor.dtype) for tensor in kernel.lowered.constants)
             weights = kernel.pack_weights(self.task.weights) if indexed else None
             built.append(_Built(candidate, kernel, Entrant(candidate.identity, program, kernel.weight_bytes, weights)))
-
-        for turn in range(count):
-            if not ready and out_of_time():
-                break
-            candidate = ready.pop() if ready else self._search.propose()
-            if candidate is None:
-                self.exhausted = not turn
-                break
-            worker = self.lab.workers[turn % len(self.lab.workers)]
-            try:
-                kernel = KernelDraft(
-                    candidate.formula, candidate.schedule, self.task.target, self.task.formula().symbols
-                )
-                if worker in busy:
-                    collect(worker)
-                self.lab.resident = self.lab.resident if worker.is_running else None
-                worker.send("compile", kernel.draft)
-                busy[worker] = candidate, kernel
-            except (ScheduleError, CompileError, WorkerFailure) as error:
-                causes = {ScheduleError: "illegal schedule", CompileError: "compile error", WorkerFailure: "crash"}
-                self._fail(candidate, causes[type(error)], str(error))
-        for worker in list(busy):
-            collect(worker)
         return built
 
-    def _ask(self, method: str, *arguments: object) -> Any:
-        assert self._sample is not None
-        lab, worker = self.lab, self.lab.workers[0]
-        if lab.resident is not self or not worker.is_running:
-            worker.call("set_up", self._sample.arrays, self.task.threads, lab.cold_bytes, timeout=None)
-            lab.resident = self
-        return worker.call(method, *arguments, timeout=self._deadline())
+    def _patience(self, growth: float = 1) -> float:
+        lab = self.lab
+        if self.incumbent is None:  # Nothing says how long the first schedule should take.
+            return lab.timeout * (1 if self._impatient or self.trials else _PATIENCE) + lab.pacing.limit
+        usual = lab.pacing.limit + _PATIENCE * self.seconds * growth
+        return lab.patience(lab.timeout + usual, 0.5 + usual)
 
-    def _deadline(self, growth: float = 1) -> float:
-        # Nothing says how long the first schedule should take, so it gets the benefit of the doubt.
-        usual = self.seconds * growth if self.incumbent else self.lab.timeout
-        return self.lab.timeout + self.lab.pacing.limit + _PATIENCE * usual
+    def _race(self, built: _Built, against: _Built, effort: int = 1, growth: float = 1) -> Job:
+        pacing = self.lab.pacing
+        if effort > 1:
+            pacing = replace(pacing, seconds=pacing.seconds * effort, repeat=pacing.repeat + effort)
+        return Job("race", (built.entrant, against.entrant, pacing), self._patience(growth))
 
-    def race(self, built: _Built, against: _Built, effort: int = 1) -> Timing:
-        pacing = replace(
-            self.lab.pacing, seconds=self.lab.pacing.seconds * effort, repeat=self.lab.pacing.repeat + 4 * (effort > 1)
-        )
-        timing = self._ask("race", built.entrant, against.entrant, pacing)
-        self.lab.shortened |= timing.shortened and effort == 1
-        return timing
+    def _ask(self, job: Job, rig: Rig | None = None) -> Any:
+        (result,) = self.lab.crew.measure(rig or self._rig, [job])
+        if isinstance(result, WorkerFailure):
+            raise result
+        return result
 
-    def judge(self, built: _Built) -> None:
-        assert self._search is not None
-        assert self._sample is not None
-        candidate, first = built.candidate, self.incumbent is None
+    def _judge(self, built: _Built) -> None:
+        """Measures a finalist with care. If it wins and its answer is right, it becomes the incumbent."""
+        candidate, incumbent = built.candidate, self.incumbent
         try:
-            timing = self.race(built, self.incumbent or built)
-            if self.incumbent and timing.ratio < _MARGIN:
-                timing = self.race(built, self.incumbent, effort=4)
-            wins = first or (timing.ratio < _MARGIN and self._holds_at_other_sizes(built))
-            if wins:
-                real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
-                if wrong := self._sample.mismatch(self._ask("results", real, self._sample.written)):
-                    self._fail(candidate, "wrong answer", wrong)
-                    return
+            timing: Timing = self._ask(self._race(built, incumbent or built, _FINAL_EFFORT if incumbent else 1))
+            self.lab.shortened |= timing.shortened and not incumbent
+            seconds = self.seconds * timing.ratio if incumbent else timing.seconds
+            if incumbent and not (timing.ratio < _MARGIN and self._holds_at_other_sizes(built)):
+                self._note(candidate, SLOWER, max(seconds, self.seconds))
+                return
+            real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
+            results = self._ask(Job("results", (real, self._sample.written), self._patience()))
         except WorkerFailure as failure:
-            self._fail(candidate, "run-time error" if failure.cause == "error" else failure.cause, str(failure))
+            self._note(candidate, _cause(failure, "run-time error"), None, str(failure))
             return
-        self._search.report(candidate, 1.0 if first else timing.ratio, wins)
-        self._note(candidate, BEST if wins else "slower", timing.seconds)
-        self._first = self._first or built
-        if wins:
-            self.speedup /= 1.0 if first else timing.ratio
-            self.incumbent, self.seconds, self.trials_since_gain = built, timing.seconds, 0
+        if wrong := self._sample.mismatch(results):
+            self._note(candidate, "wrong answer", None, wrong)
+            return
+        self._note(candidate, BEST, seconds)
+        self.speedup *= self.seconds / seconds if incumbent else 1
+        self.incumbent, self._first, self.seconds, self.trials_since_gain = built, self._first or built, seconds, 0
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:
         """A kernel serves every size, so a gain at one may not cost speed at the others."""
         assert self._first is not None
-        lab, worker = self.lab, self.lab.workers[0]
         for arrays in other_sizes(self.task):
-            lab.resident = None
-            worker.call("set_up", arrays, self.task.threads, lab.cold_bytes, timeout=None)
             try:
-                timing = worker.call("race", built.entrant, self._first.entrant, lab.pacing, timeout=self._deadline(16))
+                timing = self._ask(self._race(built, self._first, growth=16), replace(self._rig, arrays=arrays))
             except WorkerFailure as failure:
                 if failure.cause == "error":
                     continue  # The made-up sizes do not fit together.
@@ -196,28 +200,48 @@ class Tuner:
                 return False
         return True
 
+    def _compare(self, rival: Candidate) -> Timing | None:
+        """The incumbent against `rival`, outside the count of trials. None if the rival does not work."""
+        assert self.incumbent is not None
+        if rival.identity == self.incumbent.candidate.identity:
+            return Timing(self.seconds, 1.0, False)
+        try:
+            if self._first and self._first.candidate.identity == rival.identity:
+                entrant = self._first.entrant
+            else:
+                kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
+                weights = None if self.incumbent.entrant.weights is None else kernel.pack_weights(self.task.weights)
+                entrant = Entrant(rival.identity, kernel.draft.compile(), kernel.weight_bytes, weights)
+            job = self._race(self.incumbent, replace(self.incumbent, entrant=entrant), _FINAL_EFFORT, self.speedup)
+            return self._ask(job)
+        except (WorkerFailure, ScheduleError, CompileError):
+            return None
+
+    def defend(self) -> None:
+        """If another tuner has recorded a winner meanwhile, the faster of the two has the last word."""
+        rival = choose(self.task, self.lab.store)[0]
+        if self.incumbent and rival.identity != self.incumbent.candidate.identity:
+            timing = self._compare(rival)
+            if timing is None or timing.ratio < 1:
+                self.lab.store.add(record_of(self.task, self.incumbent.candidate, BEST, self.seconds))
+
     def confirm(self) -> tuple[float, float]:
         """Races the winner against the default once more, and goes back to that unless it wins. Returns both times."""
-        default, winner = self.task.default, self.incumbent
-        if winner is None:
-            raise ExecutionError(f"no schedule of {self.task.name!r} worked: {'; '.join(self.lab.examples.values())}")
-        rebuilt = [] if winner.candidate.identity == default.identity else self._build([default], 1, lambda: True)
-        try:
-            timing = self.race(winner, rebuilt[0], effort=4) if rebuilt else Timing(self.seconds, 1.0, False)
-        except WorkerFailure:
-            timing = Timing(self.seconds, 1 / self.speedup, False)
+        if self.incumbent is None:
+            examples = "; ".join(f"{cause}: {failure.detail}" for cause, failure in self.lab.examples.items())
+            raise ExecutionError(f"no schedule of {self.task.name!r} worked ({examples})")
+        timing = self._compare(self.task.default) or Timing(self.seconds, 1 / self.speedup, False)
         before = timing.seconds / timing.ratio
         if timing.ratio > 1:
-            self.lab.store.add(record_of(self.task, default, BEST, before))
+            self.lab.store.add(record_of(self.task, self.task.default, BEST, self.seconds / timing.ratio))
         return before, min(before, timing.seconds)
 
-    def _fail(self, candidate: Candidate, cause: str, detail: str) -> None:
-        self.lab.failures[cause] += 1
-        self.lab.examples.setdefault(cause, f"{self.task.name}: {detail}")
-        self._note(candidate, cause, None, detail[:300])
-
-    def _note(self, candidate: Candidate, outcome: str, seconds: float | None, detail: str = "") -> None:
+    def _note(self, point: Point, outcome: str, seconds: float | None, detail: str = "") -> None:
         self.trials += 1
         self.trials_since_gain += 1
-        self.lab.trials += 1
-        self.lab.store.add(record_of(self.task, candidate, outcome, seconds, detail))
+        self._search.report(point, seconds, outcome == BEST)
+        self.lab.note(self.task, point, outcome, seconds, detail)
+
+
+def _cause(failure: WorkerFailure, error: str) -> str:
+    return error if failure.cause == "error" else failure.cause

@@ -1,0 +1,90 @@
+"""Turns a strategy's wishes into schedules that have not been tried, going on from what the records know."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+
+from tilewright.search.lookup import choose, earlier_records, similar_records
+from tilewright.search.records import BEST, Record, Store
+from tilewright.search.strategies import STRATEGIES, History, Trial, Wish
+from tilewright.search.task import Candidate, Point, Refused, Task
+
+_PASSING_CAUSES = ("crash", "timeout")  # May be the machine's fault, so a later run tries again.
+_PLAUSIBLE = 1.8  # Variants estimated at more than this times the best are not worth measuring.
+_STALE_WISHES = 60  # After this many in a row with nothing new, a strategy has little left to find.
+_SIMILAR_TASKS = 3
+
+
+def _trial(record: Record, scale: float = 1.0) -> Trial:
+    return Trial(record.variant, record.choices, record.seconds and record.seconds * scale)
+
+
+class Search:
+    """Whatever the strategy, it starts from the schedule that a build would use now, the default of each
+    plausible variant, and the winners of similar shapes."""
+
+    def __init__(self, task: Task, store: Store, strategy: str, seed: int = 0) -> None:
+        self.task = task
+        self.history = History(random.Random(f"{task.key}{seed}"))
+        self._earlier = [record for record in earlier_records(task, store) if record.outcome not in _PASSING_CAUSES]
+        self._tried = {record.identity for record in self._earlier}
+        self._granted: dict[tuple, Trial] = {}
+        self._stale = 0
+        self._start: Candidate | None = choose(task, store)[0]
+
+        similar = similar_records(task, store, _SIMILAR_TASKS)
+        self.history.related = [[_trial(record) for record in records] for _, records in similar]
+        self._strategy = task.strategy if strategy == "auto" else strategy
+        self._wishes = self._all_wishes([(winner.variant, winner.choices) for winner, _ in similar])
+
+    def _all_wishes(self, seeds: list[Wish]) -> Iterator[Wish]:
+        yield from ((default.variant, default.choices) for default in self.task.plausible(_PLAUSIBLE))
+        yield from seeds
+        for name in dict.fromkeys([self._strategy, "random", "grid"]):
+            self._stale = 0
+            for wish in STRATEGIES[name](self.history):
+                yield wish
+                if self._stale > _STALE_WISHES and name != "grid":
+                    break
+            if name == "grid":
+                return
+
+    def propose(self, out_of_time: Callable[[], bool], patience: float) -> Candidate | Refused | None:
+        """None if there is nothing new, or no time to find it."""
+        if start := self._start:
+            self._start = None
+            self._tried.add(start.identity)
+            return self.task.with_knobs(start)
+        while not out_of_time() and (wish := next(self._wishes, None)):
+            key = (wish[0], frozenset(wish[1].items()))
+            self._stale += 1
+            if key in self._granted:
+                self.history.granted = self._granted[key]
+                continue
+            found = self._grant(wish, patience)
+            point = found.point if isinstance(found, Refused) else found
+            self.history.granted = self._granted[key] = Trial(point.variant, point.choices, None, point.offered)
+            self.history.learn_knobs(point.variant, point.offered)
+            if point.identity not in self._tried and not (isinstance(found, Refused) and found.filtered):
+                self._tried.add(point.identity)
+                self._stale = 0
+                return found
+        return None
+
+    def _grant(self, wish: Wish, patience: float) -> Candidate | Refused:
+        try:
+            return self.task.grant(*wish, patience)
+        except Refused as refusal:
+            return refusal
+
+    def report(self, point: Point, seconds: float | None, is_best: bool) -> None:
+        history = self.history
+        if self._earlier and seconds:
+            # The machine's speed has changed since, by as much as the time of the schedule that both runs measured.
+            same = [r.seconds for r in self._earlier if r.identity == point.identity and r.outcome == BEST]
+            scale = seconds / same[-1] if same and same[-1] else 1.0
+            history.trials[:0], self._earlier = [_trial(record, scale) for record in self._earlier], []
+        history.learn_knobs(point.variant, point.offered)
+        history.trials.append(Trial(point.variant, point.choices, seconds, point.offered))
+        history.best = history.trials[-1] if is_best else history.best

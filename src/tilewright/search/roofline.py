@@ -1,0 +1,120 @@
+"""The least time that a task could take on the machine that measures, by its arithmetic and by its data."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from tilewright.analysis.work import count_operations, typical
+from tilewright.codegen.build import KernelDraft
+from tilewright.ir import dtypes
+from tilewright.ir.expr import Buffer, Expr, Size, Var
+from tilewright.ir.rewrite import loads
+from tilewright.search.crew import COMPILE_SECONDS, Crew, Job, Rig
+from tilewright.search.stopwatch import Entrant
+from tilewright.search.task import Task
+from tilewright.search.workers import WorkerFailure
+from tilewright.target import Target
+from tilewright.tensor import Compute, Formula, compute, placeholder
+from tilewright.tensor import reductions as reduce
+
+_PROBE_SECONDS = 0.03
+_LARGEST_PROBE = 256 << 20
+
+
+def arithmetic_probe(target: Target, threads: int) -> Task:
+    """A matrix product that never leaves the first-level cache."""
+    rows, columns, depth, repeats = 12, 4 * target.lanes(4), 64, 2000
+    a, b = placeholder((threads, rows, depth)), placeholder((depth, columns))
+    again, k = reduce.reduce_axis((0, repeats)), reduce.reduce_axis((0, depth))
+    product = compute((threads, rows, columns), lambda t, i, j: reduce.sum(a[t, i, k] * b[k, j], [again, k]))
+    return Task("peak", ["direct"], lambda _: Formula([a, b, product]), target, threads)
+
+
+def _memory_probe(target: Target, threads: int) -> Task:
+    """Reads an array once, in order."""
+    width = 8 * target.lanes(4)
+    data = placeholder((threads, Var("rows"), width))
+    row = reduce.reduce_axis((0, data.shape[1]))
+    total = compute((threads, width), lambda t, j: reduce.sum(data[t, row, j], row))
+    return Task("bandwidth", ["direct"], lambda _: Formula([data, total]), target, threads)
+
+
+def _is_ragged(op: Compute) -> bool:
+    return op.reduction is not None and any(extent.reads for _, extent in op.reduction.ranges)
+
+
+def least_operations(task: Task) -> int:
+    """Of the variant with the fewest. Zero if they depend on the data, or run at another rate than float32's."""
+    formula = task.formula()
+    if any(isinstance(op, Compute) and _is_ragged(op) for op in formula.ops):
+        return 0
+    if any(dtypes.itemsize(tensor.dtype) < 4 for tensor in formula.inputs):
+        return 0
+    return min(count_operations(task.formula(variant), task.sizes) for variant in task.variants)
+
+
+def bytes_touched(task: Task) -> int:
+    """At least this much of its arguments is read or written. A gather may read one element over and over."""
+    formula = task.formula()
+    touched: dict[Buffer, int] = {tensor: typical(tensor.size, task.sizes) for tensor in formula.outputs}
+
+    def places(index: Expr, size: Size) -> int:
+        loops = [typical(var.size, task.sizes) for var in index.vars if var.extent is not None]
+        return min(typical(size, task.sizes), math.prod(loops))
+
+    for op in formula.ops:
+        for read in loads(*op.body) if isinstance(op, Compute) and not _is_ragged(op) else ():
+            if read.buffer in formula.inputs and not any(index.reads for index in read.args):
+                reach = math.prod(map(places, read.args, read.buffer.shape))
+                touched[read.buffer] = max(touched.get(read.buffer, 0), reach)
+    return sum(count * dtypes.itemsize(tensor.dtype) for tensor, count in touched.items())
+
+
+class Roofline:
+    """Rates are the best seen, so that noise makes a task look further from its bound, never nearer."""
+
+    def __init__(self, crew: Crew, target: Target, threads: int) -> None:
+        self._crew, self._target, self._threads = crew, target, threads
+        self._bandwidths: dict[int, float] = {}
+        self._bounds: dict[Task, float] = {}
+
+    def least_seconds(self, task: Task) -> float:
+        """Zero if nothing is known."""
+        if task not in self._bounds:
+            moved = bytes_touched(task)
+            self._bounds[task] = max(least_operations(task) / self._peak, moved / self._bandwidth(moved))
+        return self._bounds[task]
+
+    @cached_property
+    def _peak(self) -> float:
+        probe = arithmetic_probe(self._target, self._threads)
+        arrays = [np.zeros([typical(size, {}) for size in t.shape], np.float32) for t in probe.formula().arguments]
+        return probe.operations / self._fastest(self._compile(probe, {"stage0.depth_parts": "1"}), arrays)
+
+    @cached_property
+    def _reader(self) -> Entrant | None:
+        return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
+
+    def _bandwidth(self, count: int) -> float:
+        """Bytes a second, from whichever cache holds half as many as `count` or fewer."""
+        size = min(_LARGEST_PROBE, 1 << max(count.bit_length() - 1, 0))
+        if size <= self._target.l2_cache * self._threads:
+            return math.inf  # The call itself would be most of the probe's time.
+        if size not in self._bandwidths:
+            width = 8 * self._target.lanes(4)
+            data = np.zeros((self._threads, size // (4 * width * self._threads), width), np.float32)
+            self._bandwidths[size] = data.nbytes / self._fastest(self._reader, [data, data[:, 0].copy()])
+        return self._bandwidths[size]
+
+    def _compile(self, probe: Task, wanted: dict[str, str]) -> Entrant | None:
+        candidate = probe.propose("direct", wanted)
+        draft = KernelDraft(candidate.formula, candidate.schedule, self._target).draft
+        (program,) = self._crew.compile([draft], COMPILE_SECONDS)
+        return None if isinstance(program, WorkerFailure) else Entrant(probe.name, program, 0, None)
+
+    def _fastest(self, probe: Entrant | None, arrays: list[np.ndarray]) -> float:
+        """A probe that fails counts as taking no time, and so bounds nothing."""
+        job = Job("fastest", (probe, _PROBE_SECONDS), COMPILE_SECONDS)
+        (seconds,) = self._crew.measure(Rig(arrays, self._threads, 0), [job]) if probe else [None]
+        return seconds if isinstance(seconds, float) else 1e-30
