@@ -1,10 +1,22 @@
+import sys
+
 import numpy as np
 import pytest
+
+from tilewright.cli import main
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_home(tmp_path_factory):
+    """For the fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEWRIGHT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
 
 
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
-    """No test sees, or adds to, the user's own records."""
+    """No test sees, or adds to, the user's own records and cache."""
     monkeypatch.setenv("TILEWRIGHT_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 
@@ -12,6 +24,22 @@ def private_home(tmp_path, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs `tilewright` in an empty folder, checks its exit status and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["tilewright", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed.err
+        return printed
+
+    return run
 
 
 def pytest_addoption(parser):

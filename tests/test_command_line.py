@@ -1,5 +1,4 @@
 import json
-import sys
 
 import numpy as np
 import onnx
@@ -7,26 +6,14 @@ import pytest
 from support.kernels import assert_close
 from support.models import parse, random_feed, reference, small_classifier
 
-from tilewright.cli import main
 from tilewright.cli.options import parse_duration, parse_shapes
 from tilewright.frontends import zoo
 from tilewright.target import parse_target, runs_here
 
 
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path, rng):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def network(cli, rng):
     onnx.save(small_classifier(rng, batch="n"), "net.onnx")
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["tilewright", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed.err
-        return printed
-
-    return run
 
 
 def test_tune_compile_run(cli, rng):

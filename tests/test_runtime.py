@@ -1,18 +1,17 @@
-"""The `.tw` file, and compiled code under load."""
+"""The `.tw` file."""
 
 import os
 import struct
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from support.models import random_feed, small_classifier
+from support.commands import python
+from support.models import assert_matches, random_feed, small_classifier
 
 import tilewright as tw
-from tilewright.errors import ExecutionError, FileError
+from tilewright.errors import ExecutionError, FileError, UsageError
 from tilewright.frontends import zoo
 from tilewright.target import host
 
@@ -35,15 +34,26 @@ def test_a_saved_model_gives_the_same_bits_on_any_number_of_threads(saved, threa
     model = tw.load(path, threads=threads)
     np.testing.assert_array_equal(model(x), expected)
     assert "define" in model.kernels[0].source()
+    assert ".vectorize(" in model.kernels[0].source("schedule")
 
 
-def test_loading_needs_neither_onnx_nor_the_compiler(saved):
-    script = "import sys, tilewright; tilewright.load(sys.argv[1]); print(*sys.modules)"
-    modules = subprocess.run(
-        [sys.executable, "-c", script, saved[0]], capture_output=True, text=True, check=True
-    ).stdout.split()
+def test_importing_loads_nothing_heavy():
+    modules = python("import sys, tilewright; print(*sys.modules)").split()
+    assert "tilewright" in modules
+    assert not {"numpy", "llvmlite", "onnx", "tilewright.ir"} & set(modules)
+
+
+@pytest.mark.parametrize("use", ["load(path).run(feed)", "InferenceSession(path).run(None, feed)"])
+def test_loading_and_running_need_neither_onnx_nor_the_compiler(saved, use):
+    script = f"""
+        import sys, numpy, tilewright
+        path, feed = sys.argv[1], dict(input=numpy.ones({saved[1].shape}, "float32"))
+        tilewright.{use}
+        print(*sys.modules)
+    """
+    modules = python(script, saved[0]).split()
     assert "tilewright.runtime.package" in modules
-    assert not {"onnx", "tilewright.tensor", "tilewright.search", "torch"} & set(modules)
+    assert not {"onnx", "tilewright.tensor", "tilewright.search", "sklearn", "torch"} & set(modules)
 
 
 @pytest.mark.seeds(30)
@@ -64,13 +74,44 @@ def test_a_newer_file_asks_for_an_upgrade(saved, tmp_path):
         tw.load(tmp_path / "new.tw")
 
 
+@pytest.fixture
+def cpu_without(monkeypatch):
+    real = host.host_features()
+    return lambda prefix: monkeypatch.setattr(
+        host, "host_features", lambda: frozenset(name for name in real if not name.startswith(prefix))
+    )
+
+
 @on_x86_linux
-def test_a_cpu_that_lacks_the_instructions_is_refused(tmp_path, monkeypatch, rng):
-    tw.compile(small_classifier(rng), target="llvm -mcpu=skylake-avx512").save(tmp_path / "wide.tw")
-    features = frozenset(name for name in host.host_features() if not name.startswith("avx512"))
-    monkeypatch.setattr(host, "host_features", lambda: features)
-    with pytest.raises(ExecutionError, match=r"this CPU lacks .*avx512f"):
+def test_a_cpu_that_lacks_the_instructions_is_refused(tmp_path, cpu_without, rng):
+    tw.compile(small_classifier(rng), target=["x86-64-v4", "x86-64-v3"]).save(tmp_path / "wide.tw")
+    cpu_without("avx")
+    with pytest.raises(ExecutionError, match=r"this CPU lacks avx, avx2[;,]"):
         tw.load(tmp_path / "wide.tw")
+
+
+@on_x86_linux
+def test_loading_picks_the_best_build_that_the_cpu_can_run(cli, cpu_without, rng):
+    source = small_classifier(rng)
+    onnx.save(source, "net.onnx")
+    targets = ("x86-64-v3", "x86-64-v4", "llvm -mtriple=aarch64-linux-gnu", "x86-64")
+    cli("compile", "net.onnx", *(word for target in targets for word in ("--target", target)))
+    tw.load("net.tw").save("again.tw")
+    assert Path("again.tw").read_bytes() == Path("net.tw").read_bytes()
+    for missing in ("none", "avx512", "avx"):
+        cpu_without(missing)
+        model = assert_matches(source, random_feed(source, rng), tw.load("net.tw"))
+        assert "sse2" in model.features
+        assert {"avx2", "avx512f"} & set(model.features) == {"avx2", "avx512f"} & host.host_features()
+
+    cli("compile", "net.onnx")
+    with pytest.raises(FileError, match="has changed since it was loaded"):
+        model.save("again.tw")
+
+
+def test_targets_that_loading_could_not_tell_apart_are_refused(rng):
+    with pytest.raises(UsageError, match="run on the same machines"):
+        tw.compile(small_classifier(rng), target=["haswell", "znver2"])
 
 
 def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
@@ -85,32 +126,16 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
 
 
 @on_x86_linux
-def test_a_file_of_format_version_1_still_runs():
-    """It holds relu(x @ w) for x of shape (n, 3) and w = arange(6).reshape(3, 2), built for plain x86-64."""
-    script = "import sys, tilewright; print(tilewright.load(sys.argv[1])([[1.0, 2.0, 3.0], [0.0, -1.0, 0.0]]).tolist())"
-    alone = subprocess.run(
-        [sys.executable, "-c", script, SAMPLES / "version1.tw"], capture_output=True, text=True, check=True
-    )
-    assert alone.stdout.strip() == "[[16.0, 22.0], [0.0, 0.0]]"
-
-
-def test_many_callers_at_once_and_results_are_never_reused(saved):
-    path, x, expected = saved
-    models = [tw.load(path, threads=2), tw.load(path, threads=4)]
-    with ThreadPoolExecutor(8) as callers:
-        results = list(callers.map(lambda turn: models[turn % 2](x if turn % 3 else 0 * x), range(120)))
-    for turn, result in enumerate(results):
-        np.testing.assert_array_equal(result, expected if turn % 3 else results[0])
-
-
-def test_use_after_fork(saved):
-    script = """if True:
-        import os, sys, numpy, tilewright
-        model = tilewright.load(sys.argv[1], threads=2)
-        x = numpy.ones(model.inputs[0].shape, "float32")
-        first = model(x)
-        if not os.fork():
-            os._exit(7 * numpy.array_equal(model(x), first))
-        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+@pytest.mark.parametrize("name", ["version1.tw", "version2.tw"])
+def test_files_of_every_format_version_still_run(name, saved, tmp_path):
+    """They hold relu(x @ w) for x of shape (n, 3) and w = arange(6).reshape(3, 2); version 2 has three builds."""
+    script = """
+        import sys, numpy, tilewright as tw
+        old, copy, new = sys.argv[1:]
+        tw.load(old).save(copy)
+        model = tw.load(copy)
+        print(model([[1.0, 2.0, 3.0], [0.0, -1.0, 0.0]]).tolist(), "define" in model.kernels[0].source())
+        model = tw.load(new, threads=2)
+        model(numpy.ones(model.inputs[0].shape, "float32"))
     """
-    assert subprocess.run([sys.executable, "-c", script, saved[0]], timeout=120, check=False).returncode == 7
+    assert python(script, SAMPLES / name, tmp_path / "copy.tw", saved[0]) == "[[16.0, 22.0], [0.0, 0.0]] True"

@@ -4,17 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tilewright.errors import TilewrightError
+from tilewright.runtime import started  # noqa: F401  (it notes the time)
 
 if TYPE_CHECKING:
     from tilewright import te
     from tilewright.driver.api import build, compile, tasks, tune
+    from tilewright.driver.session import InferenceSession
     from tilewright.driver.torch_operators import torch_operator as torch_operator
     from tilewright.runtime.package import load
+    from tilewright.search.templates import Knobs
 
-__all__ = ["TilewrightError", "build", "compile", "load", "tasks", "te", "tune"]
+__all__ = ["InferenceSession", "Knobs", "TilewrightError", "build", "compile", "load", "tasks", "te", "tune"]
 _HOMES = {
     **dict.fromkeys(("build", "compile", "tasks", "tune"), "driver.api"),
+    "Knobs": "search.templates",
     "load": "runtime.package",
+    "InferenceSession": "driver.session",
     "torch_operator": "driver.torch_operators",  # Not in __all__, since it needs PyTorch.
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from tilewright.cli import building, measuring, running, tuning
+from tilewright.cli import building, measuring, records, running, tuning
 from tilewright.errors import TilewrightError, UsageError
 
 app = typer.Typer(
@@ -16,8 +16,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (tuning.tune, building.compile, running.run, measuring.bench, building.tasks, measuring.profile):
+for _command in (
+    tuning.tune,
+    building.compile,
+    running.run,
+    measuring.bench,
+    building.tasks,
+    measuring.profile,
+    building.export,
+):
     app.command()(_command)
+app.add_typer(records.records, name="records")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

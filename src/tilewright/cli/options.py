@@ -10,6 +10,9 @@ from tilewright.errors import FileError, UsageError
 
 ModelSource = Annotated[str, Argument(metavar="MODEL", help="An ONNX file, or zoo:NAME.")]
 Target = Annotated[str | None, Option(help='Such as "llvm -mcpu=skylake-avx512". Default: this machine.')]
+Targets = Annotated[
+    list[str] | None, Option("--target", help="Such as x86-64-v3. Repeat it for several. Default: this machine.")
+]
 Threads = Annotated[int | None, Option(min=1, help="Default: the cores that this process may use.")]
 Shapes = Annotated[str | None, Option("--input-shapes", help='Such as "x:[1,3,224,224] y:[-1]"; -1 is any size.')]
 Layout = Annotated[str, Option("--layout", "--desired-layout", help="auto, NCHW, NHWC, NCHW8c or NCHW16c.")]
@@ -17,6 +20,7 @@ OptLevel = Annotated[int, Option("--opt-level", "-O", min=0, max=3)]
 FastAlgorithms = Annotated[bool, Option(help="Allow Winograd convolution.")]
 ModelFormat = Annotated[str, Option(help="Only onnx.")]
 Records = Annotated[Path | None, Option("--tuning-records", "--records", help="Default: your own store.")]
+RequireTuned = Annotated[bool, Option("--require-tuned", help="Fail if a tunable kernel has no record.")]
 Inputs = Annotated[Path | None, Option("--inputs", "-i", help="An .npz file of arrays, keyed by input name.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

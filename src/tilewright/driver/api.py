@@ -5,41 +5,52 @@ from __future__ import annotations
 import fnmatch
 import functools
 import gc
+import logging
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tilewright.codegen.build import KernelDraft, show_source
 from tilewright.codegen.entry import ports_of
+from tilewright.driver.cached import cached_model
 from tilewright.errors import InputError, ScheduleError, TilewrightWarning, UsageError
 from tilewright.ir.expr import Var
 from tilewright.runtime.arrays import as_array, check_arrays, dense
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.kernel import Kernel
-from tilewright.runtime.model import Model
+from tilewright.runtime.model import Model, bundle, preference
 from tilewright.schedule import Schedule
+from tilewright.search.coverage import Coverage
 from tilewright.search.lookup import choose
 from tilewright.search.records import RecordsArgument, Store
 from tilewright.search.task import Task
-from tilewright.target import parse_target, resolve_threads
-from tilewright.target.host import why_cannot_run
+from tilewright.target import Target, parse_target, resolve_threads
+from tilewright.target.host import architecture_of, system_of, why_cannot_time
 from tilewright.tensor import Formula, Tensor
 
 if TYPE_CHECKING:
+    from tilewright.driver.assemble import Selection
+    from tilewright.driver.budget import Budget, TuneResult
     from tilewright.driver.plan import Plan
-    from tilewright.driver.tuning import Budget, TuneResult
+    from tilewright.frontends.pytorch import Exported
+    from tilewright.search.templates import Template
 
 Shapes = Mapping[str, Sequence[Any]] | None
 LayoutArgument = str | Mapping[str, str]
 
 
 def _is_formula(source: Any) -> bool:
-    return isinstance(source, list | tuple | Tensor)
+    return isinstance(source, list | tuple | Tensor) or _is_template(source)
+
+
+def _is_template(source: Any) -> bool:
+    return callable(source) and not isinstance(source, Tensor) and not _is_module(source)
 
 
 def _is_module(source: Any) -> bool:
@@ -47,6 +58,10 @@ def _is_module(source: Any) -> bool:
 
 
 def _formula_task(tensors: Any, target: str | None, threads: int | None) -> Task:
+    if _is_template(tensors):
+        from tilewright.search.templates import TemplateTask
+
+        return TemplateTask(tensors, parse_target(target), resolve_threads(threads))
     formula = Formula(tensors)
     return Task(formula.outputs[-1].name, ["direct"], lambda _: formula, parse_target(target), resolve_threads(threads))
 
@@ -62,27 +77,76 @@ def _seldom_collecting() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-@_seldom_collecting()
-def plan_for(source: Any, example_inputs: Any, target: str | None, threads: int | None, **options: Any) -> Plan:
-    from tilewright.driver.plan import Options, load_onnx, make_plan  # Here, so that kernels never import onnx.
-
-    settled = Options(parse_target(target), resolve_threads(threads), **options)
+def _exported(source: Any, example_inputs: Any, shapes: Shapes) -> Exported | None:
+    if not isinstance(shapes, Mapping | None):
+        raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
     if _is_module(source):
         from tilewright.frontends.pytorch import export_module
 
-        exported = export_module(source, example_inputs, settled.shapes)
-        return make_plan(exported.model, settled, exported)
+        return export_module(source, example_inputs, shapes)
     if example_inputs is not None:
         raise UsageError("example_inputs is for tracing a PyTorch module; give an ONNX model's sizes with shapes=")
-    return make_plan(load_onnx(source), settled)
+    return None
 
 
 @_seldom_collecting()
-def build_plan(plan: Plan, records: RecordsArgument) -> Model:
+def plan_for(
+    source: Any, example_inputs: Any, target: str | Target | None, threads: int | None, **options: Any
+) -> Plan:
+    from tilewright.driver.plan import Options, load_onnx, make_plan  # Here, so that kernels never import onnx.
+
+    settled = Options(parse_target(target), resolve_threads(threads), **options)
+    exported = _exported(source, example_inputs, settled.shapes)
+    return make_plan(exported.model if exported else load_onnx(source), settled, exported)
+
+
+@_seldom_collecting()
+def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
+    store = Store(records, must_exist=True)
+    selection = {task: choose(task, store) for task in wanted}
+    coverage = Coverage({task: origin for task, (_, origin) in selection.items()}, store)
+    if require_tuned:
+        coverage.require()
+    return selection, coverage
+
+
+@_seldom_collecting()
+def build_plan(plan: Plan, records: RecordsArgument, require_tuned: bool = False) -> Model:
     from tilewright.driver.assemble import assemble
 
-    store = Store(records, must_exist=True)
-    return assemble(plan, {task: choose(task, store) for task in plan.tasks})
+    selection, coverage = select(plan.tasks, records, require_tuned)
+    reasons = {name: reason for reason, names in coverage.misses.items() for name in names}
+    model = assemble(plan, selection)
+    model.kernels = [replace(kernel, miss=reasons.get(kernel.name)) for kernel in model.kernels]
+    return model
+
+
+def coverage_of(model: Model) -> Coverage:
+    """From the kernels alone, since a model from the cache has no tasks."""
+    coverage = Coverage({}, Store(False))
+    for kernel in model.kernels:
+        coverage.counts.update([kernel.origin] * kernel.tunable)  # type: ignore[list-item]
+        if kernel.miss:
+            coverage.misses.setdefault(kernel.miss, []).append(kernel.name)
+    return coverage
+
+
+def _log(coverage: Coverage) -> None:
+    counts = ", ".join(f"{count} {origin}" for origin, count in coverage.counts.items())
+    for line in (f"schedules of the tunable kernels: {counts or 'none'}", *coverage.explain()):
+        logging.getLogger("tilewright").info("%s", line)
+
+
+def _distinct_targets(targets: Any) -> list[Target]:
+    listed = targets if isinstance(targets, list | tuple) and targets else [targets]
+    by_code: dict[tuple, Target] = {}
+    for target in map(parse_target, listed):
+        machine = architecture_of(target.triple), system_of(target.triple), target.code_key
+        if (twin := by_code.setdefault(machine, target)) != target:
+            raise UsageError(f"the targets {twin} and {target} run on the same machines, so loading could not choose")
+    if len(by_code) > 1 and any(target.gpu for target in by_code.values()):
+        raise UsageError("a model for a GPU has one target; compile it separately from the others")
+    return list(by_code.values())
 
 
 def compile(
@@ -90,31 +154,39 @@ def compile(
     example_inputs: Any = None,
     *,
     shapes: Shapes = None,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     threads: int | None = None,
     records: RecordsArgument = None,
     opt_level: int = 3,
     layout: LayoutArgument = "auto",
     fast_algorithms: bool = True,
+    require_tuned: bool = False,
 ) -> Model:
     """Compiles an ONNX file or ModelProto, a "zoo:" name, or a PyTorch module traced on `example_inputs`.
 
-    Kernels that have been tuned use their records; the others get a default schedule.
+    Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
+    are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
     """
     if _is_formula(source):
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
-    plan = plan_for(
-        source,
-        example_inputs,
-        target,
-        threads,
-        shapes=shapes,
-        opt_level=opt_level,
-        layout=layout,
-        fast_algorithms=fast_algorithms,
-    )
-    model = build_plan(plan, records)
-    return model if plan.exported is None else plan.exported.wrap(model)
+    targets, team = _distinct_targets(target), resolve_threads(threads)
+    options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
+    if exported := _exported(source, example_inputs, shapes):
+        source = exported.model
+
+    def build_for(machine: Target) -> Model:
+        def build_anew() -> Model:
+            return build_plan(plan_for(source, None, machine, team, **options), records, require_tuned)
+
+        key = options | {"require_tuned": require_tuned}
+        model = build_anew() if machine.gpu else cached_model(build_anew, source, records, machine, team, key)
+        _log(coverage_of(model))
+        return model
+
+    builds = {machine: build_for(machine) for machine in targets}
+    best = builds[max(targets, key=lambda machine: preference(machine.triple, machine.instructions.features))]
+    best = exported.wrap(best) if exported else best
+    return bundle(best, lambda: list(builds.values())) if len(builds) > 1 else best
 
 
 def tasks(
@@ -153,6 +225,8 @@ def tune(
     trials: int | None = None,
     inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     only: str | None = None,
+    strategy: str = "auto",
+    replay: str | None = None,
     shapes: Shapes = None,
     target: str | None = None,
     threads: int | None = None,
@@ -161,16 +235,16 @@ def tune(
     layout: LayoutArgument = "auto",
     fast_algorithms: bool = True,
 ) -> TuneResult:
-    """Searches for fast schedules of a model, or of a formula's list of tensors, and records them.
+    """Searches for fast schedules of a model, a formula's list of tensors or a template, and records them.
 
     `seconds` and `trials` are totals; with neither, it takes 60 seconds. `inputs` is real data to
-    measure with, and `only` a pattern that chooses tasks by name.
+    measure with, and `only` a pattern that chooses tasks by name. `replay` runs one failed trial again.
     """
+    from tilewright.driver.budget import Budget
     from tilewright.driver.progress import progress_display
-    from tilewright.driver.tuning import Budget
 
     with progress_display(even_in_logs=False) as watcher:
-        budget = Budget(seconds, trials, watcher=watcher)
+        budget = Budget(seconds, trials, watcher=watcher, strategy=strategy, replay=replay)
         options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
         result = tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
     for note in result.notes:
@@ -197,9 +271,10 @@ def tune_within(
     chosen = _matching(
         [task for task in plan.tasks if task.tunable] if plan else [_formula_task(source, target, threads)], only
     )
+    if budget.replay:
+        store = Store(False)
     store.add()
-    machine = parse_target(target)
-    if reason := why_cannot_run(machine.triple, machine.instructions.features):
+    if reason := why_cannot_time(parse_target(target)):
         return estimate_only(chosen, store, reason)
     if plan is None:
         return tune_kernel(chosen[0], _given_arrays(chosen[0], samples[0] if samples else {}), store, budget)
@@ -247,22 +322,27 @@ def _given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndar
 
 
 def build(
-    tensors: Sequence[Tensor],
+    tensors: Sequence[Tensor] | Template,
     schedule: Schedule | None = None,
     *,
     target: str | None = None,
     threads: int | None = None,
     records: RecordsArgument = None,
+    require_tuned: bool = False,
 ) -> Kernel:
-    """Compiles a formula, given as the list of its input and output tensors.
+    """Compiles a formula, given as the list of its input and output tensors, or a template.
 
     Without a `schedule`, it uses the tuned one if there is a record, and the default otherwise.
     """
     task = _formula_task(tensors, target, threads)
     formula, origin = task.formula(), "default"
     if schedule is None:
-        candidate, origin = choose(task, Store(records, must_exist=True))
-        schedule = candidate.schedule
+        selection, coverage = select([task], records, require_tuned)
+        _log(coverage)
+        candidate, origin = selection[task]
+        formula, schedule = candidate.formula, candidate.schedule
+    elif _is_template(tensors) or require_tuned:
+        raise UsageError("a template, or require_tuned, chooses the schedule itself; leave out schedule=")
     elif not isinstance(schedule, Schedule):
         raise ScheduleError(f"schedule must come from te.create_schedule, not be a {type(schedule).__name__}")
     if schedule.overruns:

@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.autoschedule import Choices, Setting, auto_schedule
 from tilewright.codegen.build import KernelDraft
 from tilewright.driver.plan import Plan
 from tilewright.ir.rewrite import evaluate_size
 from tilewright.runtime.arrays import aligned_bytes, filled_input
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.model import Model, executable_of
+from tilewright.search.roofline import arithmetic_probe
 from tilewright.search.task import Task
 from tilewright.target import Target
-from tilewright.tensor import Formula, compute, placeholder
-from tilewright.tensor import reductions as reduce
 
 Feed = Sequence[np.ndarray]
 
@@ -81,16 +79,12 @@ def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed],
 
 def measure_peak(target: Target, threads: int) -> float:
     """Operations a second of a matrix product that never leaves the first-level cache."""
-    rows, columns, depth, repeats = 12, 4 * target.lanes(4), 64, 2000
-    a, b = placeholder((threads, rows, depth)), placeholder((depth, columns))
-    again, k = reduce.reduce_axis((0, repeats)), reduce.reduce_axis((0, depth))
-    product = compute((threads, rows, columns), lambda t, i, j: reduce.sum(a[t, i, k] * b[k, j], [again, k]))
-    formula = Formula([a, b, product])
-    schedule, _ = auto_schedule(formula, Setting(target, threads), Choices({"stage0.depth_parts": "1"}))
+    probe = arithmetic_probe(target, threads)
+    formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
     executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)
     arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
     best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
-    return 2 * threads * rows * columns * depth * repeats / best
+    return probe.operations / best
 
 
 def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float) -> Mapping[str, Any]:

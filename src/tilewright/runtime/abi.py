@@ -8,10 +8,12 @@ as inputs, since its caller supplies them.
 
 import ctypes
 
-VERSION = 1  # Of this contract. Programs of one version share one thread pool.
+VERSION = 2  # Of this contract. Programs of one version share one thread pool.
 ENTRY = "tw_main"
-OUT_OF_MEMORY = -1
+OUT_OF_MEMORY, INTERRUPTED = -1, -2  # A program's own error numbers are positive.
+NO_MEMORY_MESSAGE = "there is not enough memory"
 ALIGNMENT = 64
+SPINS = 20_000  # Before an idle thread sleeps. About half a millisecond: longer than the gap between two requests.
 SUPPORT_FUNCTIONS = (
     "tw_parallel",
     "tw_allocate",
@@ -36,4 +38,7 @@ class Context(ctypes.Structure):
         ("step", ctypes.c_int64),  # The kernel call under way, counted from one; zero outside any.
         ("profile", ctypes.c_void_p),  # Null, or the nanoseconds of each step and then the sizes that they saw.
         ("clock", ctypes.c_int64),
+        # Since version 2: null, or an `int32 (void)` to call between steps now and then. Nonzero stops the run.
+        ("poll", ctypes.c_void_p),
+        ("poll_at", ctypes.c_int64),  # When to call it next; zero at the start of a run.
     )

@@ -1,9 +1,8 @@
 """A program that is ready to be called, from any number of threads."""
 
 import ctypes
-import weakref
+import threading
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -12,25 +11,37 @@ from tilewright.runtime import abi
 from tilewright.runtime.arrays import adopt, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
 from tilewright.runtime.program import Program
+from tilewright.runtime.signals import Listener
 
 
-def _clear_all(support: Support, contexts: list[abi.Context]) -> None:
-    for context in contexts:
-        support.clear(ctypes.addressof(context))
+class _Workspace:
+    """What one run uses. It keeps its memory for the next run, until it is dropped."""
+
+    def __init__(self, support: Support) -> None:
+        self.context, self.listener, self._clear = abi.Context(), Listener(), support.clear
+        self.address = ctypes.addressof(self.context)
+
+    def clear(self) -> None:
+        self._clear(self.address)
+
+    __del__ = clear
 
 
 class Executable:
-    def __init__(self, program: Program, threads: int, weights: np.ndarray | None = None) -> None:
+    def __init__(
+        self, program: Program, threads: int, weights: np.ndarray | None = None, abi_version: int = abi.VERSION
+    ) -> None:
         self.program = program
         self.threads = threads
         self.weights = np.empty(0, np.uint8) if weights is None else weights
-        self._idle: list[abi.Context] = []
+        self.abi_version = abi_version
+        self._code: LoadedCode | None = None
+        self._idle: list[_Workspace] = []
 
-    @cached_property
+    @property
     def code(self) -> LoadedCode:
         """Loaded on first use, so that a program for another machine can still be saved and read."""
-        code = LoadedCode(self.program)
-        weakref.finalize(self, _clear_all, code.support, self._idle)
+        code = self._code = self._code or LoadedCode(self.program, self.abi_version)
         return code
 
     def profile(self, inputs: Sequence[np.ndarray]) -> list[tuple[float, list[int]]]:
@@ -52,25 +63,28 @@ class Executable:
         pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*[array.ctypes.data for array in arrays])
         sizes = (ctypes.c_int64 * (len(dimensions) + sum(len(port.shape) for port in program.outputs)))(*dimensions)
         try:
-            context = self._idle.pop()
+            workspace = self._idle.pop()
         except IndexError:
-            context = abi.Context()
-        context.error, context.step, context.threads, context.pool = 0, 0, self.threads, code.support.pool
+            workspace = _Workspace(code.support)
+        context = workspace.context
+        context.threads, context.pool, context.poll_at = self.threads, code.support.pool, 0
         context.profile = None if profile is None else profile.ctypes.data
+        context.poll = workspace.listener.address if threading.current_thread() is threading.main_thread() else None
 
-        status = abi.OUT_OF_MEMORY
+        status = abi.INTERRUPTED
         try:
-            status = code.entry(ctypes.addressof(context), pointers, sizes)
+            status = code.entry(workspace.address, pointers, sizes)
         finally:
-            step = context.step
             if status:
-                code.support.clear(ctypes.addressof(context))
+                workspace.clear()
                 for address in pointers[len(arrays) :]:
                     code.support.free(address)
-            self._idle.append(context)
+        if status == abi.INTERRUPTED:
+            raise workspace.listener.exception()
         if status:
-            cause = "there is not enough memory" if status == abi.OUT_OF_MEMORY else program.messages[status]
-            raise ExecutionError(f"in {program.steps[step - 1].nodes}: {cause}" if step else cause)
+            cause = abi.NO_MEMORY_MESSAGE if status == abi.OUT_OF_MEMORY else program.messages[status]
+            raise ExecutionError(f"in {program.steps[context.step - 1].nodes}: {cause}" if context.step else cause)
+        self._idle.append(workspace)
 
         outputs, cursor = [], len(dimensions)
         for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):

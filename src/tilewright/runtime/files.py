@@ -11,7 +11,8 @@ from tilewright.errors import FileError
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[BinaryIO]:
+    """Unless it is `durable`, a power cut may leave the file damaged."""
     final = Path(os.path.realpath(path))
     if final.exists() and not final.is_file():
         raise FileError(f"cannot write {os.fspath(path)!r}: it is not a regular file")
@@ -20,7 +21,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with draft.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         draft.replace(final)
     except OSError as error:
         raise FileError(f"cannot write {os.fspath(path)!r}: {error.strerror}") from None

@@ -1,42 +1,38 @@
 """Links object code into this process. All programs share one copy of the thread pool."""
 
 import ctypes
-import itertools
 import os
-import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import llvmlite.binding as llvm
 
 from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
 from tilewright.runtime.program import Program
 from tilewright.target.host import why_cannot_run
 
-_SPINS = 20_000  # About half a millisecond: longer than the gap between two kernels or two requests.
-_lock = threading.Lock()
-_serials = itertools.count()
-_jit: Any = None
-_support: "Support | None" = None
+_lock = llvm.ffi.lib._lock._lock  # llvmlite holds it during every call, in any thread.
+_supports: dict[int, "Support"] = {}  # By version of the ABI.
+
+# A child would otherwise inherit the lock, and LLVM's state, from a thread that it does not have.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def _link(objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
     """The code stays loaded for as long as the returned tracker lives."""
-    global _jit
-    import llvmlite.binding as llvm
-
-    if _jit is None:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        _jit = llvm.create_lljit_compiler(use_jit_link=True)
-    library = llvm.JITLibraryBuilder().add_current_process()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    builder = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
-        library.add_object_img(code)
+        builder.add_object_img(code)
     for name, address in imports.items():
-        library.import_symbol(name, address)
+        builder.import_symbol(name, address)
     for name in exports:
-        library.export_symbol(name)
+        builder.export_symbol(name)
+    # A JIT never forgets a library, even an unloaded one, so each has its own. The tracker keeps it alive.
     try:
-        return library.link(_jit, f"tilewright{next(_serials)}")
+        return builder.link(llvm.create_lljit_compiler(use_jit_link=True), "tilewright")
     except RuntimeError as error:
         raise ExecutionError(f"the compiled code could not be loaded: {error}") from None
 
@@ -55,16 +51,17 @@ class Support:
 
     def _start_pool(self) -> None:
         create = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)(self._library["tw_create_pool"])
-        self.pool: int = create(0 if os.environ.get("TILEWRIGHT_SPIN") == "0" else _SPINS)
+        self.pool: int | None = create(0 if os.environ.get("TILEWRIGHT_SPIN") == "0" else abi.SPINS)
 
 
 class LoadedCode:
-    def __init__(self, program: Program) -> None:
-        global _support
+    def __init__(self, program: Program, abi_version: int = abi.VERSION) -> None:
         if reason := why_cannot_run(program.triple, program.features):
             raise ExecutionError(f"this code cannot run here: {reason}; compile it again for this machine")
         with _lock:
-            self.support = _support = _support or Support(program.support)
+            if abi_version not in _supports:
+                _supports[abi_version] = Support(program.support)
+            self.support = _supports[abi_version]
             self._library = _link(program.objects, self.support.addresses, [abi.ENTRY])
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
         self.entry = signature(self._library[abi.ENTRY])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.runtime.arrays import as_array
 from tilewright.runtime.executable import Executable
+from tilewright.runtime.files import replacing
 from tilewright.runtime.program import Port
+from tilewright.target.host import why_cannot_run
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class KernelInfo:
     origin: str
     variant: str
     _sources: Callable[[str], str] = field(repr=False, compare=False)
+    miss: str | None = None  # Why a tunable kernel found no record.
 
     @property
     def tuned(self) -> bool:
@@ -40,6 +44,7 @@ class Model:
 
     def __init__(self, executable: Executable, kernels: Sequence[KernelInfo]) -> None:
         self._executable = executable
+        self._every_build: Callable[[], Sequence[Model]] | None = None
         self.kernels = list(kernels)
 
     @property
@@ -49,6 +54,11 @@ class Model:
     @property
     def outputs(self) -> tuple[Port, ...]:
         return self._executable.program.outputs
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The processor features that its code uses. Of several builds, they tell which was chosen."""
+        return self._executable.program.features
 
     def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
         """The outputs, in order, for the inputs by name. Each call returns new arrays."""
@@ -68,11 +78,26 @@ class Model:
         """Writes a `.tw` file. It is complete or absent, whatever happens meanwhile."""
         from tilewright.runtime.package import write_package
 
-        write_package(path, self._executable, self.kernels)
+        builds = self._every_build() if self._every_build else [self]
+        with replacing(path) as file:
+            write_package(file, builds)
 
 
 def executable_of(model: Model) -> Executable:
     return model._executable
+
+
+def preference(triple: str, features: tuple[str, ...]) -> tuple[bool, int]:
+    """Greatest for the widest build that runs here or, if none does, for the one that lacks the least."""
+    runs = why_cannot_run(triple, features) is None
+    return runs, len(features) if runs else -len(features)
+
+
+def bundle(model: Model, every_build: Callable[[], Sequence[Model]]) -> Model:
+    """A model built for several targets: it runs as `model`, and saves them all."""
+    bundled = copy.copy(model)
+    bundled._every_build = every_build
+    return bundled
 
 
 def ordered_inputs(ports: Sequence[Port], inputs: Mapping[str, Any]) -> list[np.ndarray]:

@@ -182,11 +182,46 @@ failed:
   ret i32 $out_of_memory
 }
 
+define internal i64 @nanoseconds(i32 %clock) {
+  %time = alloca { i64, i64 }
+  call i32 @clock_gettime(i32 %clock, ptr %time)
+  %fraction.p = getelementptr i64, ptr %time, i64 1
+  %seconds = load i64, ptr %time
+  %fraction = load i64, ptr %fraction.p
+  %scaled = mul i64 %seconds, 1000000000
+  %now = add i64 %scaled, %fraction
+  ret i64 %now
+}
+
+; Calls the context's poll function, if it has one, five times a second. A shorter run never calls it.
+define internal i32 @poll_if_due(ptr %context) {
+entry:
+  %poll.p = getelementptr i8, ptr %context, i64 $poll
+  %due.p = getelementptr i8, ptr %context, i64 $poll_at
+  %poll = load ptr, ptr %poll.p
+  %listening = icmp ne ptr %poll, null
+  br i1 %listening, label %look, label %carry_on
+look:
+  %now = call i64 @nanoseconds(i32 $coarse_clock)
+  %due = load i64, ptr %due.p
+  %late = icmp sge i64 %now, %due
+  br i1 %late, label %postpone, label %carry_on
+postpone:
+  %due.next = add i64 %now, 200000000
+  store i64 %due.next, ptr %due.p
+  %starting = icmp eq i64 %due, 0
+  br i1 %starting, label %carry_on, label %ask
+ask:
+  %status = call i32 %poll()
+  ret i32 %status
+carry_on:
+  ret i32 0
+}
+
 ; Notes that step %next begins. When profiling, charges the time since the last call to the last step.
-; Returns the error number, which another thread may set to stop the run.
+; Returns an error number if the run should stop.
 define i32 @tw_step(ptr %context, i64 %next) {
 entry:
-  %time = alloca { i64, i64 }
   %step.p = getelementptr i8, ptr %context, i64 $step
   %profile.p = getelementptr i8, ptr %context, i64 $profile
   %step = load i64, ptr %step.p
@@ -195,12 +230,7 @@ entry:
   %profiling = icmp ne ptr %profile, null
   br i1 %profiling, label %charge, label %done
 charge:
-  call i32 @clock_gettime(i32 $monotonic_clock, ptr %time)
-  %nanoseconds.p = getelementptr i64, ptr %time, i64 1
-  %seconds = load i64, ptr %time
-  %nanoseconds = load i64, ptr %nanoseconds.p
-  %scaled = mul i64 %seconds, 1000000000
-  %now = add i64 %scaled, %nanoseconds
+  %now = call i64 @nanoseconds(i32 $monotonic_clock)
   %clock.p = getelementptr i8, ptr %context, i64 $clock
   %before = load i64, ptr %clock.p
   store i64 %now, ptr %clock.p
@@ -211,8 +241,11 @@ charge:
   store i64 %total.next, ptr %total.p
   br label %done
 done:
+  %request = call i32 @poll_if_due(ptr %context)
   %error = load atomic i32, ptr %context monotonic, align 4
-  ret i32 %error
+  %failed = icmp ne i32 %error, 0
+  %status = select i1 %failed, i32 %error, i32 %request
+  ret i32 %status
 }
 
 ; When profiling, keeps the largest %size seen in entry %entry.number of the profile.

@@ -1,15 +1,18 @@
 """Runs LLVM: text in, object code or assembly out."""
 
 import functools
+from collections.abc import Collection, Sequence
 from importlib import resources
 from string import Template
 from typing import Any
 
 from tilewright.errors import CompileError
-from tilewright.runtime import abi
+from tilewright.runtime import abi, cache
 from tilewright.target import Target
 from tilewright.target.description import BASELINE, NEON
 from tilewright.target.host import system_of
+
+SUPPORT_FILES = ("pool.ll", "context.ll")
 
 
 @functools.cache
@@ -28,12 +31,12 @@ def _machine(triple: str, architecture: str, features: tuple[str, ...]) -> Any:
     )
 
 
-def _optimised(text: str, target: Target, optimise: bool) -> tuple[Any, Any]:
+def _optimised(text: str, target: Target, optimise: bool, context: Any = None) -> tuple[Any, Any]:
     import llvmlite.binding as llvm
 
     machine = _machine(target.triple, target.instructions.architecture, target.instructions.features)
     try:
-        module = llvm.parse_assembly(text, llvm.create_context())
+        module = llvm.parse_assembly(text, context or llvm.create_context())
         module.data_layout = str(machine.target_data)
         module.verify()
     except RuntimeError as error:
@@ -50,8 +53,25 @@ def _optimised(text: str, target: Target, optimise: bool) -> tuple[Any, Any]:
 
 @functools.lru_cache(maxsize=512)  # Tuning builds a model several times, with most kernels unchanged.
 def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
-    machine, module = _optimised(text, target, optimise)
-    return machine.emit_object(module)
+    def compile_anew() -> bytes:
+        machine, module = _optimised(text, target, optimise)
+        return machine.emit_object(module)
+
+    return cache.remembered(compile_anew, text, target, optimise)
+
+
+def compile_together(modules: Sequence[tuple[str, bool]], target: Target, exported: Collection[str]) -> bytes:
+    """One object file that shows only the `exported` symbols. Each module comes with whether to optimise it."""
+    import llvmlite.binding as llvm
+
+    context = llvm.create_context()
+    machine, whole = _optimised(f'target triple = "{target.triple}"', target, False, context)
+    for text, optimise in modules:
+        whole.link_in(_optimised(text, target, optimise, context)[1])
+    for symbol in (*whole.functions, *whole.global_variables):
+        if not symbol.is_declaration and symbol.linkage == llvm.Linkage.external and symbol.name not in exported:
+            symbol.linkage = llvm.Linkage.internal
+    return machine.emit_object(whole)
 
 
 def compile_assembly(text: str, target: Target) -> str:
@@ -59,18 +79,24 @@ def compile_assembly(text: str, target: Target) -> str:
     return machine.emit_assembly(module)
 
 
-@functools.cache
-def support_object(target: Target) -> bytes:
-    """The thread pool and the allocator, which every program links against."""
+def handwritten_module(names: Sequence[str], target: Target, **values: Any) -> str:
+    """The `.ll` files of these names as one module, with their dollar names filled in."""
     x86, linux = target.instructions.architecture == "x86_64", system_of(target.triple) == "linux"
-    fields = {name: getattr(abi.Context, name).offset for name, *_ in abi.Context._fields_}
-    parts = [resources.files(__package__).joinpath(name).read_text() for name in ("pool.ll", "context.ll")]
+    parts = [resources.files(__package__).joinpath(name).read_text() for name in names]
     text = Template("\n".join(parts)).substitute(
-        fields,
+        {name: getattr(abi.Context, name).offset for name, *_ in abi.Context._fields_},
         out_of_memory=abi.OUT_OF_MEMORY,
         relax="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.hint(i32 1)",
         huge_page_advice=14 if linux else 0,  # MADV_HUGEPAGE, or MADV_NORMAL.
         monotonic_clock=1 if linux else 6,
+        coarse_clock=6 if linux else 5,  # CLOCK_MONOTONIC_COARSE, or CLOCK_MONOTONIC_RAW_APPROX.
+        **values,
     )
-    generic = Target(target.triple, target.cpu, BASELINE if x86 else NEON)
-    return compile_object(f'target triple = "{target.triple}"\n{text}', generic)
+    return f'target triple = "{target.triple}"\n{text}'
+
+
+@functools.cache
+def support_object(target: Target) -> bytes:
+    """The thread pool and the allocator, which every program links against."""
+    generic = Target(target.triple, target.cpu, BASELINE if target.instructions.architecture == "x86_64" else NEON)
+    return compile_object(handwritten_module(SUPPORT_FILES, target), generic)

@@ -185,7 +185,9 @@ entry:
   %pool = load ptr, ptr %pool.p
   %wanted = call i64 @llvm.smin.i64(i64 %threads, i64 %count)
   %several = icmp sgt i64 %wanted, 1
-  br i1 %several, label %claim, label %alone
+  %pooled = icmp ne ptr %pool, null ; There may have been no memory for one.
+  %shared = and i1 %several, %pooled
+  br i1 %shared, label %claim, label %alone
 claim:
   %was_busy = atomicrmw xchg ptr %pool, i64 1 acquire
   %claimed = icmp eq i64 %was_busy, 0

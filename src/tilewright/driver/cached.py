@@ -1,0 +1,101 @@
+"""Whole compiled models in the cache, so that compiling one again costs only reading it."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import operator
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from tilewright.codegen.llvm.objects import compile_assembly
+from tilewright.errors import FileError
+from tilewright.runtime import cache
+from tilewright.runtime.home import home
+from tilewright.runtime.model import KernelInfo, Model, executable_of
+from tilewright.runtime.package import read_package, write_package
+from tilewright.target import Target
+
+_EXTERNAL_DATA = b"\x0a\x08location"  # How a serialised tensor begins to name the file that holds its data.
+
+
+def cached_model(
+    build: Callable[[], Model], source: Any, records: Any, target: Target, threads: int, options: Mapping[str, Any]
+) -> Model:
+    """What `build` gives. The other arguments must be all that it depends on."""
+
+    def find_entry() -> Path | None:
+        if not cache.size_limit() or not cache.source_is_unchanged():
+            return None
+        try:
+            contents = _model_digest(source), _records_digest(records), json.dumps(options, default=operator.index)
+            return cache.entry_path(".tw", contents, metadata.version("onnx"), target, threads)
+        except Exception:  # Whatever has no key is not cached; if it is a mistake, the build will explain it.
+            return None
+
+    path = find_entry()
+    if path is not None:
+        with contextlib.suppress(FileError):
+            model = read_package(path, threads)
+            cache.mark_used(path)
+            model.kernels = [replace(k, _sources=functools.partial(_source, k, target)) for k in model.kernels]
+            return model
+    model = build()
+    # The key is worked out again, in case the model or the records have changed meanwhile.
+    if path is not None and executable_of(model).weights.size < cache.size_limit() // 2 and path == find_entry():
+        cache.store(path, lambda file: write_package(file, [model]))
+    return model
+
+
+def _source(kernel: KernelInfo, target: Target, form: str) -> str:
+    return compile_assembly(kernel.source("llvm"), target) if form == "asm" else kernel.source(form)
+
+
+def _model_digest(source: Any) -> list[str]:
+    if isinstance(source, str) and source.startswith("zoo:"):
+        return [source]  # The zoo is part of the compiler's source.
+    if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
+        data, folder = source.SerializeToString(), None
+    else:
+        data, folder = _contents(Path(source)), Path(source).resolve().parent
+    if any(name.encode() in data for name in _user_operators()):
+        raise ValueError("the model's meaning is not all in its bytes")
+    digests = [hashlib.sha256(data).hexdigest()]
+    for name in dict.fromkeys(_external_files(data)):
+        path = (Path(source).parent / name).resolve()
+        if folder is None or not path.is_relative_to(folder):
+            raise ValueError("the importer must judge this external data")
+        digests.append(hashlib.sha256(_contents(path)).hexdigest())
+    return digests
+
+
+def _external_files(model: bytes) -> Iterator[str]:
+    """Found without parsing, which would take longer than all the rest."""
+    for found in re.finditer(_EXTERNAL_DATA + b"(?:\x12([\x01-\x7f]))?", model):
+        if found[1] is None:
+            raise ValueError("not a short file name")
+        yield model[found.end() : found.end() + found[1][0]].decode()
+
+
+def _contents(path: Path) -> bytes:
+    if not path.is_file() or path.stat().st_size > cache.size_limit() // 4:
+        raise ValueError("not a file that is worth keeping")
+    return path.read_bytes()
+
+
+def _user_operators() -> list[str]:
+    """Importing onnx is slow, and there are none unless it has been imported."""
+    converter = sys.modules.get("tilewright.frontends.onnx.converter")
+    return list(converter.FORMULAS) if converter else []
+
+
+def _records_digest(records: Any) -> str:
+    if records is False or (records is None and not os.path.lexists(home() / "records.jsonl")):
+        return ""
+    return hashlib.sha256(_contents(home() / "records.jsonl" if records is None else Path(records))).hexdigest()
