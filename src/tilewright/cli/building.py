@@ -1,7 +1,6 @@
-"""`compile` and `tasks`. The compiler is imported late, so that `run` and `--help` start quickly."""
+"""`compile`, `export` and `tasks`. The compiler is imported late, so that `run` and `--help` start quickly."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,8 @@ def compile(
     model: o.ModelSource,
     output: Annotated[Path | None, Option("--output", "-o", help="Default: the model's name, with .tw.")] = None,
     records: o.Records = None,
-    target: o.Target = None,
+    require_tuned: o.RequireTuned = False,
+    target: o.Targets = None,
     threads: o.Threads = None,
     shapes: o.Shapes = None,
     layout: o.Layout = "auto",
@@ -41,21 +41,61 @@ def compile(
     output = output or Path(Path(model.removeprefix("zoo:")).stem + ".tw")
     o.check_output(output, model, records)
     options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
-    compiled = api.compile(model, target=target, threads=threads, records=o.existing_records(records), **options)
+    compiled = api.compile(
+        model,
+        target=target,
+        threads=threads,
+        records=o.existing_records(records),
+        require_tuned=require_tuned,
+        **options,
+    )
     compiled.save(output)
     for form in forms:
         with replacing(f"{output}.{form}") as file:
             file.write("\n".join(kernel.source(_DUMPS[form]) for kernel in compiled.kernels).encode())
-    origins = Counter(kernel.origin for kernel in compiled.kernels if kernel.tunable)
+    coverage = api.coverage_of(compiled)
+    origins = coverage.counts
     counts = {origin: origins[origin] for origin in ("tuned", "borrowed", "estimated", "default")}
     if as_json:
-        print_json({"output": str(output), "kernels": len(compiled.kernels), "schedules": counts})
+        print_json(
+            {"output": str(output), "kernels": len(compiled.kernels), "schedules": counts, "misses": coverage.misses}
+        )
     else:
         schedules = ", ".join(f"{count} {origin}" for origin, count in counts.items() if count)
         print(
             f"wrote {output}: {len(compiled.kernels)} kernels, {origins.total()} tunable"
-            + (f" ({schedules})" if schedules else "")
+            + (f" ({schedules})" if schedules else ""),
+            *coverage.explain(),
+            sep="\n  ",
         )
+
+
+def export(
+    model: o.ModelSource,
+    output: Annotated[Path, Option("--output", "-o", help="A folder.")],
+    name: Annotated[str, Option(help="What the files and the C symbols begin with.")] = "model",
+    records: o.Records = None,
+    require_tuned: o.RequireTuned = False,
+    target: o.Target = None,
+    threads: o.Threads = None,
+    shapes: o.Shapes = None,
+    layout: o.Layout = "auto",
+    opt_level: o.OptLevel = 3,
+    fast_algorithms: o.FastAlgorithms = True,
+    as_json: o.Json = False,
+) -> None:
+    """Write a model as an object file, header and weights, for a program with no Python."""
+    from tilewright.driver.api import plan_for, select
+    from tilewright.driver.export import check_destination, export_model
+
+    check_destination(output, name)
+    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    selection, _ = select(plan.tasks, o.existing_records(records), require_tuned)
+    files = export_model(plan, selection, output, name)
+    if as_json:
+        print_json({"output": str(output), "files": [file.name for file in files]})
+    else:
+        print(f"wrote {', '.join(file.name for file in files)} in {output}")
 
 
 def tasks(
