@@ -7,14 +7,18 @@ from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Redu
 from tilewright.ir.stmt import (
     NOTHING,
     Allocate,
+    Barrier,
     Block,
     Call,
     Check,
     For,
     Function,
     If,
+    Launch,
     Let,
     Prefetch,
+    Producer,
+    Shuffle,
     Stmt,
     Store,
     While,
@@ -102,6 +106,15 @@ def _lines(stmt: Stmt) -> Iterator[str]:
         case Allocate(buffer, body):
             yield f"{buffer} @ {buffer.scope}"
             yield from _lines(body)
+        case Launch(_, indices, body):
+            bound = ", ".join(f"{var.name} in {kind}({var.size})" for kind, var in sorted(indices.items()))
+            yield from nested(f"launch {bound}:", body)
+        case Producer(body):
+            yield from _lines(body)
+        case Barrier():
+            yield "barrier()"
+        case Shuffle(var, value, distance):
+            yield f"{var.name} = shuffle_xor({value}, {distance})"
         case Let(var, value):
             yield f"{var.name} = {value}"
         case Prefetch(buffer, indices):

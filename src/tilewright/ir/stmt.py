@@ -116,6 +116,42 @@ class Call(Stmt):
     args: tuple[Expr | Buffer | tuple[Buffer, int], ...]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Launch(Stmt):
+    """Runs `body` on a GPU, once for each value of the block and thread `indices`."""
+
+    name: str
+    indices: Mapping[LoopKind, Var]
+    body: Stmt
+
+    @property
+    def grid(self) -> list[Expr]:
+        return [arith.index(self.indices[kind].size if kind in self.indices else 1) for kind in BLOCK_KINDS]
+
+    @property
+    def block(self) -> list[int]:
+        return [int(self.indices[kind].hi) + 1 if kind in self.indices else 1 for kind in THREAD_KINDS]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Producer(Stmt):
+    """Part of a launch that is safe for every thread to run, whatever guards its reader has."""
+
+    body: Stmt
+    doubled: bool = False  # Whether it should run an iteration ahead.
+
+
+class Barrier(Stmt):
+    """Waits for all the threads of the block, and makes their writes visible to each other."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shuffle(Let):
+    """Binds `var` to `value` as it is in the thread whose lane differs by the bits of `distance`."""
+
+    distance: int
+
+
 @dataclass(frozen=True, eq=False)
 class Function:
     """Takes the addresses of `buffers`, then the values of `sizes`; returns zero or an error number."""
@@ -156,7 +192,7 @@ def children(stmt: Stmt) -> tuple[Stmt, ...]:
         return stmt.stmts
     if isinstance(stmt, If):
         return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, For | While | Allocate) else ()
+    return (stmt.body,) if isinstance(stmt, For | While | Allocate | Launch | Producer) else ()
 
 
 def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
@@ -170,6 +206,8 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
             return (value,)
         case For():
             return (stmt.extent,)
+        case Launch():
+            return tuple(stmt.grid)
         case Call(_, args):
             return tuple(arg for arg in args if isinstance(arg, Expr))
     return ()
@@ -187,6 +225,10 @@ def all_exprs(root: Stmt) -> list[Expr]:
     return [expr for stmt in walk_stmts(root) for expr in own_exprs(stmt)]
 
 
+def allocated_in(root: Stmt) -> list[Buffer]:
+    return list(dict.fromkeys(stmt.buffer for stmt in walk_stmts(root) if isinstance(stmt, Allocate)))
+
+
 def map_children(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
     match stmt:
         case Block(stmts):
@@ -195,7 +237,7 @@ def map_children(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
             return branch(condition, change(then), change(otherwise))
         case For(var, kind, body):
             return loop(var, kind, change(body))
-        case While() | Allocate():
+        case While() | Allocate() | Launch() | Producer():
             return replace(stmt, body=change(stmt.body))
     return stmt
 
@@ -217,8 +259,8 @@ def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) 
                 return loop(fresh, kind, substitute_stmt(visit(body), {var: fresh}))
             case Prefetch(buffer, indices):
                 return Prefetch(*move(buffer, tuple(map(change, indices))))
-            case Let(var, value):
-                return Let(var, change(value))
+            case Let(_, value):
+                return replace(node, value=change(value))
             case While(condition, body):
                 return While(change(condition), visit(body))
             case Check(condition, message):

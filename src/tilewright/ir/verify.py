@@ -12,6 +12,7 @@ from tilewright.ir.stmt import (
     For,
     Function,
     If,
+    Launch,
     Let,
     Stmt,
     Store,
@@ -63,7 +64,9 @@ def verify(function: Function) -> None:
         names: list[Var | Buffer] = []
         if isinstance(stmt, For | Allocate):
             names.append(stmt.var if isinstance(stmt, For) else stmt.buffer)
-            bound.update(names)
+        elif isinstance(stmt, Launch):
+            names += stmt.indices.values()
+        bound.update(names)
         for child in children(stmt):
             visit(child)
             if isinstance(stmt, Block) and isinstance(child, Let):

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
-from tilewright.ir.expr import Buffer, Expr, Var
+from tilewright.ir import arith
+from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import substituter
-from tilewright.ir.stmt import Allocate, Place, Stmt, Store, block, map_exprs, relocate
+from tilewright.ir.stmt import Allocate, Place, Producer, Stmt, Store, block, branch, map_exprs, relocate
+from tilewright.lower.gpu.allreduce import across_threads
+from tilewright.lower.gpu.launches import enclose, is_storing_thread
+from tilewright.lower.gpu.operands import cache_operands
 from tilewright.lower.lookahead import prefetches
 from tilewright.lower.nesting import divide_guards, is_tile_loop, wrap
 from tilewright.lower.nests import Loop, Nest
@@ -20,7 +24,8 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
             if tensor not in outputs:
                 # A procedure's outputs may differ in shape, and are always stored whole.
                 shape = tensor.shape if isinstance(nest.stage.op, Procedure) else nest.stored_shape
-                homes[tensor] = Buffer(tensor.name, shape, tensor.dtype), nest
+                shape = [_aligned_strides(nest)[1]] if nest.stage.alignments else shape
+                homes[tensor] = Buffer(tensor.name, shape, tensor.dtype, nest.scope), nest
 
     def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
         body = block([*map(build, producers), rest])
@@ -31,8 +36,12 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     def build(nest: Nest) -> Stmt:
         stage = nest.stage
         if isinstance(stage.op, Procedure):
-            return map_exprs(stage.op.body, stage.schedule.inliner())
-        hints = prefetches(nest, target)
+            body = map_exprs(stage.op.body, stage.schedule.inliner())
+            return Producer(body) if target.gpu else body
+        return enclose(nest, compute(nest)) if target.gpu else compute(nest)
+
+    def compute(nest: Nest) -> Stmt:
+        stage, hints = nest.stage, {} if target.gpu else prefetches(nest, target)
 
         def decorate(loop: Loop, body: Stmt) -> Stmt:
             return with_producers(loop.attached, block([*hints.get(loop, ()), body]))
@@ -40,10 +49,12 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
         def finish(totals: Sequence[Expr]) -> Stmt:
             bind = substituter(dict[Var, Expr](zip(nest.totals, totals, strict=True)))
             point = tuple(span.first + at for span, at in zip(nest.region, nest.position, strict=True))
-            return block(Store(t, point, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True))
+            stores = [Store(t, point, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True)]
+            return branch(is_storing_thread(nest), block(stores))
 
         if nest.reduction is not None:
-            return build_reduction(nest, finish, decorate)
+            cached, filling = cache_operands(nest, decorate)
+            return build_reduction(cached, lambda partials: across_threads(nest, partials, finish), filling)
         depth = max((at + 1 for at, loop in enumerate(nest.loops) if not is_tile_loop(loop)), default=0)
         outside, inside = divide_guards(nest.guards, nest.loops[depth:])
         return wrap(nest.loops[:depth], outside, wrap(nest.loops[depth:], inside, finish(()), decorate), decorate)
@@ -54,6 +65,20 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
         home, nest = homes[buffer]
         if isinstance(nest.stage.op, Procedure):
             return home, indices
-        return home, tuple(nest.stage.stored([at - span.first for at, span in zip(indices, nest.region, strict=True)]))
+        stored = nest.stage.stored([at - span.first for at, span in zip(indices, nest.region, strict=True)])
+        if nest.stage.alignments:
+            stored = [arith.linear((at * step, 1) for at, step in zip(stored, _aligned_strides(nest)[0], strict=True))]
+        return home, tuple(stored)
 
     return relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)
+
+
+def _aligned_strides(nest: Nest) -> tuple[list[Size], Size]:
+    """The stride of each stored dimension, padded as the schedule asks, and the total size."""
+    strides: list[Size] = []
+    size: Size = 1
+    for dim, extent in reversed(list(zip(nest.stage.storage_order, nest.stored_shape, strict=True))):
+        factor, offset = nest.stage.alignments.get(dim, (1, 0))
+        strides.insert(0, arith.as_size(size + (offset - size) % factor))
+        size = arith.as_size(strides[0] * arith.maximum(extent, 0))
+    return strides, size

@@ -12,7 +12,7 @@ Decorator = Callable[[Loop, Stmt], Stmt]
 
 
 def is_tile_loop(loop: Loop) -> bool:
-    return loop.is_unit or loop.kind in ("unrolled", "vectorized")
+    return not loop.iterates or loop.kind in ("unrolled", "vectorized")
 
 
 def wrap(loops: Sequence[Loop], guards: Sequence[Expr], body: Stmt, decorate: Decorator | None = None) -> Stmt:
@@ -21,7 +21,7 @@ def wrap(loops: Sequence[Loop], guards: Sequence[Expr], body: Stmt, decorate: De
     for loop in reversed(loops):
         if decorate:
             body = decorate(loop, body)
-        if not loop.is_unit:
+        if loop.iterates:
             here = [guard for guard in pending if loop.var in guard.vars]
             pending = [guard for guard in pending if loop.var not in guard.vars]
             body = For(loop.var, loop.kind, branch(scalar.all_of(here), body))
@@ -33,7 +33,7 @@ def divide_guards(guards: Sequence[Expr], inner: Sequence[Loop]) -> tuple[list[E
 
     The outer ones include "some iteration passes", so that an empty tile is skipped whole.
     """
-    variables = {loop.var for loop in inner}
+    variables = {loop.var for loop in inner if not loop.is_bound}
     outside = [guard for guard in guards if guard.vars.isdisjoint(variables)]
     inside = [guard for guard in guards if not guard.vars.isdisjoint(variables)]
     for guard in inside:

@@ -6,7 +6,7 @@ Readers are resolved before producers, since a producer placed by `compute_at` c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilewright.analysis.regions import Span, span_of, whole
 from tilewright.errors import ScheduleError
@@ -14,7 +14,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substituter, walk
-from tilewright.ir.stmt import BOUND_KINDS, LoopKind
+from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, THREAD_KINDS, LoopKind
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Relation, Split, derive_extents, derive_positions
 from tilewright.target import Target
@@ -39,6 +39,15 @@ class Loop:
         return arith.same(self.var.size, 1)
 
     @property
+    def is_bound(self) -> bool:
+        return self.kind in BOUND_KINDS
+
+    @property
+    def iterates(self) -> bool:
+        """Whether it becomes a `For`. A bound loop's variable has its value throughout the launch."""
+        return not self.is_unit and not self.is_bound
+
+    @property
     def position(self) -> Expr:
         return arith.index(0) if self.is_unit else self.var
 
@@ -50,7 +59,11 @@ class Nest:
     stage: Stage
     enclosing: tuple[Loop, ...]
     region: tuple[Span, ...]
+    scope: str = "heap"  # Of its buffer.
+    launch: dict[LoopKind, Var] = field(default_factory=dict)  # The indices in use; its whole launch shares them.
+    virtual: frozenset[Var] = frozenset()  # The virtual threads of that launch.
     loops: list[Loop] = field(default_factory=list)
+    points: dict[Var, Expr] = field(default_factory=dict)  # Each of the formula's axes, in terms of the loops.
     position: tuple[Expr, ...] = ()  # Of the element being computed, within the region.
     guards: list[Expr] = field(default_factory=list)
     values: tuple[Expr, ...] = ()
@@ -59,6 +72,7 @@ class Nest:
     ranges: tuple[Expr, ...] = ()
     sources: tuple[Expr, ...] = ()
     totals: tuple[Var, ...] = ()
+    padded: bool = False  # Whether the sources may be evaluated where the guards fail.
 
     @property
     def stored_shape(self) -> list[Size]:
@@ -90,7 +104,7 @@ def place_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target) -
     hosts = {stage.attachment[0] for stage in running if stage.attachment}
     nests: dict[Stage, Nest] = {}
     for stage, readers in running.items():
-        nests[stage] = _place(stage, [nests[reader] for reader in readers], nests)
+        nests[stage] = _place(stage, [nests[reader] for reader in readers], nests, target)
         if stage in hosts:
             bind_loops(nests[stage], target)
     return nests
@@ -101,10 +115,10 @@ def resolve_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target)
     return [bind_loops(nest, target) for nest in reversed(place_nests(schedule, outputs, target).values())]
 
 
-def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest]) -> Nest:
+def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest], target: Target) -> Nest:
     shape = stage.tensors[0].shape
     if stage.attachment is None:
-        return Nest(stage, (), tuple(map(whole, shape)))
+        return Nest(stage, (), tuple(map(whole, shape)), "device" if target.gpu else "heap")
     host_stage, axis = stage.attachment
     where = f"{stage.name!r} is computed at the loop {axis.name!r} of {host_stage.name!r}"
     host = nests.get(host_stage)
@@ -125,12 +139,22 @@ def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest]) -> Nest:
             )
         else:
             reads += _reads_of(stage, *_over_whole_region(reader))
-    fixed = {loop.var for loop in enclosing}
-    running = {var for read in reads for var in walk(read) if isinstance(var, Var) and var.extent is not None} - fixed
+    moving = {var for read in reads for var in walk(read) if isinstance(var, Var) and var.extent is not None}
+    fixed = {loop.var for loop in enclosing if not loop.is_bound}
+    fixed |= {var for kind, var in host.launch.items() if kind in BLOCK_KINDS}
+    shared = target.gpu is not None and _is_shared(stage, {kind for kind, var in host.launch.items() if var in moving})
+    running = moving - fixed - (set() if shared else {*host.launch.values(), *host.virtual})
     region = tuple(span_of([read.args[dim] for read in reads], running, size) for dim, size in enumerate(shape))
-    nest = Nest(stage, enclosing, region)
+    scope = "shared" if shared else "register" if target.gpu else "heap"
+    nest = Nest(stage, enclosing, region, scope, host.launch, host.virtual)
     enclosing[-1].attached.insert(0, nest)
     return nest
+
+
+def _is_shared(stage: Stage, read_along: set[LoopKind]) -> bool:
+    """It is if asked, or if its threads compute what other threads read."""
+    bound = [(loop, kind) for loop, kind in stage.kinds.items() if kind in THREAD_KINDS]
+    return stage.scope == "shared" or any(loop not in stage.reducing or kind in read_along for loop, kind in bound)
 
 
 def _reads_of(stage: Stage, *exprs: Expr) -> list[Load]:
@@ -160,13 +184,12 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     if nest.values or not isinstance(stage.op, Compute):
         return nest
     body = stage.schedule.body_of(stage)
-    lanes = lanes_for(body, target)
     loops: dict[Var, list[Loop]] = {}
 
     sizes = {axis: span.size for axis, span in zip(stage.op.axis, nest.region, strict=True)}
-    positions, nest.guards = _make_loops(stage, sizes, False, lanes, loops)
+    positions, nest.guards = _make_loops(nest, sizes, False, target, loops)
     nest.position = tuple(positions[axis] for axis in stage.op.axis)
-    points = {}
+    points = nest.points
     for axis, span, size in zip(stage.op.axis, nest.region, stage.tensors[0].shape, strict=True):
         points[axis] = span.first + positions[axis]
         # Tested on the unsplit axis, since a split's own guard covers its overshoot.
@@ -181,10 +204,11 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     if reduction is not None:
         ranges = dict(zip(reduction.axes, reduction.ranges, strict=True))
         sizes = {axis: arith.as_size(extent) for axis, (_, extent) in ranges.items()}
-        positions, nest.reduction_guards = _make_loops(stage, sizes, True, lanes, loops)
+        positions, nest.reduction_guards = _make_loops(nest, sizes, True, target, loops)
         nest.ranges = reduction.args[len(reduction.sources) :]
-        steps = substituter({axis: start + positions[axis] for axis, (start, _) in ranges.items()})
-        nest.sources = tuple(map(steps, reduction.sources))
+        steps = {axis: start + positions[axis] for axis, (start, _) in ranges.items()}
+        nest.sources = tuple(map(substituter(steps), reduction.sources))
+        points.update(steps)
         nest.totals = tuple(Var("total", dtype=source.dtype) for source in nest.sources)
         body = tuple(map(substituter({n: nest.totals[n.position] for n in walk(*body) if isinstance(n, Reduce)}), body))
     nest.values = body
@@ -192,6 +216,7 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     # A stage whose reduction simplified away keeps no loops for it.
     ordered = [loop for axis in stage.loops for loop in loops.get(axis, ())]
     nest.loops = sorted(ordered, key=lambda loop: loop.kind == "vectorized")
+    nest.virtual |= {loop.var for loop in ordered if loop.kind == "vthread"}
     _check_loops(nest)
     return nest
 
@@ -216,9 +241,10 @@ def _without_quotient(guard: Expr) -> Expr:
 
 
 def _make_loops(
-    stage: Stage, roots: dict[Var, Size], reduces: bool, lanes: int, loops: dict[Var, list[Loop]]
+    nest: Nest, roots: dict[Var, Size], reduces: bool, target: Target, loops: dict[Var, list[Loop]]
 ) -> tuple[dict[Var, Expr], list[Expr]]:
     """Adds the spatial or the reduction loops to `loops`; returns the axes' positions and the guards."""
+    stage = nest.stage
 
     def is_wanted(relation: Relation) -> bool:
         return ((relation.parent if isinstance(relation, Split) else relation.fused) in stage.reducing) == reduces
@@ -231,17 +257,47 @@ def _make_loops(
         if (axis in stage.reducing) != reduces:
             continue
         extent, kind = extents[axis], stage.kinds.get(axis, "serial")
-        if kind in BOUND_KINDS:
-            raise ScheduleError(f'{stage.name!r} binds {axis.name!r} to {kind}, which needs target="cuda"')
-        if kind == "vectorized" and not arith.same(extent, 1):
-            parts = loops[axis] = _vector_loops(axis, extent, reduces, lanes)
-            leaves[axis] = arith.ravel([part.position for part in parts], [part.var.size for part in parts])
-            guards.append(leaves[axis] < extent)
+        _check_kind(stage, axis, kind, target)
+        if arith.same(extent, 1):
+            parts = [Loop(axis, Var(axis.name, 1), "serial", reduces)]
+        elif kind == "vectorized":
+            parts = _vector_loops(axis, extent, reduces, lanes_for(stage.schedule.body_of(stage), target))
+        elif kind in BOUND_KINDS:
+            parts = _bound_loops(nest, Loop(axis, Var(axis.name, extent), kind, reduces))
         else:
-            loops[axis] = [Loop(axis, Var(axis.name, extent), "serial" if arith.same(extent, 1) else kind, reduces)]
-            leaves[axis] = loops[axis][0].position
+            parts = [Loop(axis, Var(axis.name, extent), kind, reduces)]
+        loops[axis] = parts
+        leaves[axis] = arith.ravel([part.position for part in parts], [part.var.size for part in parts])
+        if len(parts) > 1:
+            guards.append(leaves[axis] < extent)
     positions, split_guards = derive_positions(relations, extents, leaves)
     return positions, [guard for guard in (*guards, *(guard for _, guard in split_guards)) if not prove(guard)]
+
+
+def _check_kind(stage: Stage, axis: Var, kind: LoopKind, target: Target) -> None:
+    if target.gpu is None and (kind in BOUND_KINDS or stage.operand_cache is axis):
+        step = f"binds {axis.name!r} to {kind}" if kind in BOUND_KINDS else "caches its operands"
+        raise ScheduleError(f'{stage.name!r} {step}, which needs target="cuda"')
+    if target.gpu and kind == "parallel":
+        raise ScheduleError(f"the loop {axis.name!r} of {stage.name!r} is parallel; on a GPU, bind it instead")
+
+
+def _bound_loops(nest: Nest, loop: Loop) -> list[Loop]:
+    """The first loop bound to an index sets its extent. The threads take as many turns at a later one as it needs."""
+    extent, where = loop.var.size, f"the loop {loop.axis.name!r} of {nest.stage.name!r} is bound to {loop.kind}"
+    if nest.enclosing and loop.kind in BLOCK_KINDS:
+        raise ScheduleError(f"{where}, but that stage is computed inside one block; bind it to a threadIdx")
+    if loop.kind in nest.launch:
+        index = nest.launch[loop.kind]
+        turns = Loop(loop.axis, Var(loop.axis.name, arith.ceildiv(extent, index.size)), "serial", loop.reduces)
+        return [turns, replace(loop, var=index, attached=[])]
+    if loop.kind not in BLOCK_KINDS and not isinstance(extent, int):
+        raise ScheduleError(f"{where}, but its extent is {extent}; split it, and bind the fixed part")
+    if arith.index(extent).hi <= 0 or (nest.enclosing and loop.kind == "vthread"):
+        return [replace(loop, kind="serial")]
+    if loop.kind != "vthread":
+        nest.launch[loop.kind] = loop.var
+    return [loop]
 
 
 def _vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loop]:
@@ -267,12 +323,12 @@ def _check_loops(nest: Nest) -> None:
         extent = arith.index(loop.var.size)
         ranges = (extent, *nest.ranges) if loop.reduces and any(r.reads for r in nest.ranges) else (extent,)
         for inner in nest.loops[depth + 1 :]:
-            if any(inner.var in bound.vars for bound in ranges):
+            if not inner.is_bound and any(inner.var in bound.vars for bound in ranges):
                 raise ScheduleError(
                     f"the range of the loop {loop.axis.name!r} of {name!r} depends on {inner.var.name!r}, "
                     "which must therefore be outside it, and not vectorized"
                 )
-        if loop.kind == "unrolled":
+        if loop.kind in ("unrolled", "vthread"):
             if not isinstance(loop.var.size, int):
                 raise ScheduleError(
                     f"the loop {loop.axis.name!r} of {name!r} cannot be unrolled, since its extent is {extent}; "

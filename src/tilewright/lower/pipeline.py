@@ -1,22 +1,31 @@
 """The order of the passes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from tilewright.errors import ScheduleError
-from tilewright.ir.stmt import Function, Stmt
+from tilewright.ir.stmt import Function, Launch, Producer, Stmt, map_children
 from tilewright.ir.verify import verify
 from tilewright.lower.flatten import flatten_buffers
+from tilewright.lower.gpu.barriers import place_barriers
+from tilewright.lower.gpu.doubling import double_buffers
+from tilewright.lower.gpu.guards import sink_guards
+from tilewright.lower.gpu.launches import check_storage
+from tilewright.lower.gpu.mirrors import run_on_host
+from tilewright.lower.gpu.vthreads import interleave_virtual_threads
 from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import resolve_nests
 from tilewright.lower.polynomials import expand_math
 from tilewright.lower.scratch import hoist_scratch
 from tilewright.lower.tails import specialise_tiles
 from tilewright.lower.tighten import tighten_loops
-from tilewright.lower.unroll import unroll_loops
+from tilewright.lower.unroll import unroll_loops, unroll_tables
 from tilewright.schedule import Schedule
 from tilewright.target import Target
 from tilewright.tensor import Formula, Tensor
+
+_Code = TypeVar("_Code", bound=Stmt)
 
 PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     tighten_loops,
@@ -25,6 +34,14 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     unroll_loops,
     expand_math,
     hoist_scratch,
+)
+LAUNCH_PASSES: tuple[Callable[[Launch], Launch], ...] = (
+    sink_guards,
+    interleave_virtual_threads,
+    double_buffers,
+    unroll_tables,
+    place_barriers,
+    check_storage,
 )
 
 
@@ -51,9 +68,23 @@ def lower(formula: Formula, schedule: Schedule, target: Target, name: str = "ker
     constants = tuple(dict.fromkeys(t for t in read if t.op.constant and t not in formula.outputs))
     arguments = tuple(t for t in formula.arguments if t in formula.outputs or not t.op.constant)
 
-    body = outline = build_loops(nests, formula.outputs, target)
-    for run in PASSES:
-        body = run(body)
+    outline = build_loops(nests, formula.outputs, target)
+    body = _for_gpu(outline) if target.gpu else _apply(PASSES, outline)
     function = Function(name, (*arguments, *constants), tuple(formula.symbols), body)
     verify(function)
     return Lowered(function, arguments, constants, outline)
+
+
+def _apply(passes: Sequence[Callable[[_Code], _Code]], code: _Code) -> _Code:
+    for run in passes:
+        code = run(code)
+    return code
+
+
+def _for_gpu(stmt: Stmt) -> Stmt:
+    """Outside any launch, a producer is a stage written as loops."""
+    if isinstance(stmt, Launch):
+        return _apply(LAUNCH_PASSES, stmt)
+    if isinstance(stmt, Producer):
+        return run_on_host(_apply(PASSES, stmt.body))
+    return map_children(stmt, _for_gpu)

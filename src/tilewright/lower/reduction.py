@@ -21,12 +21,12 @@ from tilewright.tensor.reductions import combine, is_sum
 Finisher = Callable[[Sequence[Expr]], Stmt]
 
 
-class _Accumulator:
+class Accumulator:
     """One partial result for each iteration of `loops`."""
 
     def __init__(self, name: str, reducer: Reducer, loops: Sequence[Loop], scope: str) -> None:
         self.reducer = reducer
-        self.loops = [loop for loop in loops if not loop.is_unit]
+        self.loops = [loop for loop in loops if loop.iterates]
         shape = [loop.var.size for loop in self.loops]
         self.buffers = [Buffer(name, shape, var.dtype, scope) for var in reducer.lhs]
         self.position: list[Size] = [loop.var for loop in self.loops]
@@ -85,22 +85,23 @@ def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
     def in_registers(use: Finisher) -> Stmt:
         if not tile:
             return wrap([], nest.reduction_guards, use(nest.sources))
-        registers = _Accumulator(
+        registers = Accumulator(
             f"{name}_tile", reducer, [loop for loop in tile if not loop.reduces or loop.keeps_partials], "register"
         )
         merge, totals = registers.merge_lanes()
+        guards = [] if nest.padded else tile_guards + nest.reduction_guards
         return registers.around([
             wrap(registers.loops, [], registers.write(identities)),
-            wrap(tile, tile_guards + nest.reduction_guards, registers.add(nest.sources), decorate),
+            wrap(tile, guards, registers.add(nest.sources), decorate),
             merge,
             wrap([loop for loop in tile if not loop.reduces], tile_guards, use(totals)),
         ])  # fmt: skip
 
-    passes = [loop for loop in middle if loop.reduces and not loop.is_unit]
+    passes = [loop for loop in middle if loop.reduces and loop.iterates]
     if tile and not passes:
         return wrap(outer, outer_guards, wrap(middle, middle_guards, in_registers(finish), decorate), decorate)
 
-    partials = _Accumulator(f"{name}_partial", reducer, [loop for loop in middle + tile if not loop.reduces], "heap")
+    partials = Accumulator(f"{name}_partial", reducer, [loop for loop in middle + tile if not loop.reduces], "heap")
 
     def resume(totals: Sequence[Expr]) -> Stmt:
         is_first = scalar.all_of(loop.var < 1 for loop in passes)

@@ -54,6 +54,22 @@ def derive_extents(relations: Sequence[Relation], roots: Mapping[Var, Size]) -> 
     return extents
 
 
+def lineage(relations: Sequence[Relation], roots: Sequence[Var]) -> dict[Var, frozenset[Var]]:
+    """The root axes that each loop comes from. The loops are in order of significance, as before any reordering."""
+    loops = [(root, frozenset([root])) for root in roots]
+    for relation in relations:
+        old, new = (
+            ([relation.parent], [relation.outer, relation.inner])
+            if isinstance(relation, Split)
+            else (relation.parents, [relation.fused])
+        )
+        places = [at for at, (loop, _) in enumerate(loops) if loop in set(old)]
+        origins = frozenset().union(*(loops[at][1] for at in places))
+        loops = [entry for at, entry in enumerate(loops) if at not in places]
+        loops[places[0] : places[0]] = [(loop, origins) for loop in new]
+    return dict(loops)
+
+
 def derive_positions(
     relations: Sequence[Relation], extents: Mapping[Var, Size], leaves: Mapping[Var, Expr]
 ) -> tuple[dict[Var, Expr], list[tuple[Var, Expr]]]:

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 from pathlib import Path
+from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.target.description import INSTRUCTION_SETS, KIB, Target
@@ -39,7 +40,7 @@ def host_features() -> frozenset[str]:
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
-def _cache_sizes() -> dict[str, int]:
+def _cache_sizes() -> dict[str, Any]:
     sizes = {}
     for cache in (_CPU_DIRECTORY / "cpu0/cache").glob("index*"):
         level, size = _read(cache / "level"), _read(cache / "size").removesuffix("K")

@@ -1,0 +1,130 @@
+"""The tiles of `cache_operands`: each factor of a contraction, copied to shared memory by the whole block.
+
+A tile is `[depth, position]`. Depth counts the reduction loops inside the caching one; position counts
+the spatial loops inside it, threads included, that the factor depends on. Consecutive threads fetch
+along whichever of the two is contiguous in memory.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tilewright.errors import ScheduleError
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Buffer, Expr, Var
+from tilewright.ir.rewrite import loads, substitute, substituter
+from tilewright.ir.stmt import BLOCK_KINDS, Allocate, Producer, Stmt, Store, block, branch, loop, map_exprs
+from tilewright.lower.gpu.launches import thread_number
+from tilewright.lower.nesting import Decorator
+from tilewright.lower.nests import Loop, Nest
+from tilewright.schedule.placement import contracted_factors
+from tilewright.schedule.relations import lineage
+from tilewright.target.gpus import VECTOR_BYTES
+from tilewright.tensor.core import tensors_read
+
+_BANK_PADDING = 4  # Elements after each row of a tile that is filled by columns, to spread it over the banks.
+
+
+@dataclass(frozen=True, eq=False)
+class _Tile:
+    buffer: Buffer
+    fill: Stmt
+    read: Expr
+
+
+def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
+    """The nest as it is once it reads its tiles, and a decorator that also fills them."""
+    stage = nest.stage
+    if stage.operand_cache is None:
+        return nest, decorate
+    factors = contracted_factors(stage)
+    placed = [tensor for tensor in tensors_read(*factors) if stage.schedule[tensor].attachment]
+    if nest.enclosing or placed or not factors:
+        raise ScheduleError(
+            f"{stage.name!r} caches its operands, so it must be a sum of products at the root, "
+            "and what it multiplies must be inlined or at the root too"
+        )
+    depth = next(at for at, each in enumerate(nest.loops) if each.axis is stage.operand_cache)
+    inner = [
+        each
+        for at, each in enumerate(nest.loops)
+        if not each.is_unit and each.kind not in BLOCK_KINDS and (at > depth or each.is_bound)
+    ]
+    for each in inner:
+        if not isinstance(each.var.size, int):
+            raise ScheduleError(
+                f"{stage.name!r} caches its operands outside the loop {each.axis.name!r}, whose extent is "
+                f"{each.var.size}; split that, and cache inside the outer part"
+            )
+    tiles = [_tile(nest, factor, inner) for factor in factors]
+
+    def with_tiles(each: Loop, body: Stmt) -> Stmt:
+        body = decorate(each, body)
+        if each is nest.loops[depth]:
+            body = block([*(Producer(tile.fill, stage.doubled) for tile in tiles), body])
+            for tile in tiles:
+                body = Allocate(tile.buffer, body)
+        return body
+
+    return replace(nest, sources=(tiles[0].read * tiles[1].read,), reduction_guards=[], padded=True), with_tiles
+
+
+def _tile(nest: Nest, factor: Expr, inner: Sequence[Loop]) -> _Tile:
+    stage = nest.stage
+    origins = lineage(stage.relations, [*stage.op.axis, *stage.op.reduce_axis])
+    # The lanes of a vector have an axis of their own.
+    vectorized = [axis for axis, kind in stage.kinds.items() if kind == "vectorized"]
+    axes = {each: each.axis if each.axis in origins else vectorized[0] for each in inner}
+    ordered = [each for axis in origins for each in inner if axes[each] is axis]
+    spatial = [each for each in ordered if not each.reduces]
+    used = [each for each in spatial if origins[axes[each]] & factor.vars]
+    sides = [[each.var for each in ordered if each.reduces], [each.var for each in used]]
+    coordinates = [Var("at", arith.product(var.size for var in side)) for side in sides]
+
+    others = {each.var for each in spatial if each not in used}
+    guards = [guard for guard in (*nest.guards, *nest.reduction_guards) if guard.vars.isdisjoint(others)]
+    element = scalar.select(scalar.all_of(guards), substituter(nest.points)(factor), scalar.const(0, factor.dtype))
+    digits = {
+        var: digit
+        for side, whole in zip(sides, coordinates, strict=True)
+        for var, digit in zip(side, arith.unravel(whole, [var.size for var in side]), strict=True)
+    }
+    element = substitute(element, digits)
+
+    by_depth = _distance(element, coordinates[0]) < _distance(element, coordinates[1])
+    rows, columns = (int(var.hi) + 1 for var in coordinates)
+    name = next((tensor.name for tensor in tensors_read(factor)), "operand")
+    buffer = Buffer(f"{name}_shared", [rows, columns + _BANK_PADDING * by_depth], factor.dtype, "shared")
+    fill = _fill(nest, Store(buffer, tuple(coordinates), element), *coordinates[:: -1 if by_depth else 1])
+    return _Tile(buffer, fill, scalar.load(buffer, [arith.ravel(side, [var.size for var in side]) for side in sides]))
+
+
+def _offsets(element: Expr) -> list[Expr]:
+    return [read.buffer.offset(read.args) for read in loads(element) if read.buffer.table is None and read.args]
+
+
+def _distance(element: Expr, coordinate: Var) -> float:
+    """How far apart in memory the first two elements along `coordinate` lie."""
+    gaps = []
+    for offset in _offsets(element) if coordinate.hi else ():
+        origin = {var: 0 if var.extent is not None else 64 for var in offset.vars}
+        gaps.append(arith.as_size(substitute(offset, origin | {coordinate: 1}) - substitute(offset, origin)))
+    return min((abs(gap) for gap in gaps if isinstance(gap, int) and gap), default=math.inf)
+
+
+def _fill(nest: Nest, copy: Store, slow: Var, fast: Var) -> Stmt:
+    """Shares `copy` among the threads, which lie along `fast`, in the widest vectors that keep all of them busy."""
+    element, (thread, threads) = copy.value, thread_number(nest)
+    rows, columns = int(slow.hi) + 1, int(fast.hi) + 1
+    width = math.gcd(columns, VECTOR_BYTES // max(dtypes.itemsize(element.dtype), 4))
+    while True:
+        pieces = rows * columns // width
+        step, lane = Var("step", -(-pieces // threads)), Var("lane", width)
+        piece = step * threads + thread
+        at = substituter({slow: piece // (columns // width), fast: piece % (columns // width) * width + lane})
+        strides = [arith.stride(offset, lane) for offset in _offsets(at(element))]
+        if width == 1 or (pieces >= threads and any(stride == 1 for stride in strides if isinstance(stride, int))):
+            break
+        width //= 2
+    store = loop(lane, "vectorized", map_exprs(copy, at))
+    return loop(step, "unrolled", branch(piece < pieces, store))
