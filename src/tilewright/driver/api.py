@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import gc
 import logging
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +12,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tilewright.codegen.build import KernelDraft, show_source
-from tilewright.codegen.entry import ports_of
+from tilewright.driver.arguments import (
+    Shapes,
+    distinct_targets,
+    formula_task,
+    given_arrays,
+    is_formula,
+    is_template,
+    matching_tasks,
+    traced,
+)
 from tilewright.driver.cached import cached_model
-from tilewright.errors import InputError, ScheduleError, TilewrightWarning, UsageError
-from tilewright.ir.expr import Var
-from tilewright.runtime.arrays import as_array, check_arrays, dense
+from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.model import Model, bundle, preference
@@ -31,39 +34,16 @@ from tilewright.search.lookup import choose
 from tilewright.search.records import RecordsArgument, Store
 from tilewright.search.task import Task
 from tilewright.target import Target, parse_target, resolve_threads
-from tilewright.target.host import architecture_of, system_of, why_cannot_time
-from tilewright.tensor import Formula, Tensor
+from tilewright.target.host import why_cannot_time
+from tilewright.tensor import Tensor
 
 if TYPE_CHECKING:
     from tilewright.driver.assemble import Selection
     from tilewright.driver.budget import Budget, TuneResult
     from tilewright.driver.plan import Plan
-    from tilewright.frontends.pytorch import Exported
     from tilewright.search.templates import Template
 
-Shapes = Mapping[str, Sequence[Any]] | None
 LayoutArgument = str | Mapping[str, str]
-
-
-def _is_formula(source: Any) -> bool:
-    return isinstance(source, list | tuple | Tensor) or _is_template(source)
-
-
-def _is_template(source: Any) -> bool:
-    return callable(source) and not isinstance(source, Tensor) and not _is_module(source)
-
-
-def _is_module(source: Any) -> bool:
-    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
-
-
-def _formula_task(tensors: Any, target: str | None, threads: int | None) -> Task:
-    if _is_template(tensors):
-        from tilewright.search.templates import TemplateTask
-
-        return TemplateTask(tensors, parse_target(target), resolve_threads(threads))
-    formula = Formula(tensors)
-    return Task(formula.outputs[-1].name, ["direct"], lambda _: formula, parse_target(target), resolve_threads(threads))
 
 
 @contextmanager
@@ -77,18 +57,6 @@ def _seldom_collecting() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _exported(source: Any, example_inputs: Any, shapes: Shapes) -> Exported | None:
-    if not isinstance(shapes, Mapping | None):
-        raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
-    if _is_module(source):
-        from tilewright.frontends.pytorch import export_module
-
-        return export_module(source, example_inputs, shapes)
-    if example_inputs is not None:
-        raise UsageError("example_inputs is for tracing a PyTorch module; give an ONNX model's sizes with shapes=")
-    return None
-
-
 @_seldom_collecting()
 def plan_for(
     source: Any, example_inputs: Any, target: str | Target | None, threads: int | None, **options: Any
@@ -96,7 +64,7 @@ def plan_for(
     from tilewright.driver.plan import Options, load_onnx, make_plan  # Here, so that kernels never import onnx.
 
     settled = Options(parse_target(target), resolve_threads(threads), **options)
-    exported = _exported(source, example_inputs, settled.shapes)
+    exported = traced(source, example_inputs, settled.shapes)
     return make_plan(exported.model if exported else load_onnx(source), settled, exported)
 
 
@@ -137,18 +105,6 @@ def _log(coverage: Coverage) -> None:
         logging.getLogger("tilewright").info("%s", line)
 
 
-def _distinct_targets(targets: Any) -> list[Target]:
-    listed = targets if isinstance(targets, list | tuple) and targets else [targets]
-    by_code: dict[tuple, Target] = {}
-    for target in map(parse_target, listed):
-        machine = architecture_of(target.triple), system_of(target.triple), target.code_key
-        if (twin := by_code.setdefault(machine, target)) != target:
-            raise UsageError(f"the targets {twin} and {target} run on the same machines, so loading could not choose")
-    if len(by_code) > 1 and any(target.gpu for target in by_code.values()):
-        raise UsageError("a model for a GPU has one target; compile it separately from the others")
-    return list(by_code.values())
-
-
 def compile(
     source: Any,
     example_inputs: Any = None,
@@ -167,11 +123,11 @@ def compile(
     Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
     are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
     """
-    if _is_formula(source):
+    if is_formula(source):
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
-    targets, team = _distinct_targets(target), resolve_threads(threads)
+    targets, team = distinct_targets(target), resolve_threads(threads)
     options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
-    if exported := _exported(source, example_inputs, shapes):
+    if exported := traced(source, example_inputs, shapes):
         source = exported.model
 
     def build_for(machine: Target) -> Model:
@@ -202,8 +158,8 @@ def tasks(
     fast_algorithms: bool = True,
 ) -> list[Task]:
     """What `tune` would tune, given the same arguments. Records never change that."""
-    if _is_formula(source):
-        return [_formula_task(source, target, threads)]
+    if is_formula(source):
+        return [formula_task(source, target, threads)]
     plan = plan_for(
         source,
         example_inputs,
@@ -227,6 +183,7 @@ def tune(
     only: str | None = None,
     strategy: str = "auto",
     replay: str | None = None,
+    ray: str | None = None,
     shapes: Shapes = None,
     target: str | None = None,
     threads: int | None = None,
@@ -239,6 +196,7 @@ def tune(
 
     `seconds` and `trials` are totals; with neither, it takes 60 seconds. `inputs` is real data to
     measure with, and `only` a pattern that chooses tasks by name. `replay` runs one failed trial again.
+    `ray` is the address of a Ray cluster to build and measure on, or "local" to start one.
     """
     from tilewright.driver.budget import Budget
     from tilewright.driver.progress import progress_display
@@ -246,7 +204,9 @@ def tune(
     with progress_display(even_in_logs=False) as watcher:
         budget = Budget(seconds, trials, watcher=watcher, strategy=strategy, replay=replay)
         options = {"shapes": shapes, "opt_level": opt_level, "layout": layout, "fast_algorithms": fast_algorithms}
-        result = tune_within(budget, Store(records), source, example_inputs, inputs, only, target, threads, **options)
+        result = tune_within(
+            budget, Store(records), source, example_inputs, inputs, only, target, threads, ray, **options
+        )
     for note in result.notes:
         print(f"note: {note}", file=sys.stderr)
     return result
@@ -262,63 +222,43 @@ def tune_within(
     only: str | None,
     target: str | None,
     threads: int | None,
+    ray: str | None = None,
     **options: Any,
 ) -> TuneResult:
-    from tilewright.driver.tuning import estimate_only, tune_kernel, tune_model
+    from tilewright.driver.tuning import estimate_only, tune_kernels, tune_model
 
     samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
-    plan = None if _is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
-    chosen = _matching(
-        [task for task in plan.tasks if task.tunable] if plan else [_formula_task(source, target, threads)], only
+    plan = None if is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
+    chosen = matching_tasks(
+        [task for task in plan.tasks if task.tunable] if plan else [formula_task(source, target, threads)], only
     )
     if budget.replay:
         store = Store(False)
     store.add()
-    if reason := why_cannot_time(parse_target(target)):
-        return estimate_only(chosen, store, reason)
-    if plan is None:
-        return tune_kernel(chosen[0], _given_arrays(chosen[0], samples[0] if samples else {}), store, budget)
-    return tune_model(
-        plan,
-        chosen,
-        samples or ([plan.exported.feed] if plan.exported and not options["shapes"] else []),
-        store,
-        budget,
+    machine = parse_target(target)
+    reason = why_cannot_time(machine)
+
+    def search(budget: Budget) -> TuneResult:
+        if plan is None:
+            return tune_kernels({chosen[0]: given_arrays(chosen[0], samples[0] if samples else {})}, store, budget)
+        if reason:  # Only the cluster runs the code, so there is no whole model here to confirm the winners in.
+            return tune_kernels({task: {} for task in chosen}, store, budget)
+        example = [plan.exported.feed] if plan.exported and not options["shapes"] else []
+        return tune_model(plan, chosen, samples or example, store, budget)
+
+    if ray is None or not chosen:
+        return estimate_only(chosen, store, reason) if reason else search(budget)
+    from tilewright.search.fleet import open_fleet
+
+    budget.report("joining the cluster")
+    with open_fleet(ray, machine, resolve_threads(threads)) as crew:
+        result = search(replace(budget, crew=crew))
+    notes = (
+        [f"the model cannot run here ({reason}), so the times are sums over its tuned kernels"]
+        if plan and reason
+        else []
     )
-
-
-def _matching(candidates: list[Task], pattern: str | None) -> list[Task]:
-    """`pattern` is a shell pattern for the whole name, or else a regular expression to find in it."""
-    if pattern is None:
-        return candidates
-    found = [task for task in candidates if fnmatch.fnmatchcase(task.name, pattern)]
-    try:
-        found = found or [task for task in candidates if re.search(pattern, task.name)]
-    except re.error:
-        found = []
-    if not found:
-        raise UsageError(
-            f"no task matches {pattern!r}; the tasks are: {', '.join(task.name for task in candidates) or 'none'}"
-        )
-    return found
-
-
-def _given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndarray]:
-    """Matches arrays to placeholders by name, and takes the task's sizes from their shapes."""
-    placeholders = task.formula().inputs
-    given = {}
-    for name, value in sample.items():
-        matches = [tensor for tensor in placeholders if tensor.name == name]
-        if len(matches) != 1:
-            raise InputError(
-                f"{name!r} must name one placeholder; they are: {', '.join(repr(t.name) for t in placeholders)}"
-            )
-        given[matches[0]] = dense(as_array(value, ports_of(matches)[0]))
-    check_arrays(ports_of(list(given)), list(given.values()))
-    task.expect(
-        {size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)}
-    )
-    return given
+    return replace(result, notes=(*result.notes, *notes, crew.summary()))
 
 
 def build(
@@ -334,14 +274,14 @@ def build(
 
     Without a `schedule`, it uses the tuned one if there is a record, and the default otherwise.
     """
-    task = _formula_task(tensors, target, threads)
+    task = formula_task(tensors, target, threads)
     formula, origin = task.formula(), "default"
     if schedule is None:
         selection, coverage = select([task], records, require_tuned)
         _log(coverage)
         candidate, origin = selection[task]
         formula, schedule = candidate.formula, candidate.schedule
-    elif _is_template(tensors) or require_tuned:
+    elif is_template(tensors) or require_tuned:
         raise UsageError("a template, or require_tuned, chooses the schedule itself; leave out schedule=")
     elif not isinstance(schedule, Schedule):
         raise ScheduleError(f"schedule must come from te.create_schedule, not be a {type(schedule).__name__}")

@@ -39,9 +39,9 @@ def _source_files() -> list[Path]:
 
 
 @functools.cache
-def _compiler_digest() -> bytes:
-    """Of the source itself, since a version number would not change with an edit. llvmlite's names its LLVM."""
-    digest = hashlib.sha256(repr((llvmlite.__version__, np.__version__, sys.version)).encode())
+def source_digest() -> bytes:
+    """Identifies the compiler. Its version number would not change with an edit."""
+    digest = hashlib.sha256(llvmlite.__version__.encode())  # Each release has its own LLVM.
     for path in _source_files():
         digest.update(os.fsencode(path.relative_to(_SOURCE)) + hashlib.sha256(path.read_bytes()).digest())
     return digest.digest()
@@ -63,7 +63,7 @@ def entry_path(suffix: str, *key: Any) -> Path | None:
     if not size_limit() or not _source_files():
         return None
     try:
-        digest = hashlib.sha256(_compiler_digest() + repr(key).encode()).hexdigest()
+        digest = hashlib.sha256(source_digest() + repr((np.__version__, sys.version, key)).encode()).hexdigest()
     except OSError:
         return None
     return cache_folder() / f"{digest}{suffix}" if _unchanged_at_first_use() else None

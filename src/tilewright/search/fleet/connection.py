@@ -1,0 +1,74 @@
+"""Joining a Ray cluster, or starting one that talks to nothing but this machine."""
+
+import importlib.util
+import logging
+import os
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tilewright.errors import ExecutionError, UsageError
+from tilewright.target.host import available_cores
+
+LOCAL = "local"
+_STORE_BYTES = 1 << 30  # Enough for one task's arrays; more spills to disk.
+
+
+@contextmanager
+def _environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def on_loopback(home: str) -> Iterator[None]:
+    """For importing Ray and starting its nodes. They get `home`, an empty folder that must outlast them."""
+    # Even with usage reporting off, a head node without this file asks cloud metadata servers where it is.
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    with _environment(
+        HOME=home,
+        PYTHONUSERBASE=site.getuserbase(),
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this keeps every address on loopback.
+    ):
+        yield
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A connection that the program already has is used, and left open."""
+    if not isinstance(address, str) or not address.strip():
+        raise UsageError(f'a Ray address is "local", "auto" or HOST:PORT, not {address!r}')
+    if importlib.util.find_spec("ray") is None:
+        raise ExecutionError("tuning on a cluster needs Ray; install Tilewright's 'ray' extra")
+    with ExitStack() as cleanup:
+        if address == LOCAL:
+            setting = on_loopback(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            options = {"num_cpus": available_cores(), "object_store_memory": _STORE_BYTES, "include_dashboard": False}
+        else:
+            setting, options = _environment(RAY_USAGE_STATS_ENABLED="0"), {}
+        with setting:
+            import ray
+
+            if not ray.is_initialized():
+                cleanup.callback(ray.shutdown)
+                try:
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+                except Exception as error:  # Ray raises many kinds.
+                    raise ExecutionError(f"cannot connect to Ray at {address!r}: {last_line(error)}") from None
+        yield
+
+
+def last_line(error: BaseException) -> str:
+    """Ray's errors carry a traceback in their text."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()[:300]

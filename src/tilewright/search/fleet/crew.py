@@ -1,0 +1,168 @@
+"""A crew with a station on every node. All of them build; those with the target's hardware also measure."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tilewright.codegen.build import Draft
+from tilewright.errors import ExecutionError
+from tilewright.runtime.cache import source_digest
+from tilewright.search.crew import Job, Rig
+from tilewright.search.fleet.connection import last_line
+from tilewright.search.fleet.nodes import Hardware, Station, inspect_node, objections
+from tilewright.search.workers import WorkerFailure
+from tilewright.target import Target
+
+_JOINING_SECONDS = 60  # For a node to answer, and for its cores to come free.
+_SILENT_SECONDS = 60  # Beyond a call's own timeout, after which its node counts as lost.
+_WIDEST_BATCH = 64
+
+
+@dataclass(eq=False)
+class Post:
+    """A station, as the driver knows it."""
+
+    node: str
+    actor: Any
+    measures: bool
+
+
+@dataclass
+class _Call:
+    position: int
+    arguments: tuple[Any, ...]
+    timeout: float
+    is_retry: bool = False
+
+
+def _pinned(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+class RayCrew:
+    """`work` counts the calls that each node has answered, by method."""
+
+    def __init__(self, target: Target, threads: int) -> None:
+        self.work: dict[str, Counter[str]] = {"compile": Counter(), "measure": Counter()}
+        self._left_out: Counter[str] = Counter()
+        self._lost = 0
+        self._rig: tuple[Rig, ray.ObjectRef] | None = None
+        resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        resources = {node: own for node, own in resources.items() if own.get("CPU", 0) >= 1}
+        unfit = objections(self._inspect(resources, target), target, threads)
+        self._left_out.update(filter(None, unfit.values()))
+        self.posts = [post for node in unfit for post in self._open(node, resources[node], target, not unfit[node])]
+        ready = self._gather({post: post.actor.ready.remote() for post in self.posts}, "it is busy with other work")
+        for post in set(self.posts) - set(ready):
+            self._dismiss(post)
+        if not any(post.measures for post in self.posts):
+            self.close()
+            raise ExecutionError(
+                f"no node of the Ray cluster can measure for {target} ({self._reasons() or 'none has CPUs'}); "
+                "name the cluster's hardware with --target and --threads"
+            )
+
+    @property
+    def width(self) -> int:
+        return min(_WIDEST_BATCH, max(5, 2 * sum(post.measures for post in self.posts)))
+
+    def _inspect(self, resources: Mapping[str, Mapping[str, float]], target: Target) -> dict[str, Hardware]:
+        inspect = ray.remote(inspect_node)
+        asked = {
+            node: inspect.options(
+                num_cpus=0, num_gpus=int(bool(target.gpu and own.get("GPU"))), scheduling_strategy=_pinned(node)
+            ).remote(target)
+            for node, own in resources.items()
+        }
+        answers = self._gather(asked, "it did not answer")
+        alike = {node: hardware for node, hardware in answers.items() if hardware.compiler == source_digest()}
+        self._left_out.update(["it has another version of Tilewright"] * (len(answers) - len(alike)))
+        return alike
+
+    def _gather(self, asked: Mapping[Any, ray.ObjectRef], silence: str) -> dict[Any, Any]:
+        """The answers that come in time; the others are noted as reasons for leaving a node out."""
+        ray.wait(list(asked.values()), num_returns=len(asked), timeout=_JOINING_SECONDS)
+        answers = {}
+        for key, reference in asked.items():
+            try:
+                answers[key] = ray.get(reference, timeout=0)
+            except ray.exceptions.RayError as error:
+                self._left_out[silence if isinstance(error, TimeoutError) else last_line(error)] += 1
+        return answers
+
+    @staticmethod
+    def _open(node: str, resources: Mapping[str, float], target: Target, measures: bool) -> list[Post]:
+        """A station that measures holds all the node's CPUs, or one GPU, so Ray puts no other work there."""
+        if measures and target.gpu:
+            claims = [{"num_cpus": 1, "num_gpus": 1}] * int(min(resources.get("GPU", 0), resources["CPU"]))
+        else:
+            claims = [{"num_cpus": int(resources["CPU"]) if measures else 1}]
+        station: Any = ray.remote(Station)
+        return [Post(node, station.options(scheduling_strategy=_pinned(node), **c).remote(), measures) for c in claims]
+
+    def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Any]:
+        return self._spread("compile", (_Call(at, (draft, timeout), timeout) for at, draft in enumerate(drafts)))
+
+    def measure(self, rig: Rig, jobs: Sequence[Job]) -> list[Any]:
+        if self._rig is None or self._rig[0] is not rig:
+            self._rig = rig, ray.put(rig)
+        shared = [self._rig[1]]
+        return self._spread("measure", (_Call(at, (shared, job), job.timeout) for at, job in enumerate(jobs)))
+
+    def _spread(self, method: str, calls: Iterable[_Call]) -> list[Any]:
+        """Gives each call to the next idle station. One whose node is lost goes to another, once."""
+        idle = deque(post for post in self.posts if post.measures or method == "compile")
+        running: dict[ray.ObjectRef, tuple[Post, _Call, float]] = {}
+        fresh, retries, results = iter(calls), list[_Call](), dict[int, Any]()
+        while True:
+            while idle and (call := retries.pop() if retries else next(fresh, None)):
+                post, deadline = idle.popleft(), time.monotonic() + call.timeout + _SILENT_SECONDS
+                running[getattr(post.actor, method).remote(*call.arguments)] = post, call, deadline
+            if not running:
+                return [results[at] for at in range(len(results))]
+            most_overdue = min(running, key=lambda reference: running[reference][2])
+            done, _ = ray.wait(list(running), timeout=max(0.0, running[most_overdue][2] - time.monotonic()))
+            (reference,) = done or [most_overdue]
+            post, call, _ = running.pop(reference)
+            try:
+                results[call.position] = ray.get(reference, timeout=None if done else 0)
+                self.work[method][post.node] += 1
+                idle.append(post)
+            except ray.exceptions.RayError as error:
+                results[call.position] = WorkerFailure("crash", f"its node was lost: {last_line(error)}")
+                self._lose(post, error)
+                retries += [] if call.is_retry else [_Call(call.position, call.arguments, call.timeout, True)]
+
+    def _lose(self, post: Post, error: Exception) -> None:
+        self._dismiss(post)
+        self._lost += 1
+        if not any(post.measures for post in self.posts):
+            raise ExecutionError(
+                f"the last node that could measure was lost ({last_line(error)}); "
+                "the trials so far are recorded, and tuning again goes on from them"
+            ) from None
+
+    def _dismiss(self, post: Post) -> None:
+        self.posts.remove(post)
+        ray.kill(post.actor)
+
+    def _reasons(self) -> str:
+        return "; ".join(f"{count} because {reason}" for reason, count in self._left_out.items())
+
+    def summary(self) -> str:
+        return (
+            f"Ray nodes: {len(self.work['compile'])} built, {len(self.work['measure'])} measured"
+            + (f", {self._lost} lost" if self._lost else "")
+            + (f"; not measuring: {self._reasons()}" if self._left_out else "")
+        )
+
+    def close(self) -> None:
+        for post in list(self.posts):
+            self._dismiss(post)
