@@ -4,6 +4,9 @@ import argparse
 import math
 import os
 import platform
+import statistics
+import time
+import timeit
 from pathlib import Path
 
 from platformdirs import user_cache_dir
@@ -40,6 +43,19 @@ def export_torch(module, example, path):
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(module.eval(), (example,), path, input_names=["input"], opset_version=17, dynamo=False)
+
+
+def ratios_in_turns(functions, rounds, pause=0.1):
+    """The median seconds of the first function, and each one's median time over its time in the same round."""
+
+    def turn(function):
+        time.sleep(pause)  # For another library's threads to stop spinning.
+        once = min(timeit.repeat(function, number=1, repeat=2))
+        return statistics.median(timeit.repeat(function, number=1, repeat=max(3, min(200, int(0.05 / once)))))
+
+    times = [list(map(turn, functions.values())) for _ in range(rounds)]
+    ratios = {name: statistics.median(row[at] / row[0] for row in times) for at, name in enumerate(functions)}
+    return statistics.median(row[0] for row in times), ratios
 
 
 def faster_peer(scores):

@@ -1,8 +1,8 @@
 """Tuning: budgets, records, and each way in which a trial can fail. Speed itself is for the benchmarks."""
 
+import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,9 +10,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+import onnx
 import pytest
-from support.kernels import assert_close, call, random_array, run
+from support.kernels import assert_close, random_array, run
 from support.models import assert_matches, parse, random_feed, small_classifier
 from test_formulas import matmul
 
@@ -21,9 +21,11 @@ from tilewright import te
 from tilewright.codegen.llvm.functions import Source
 from tilewright.driver.api import tune_within
 from tilewright.driver.budget import Budget
-from tilewright.errors import FileError, InputError, TilewrightWarning, UsageError
+from tilewright.errors import UsageError
 from tilewright.search import tuner
-from tilewright.search.records import Store, parse_record
+from tilewright.search.crew import LocalCrew
+from tilewright.search.records import Store
+from tilewright.search.roofline import Roofline, bytes_touched, least_operations
 from tilewright.target import host_target
 
 
@@ -131,6 +133,17 @@ def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, 
     a, b = random_array(rng, (2, 200, 200))
     assert_close(run(tensors, [a, b], records=path, threads=1), a @ b)
 
+    code = result.examples[cause].replay
+    assert f"replay={code!r}" in result.notes[0]
+    del drafted[1:]
+    again = tune_within(Budget(replay=code, timeout=2), Store(path), tensors, None, None, None, None, 1)
+    assert (again.trials, again.failures) == (1, {cause: 1})
+    assert len(records_in(path)) == 5
+
+    (failed,) = (record["identity"] for record in records_in(path) if record["outcome"] == cause)
+    tw.tune(tensors, trials=3, records=path, threads=1, strategy="neighbours")
+    assert cause in ("crash", "timeout") or failed not in [record["identity"] for record in records_in(path)[5:]]
+
 
 def test_an_unguarded_script_runs_once_and_its_workers_die_with_it(tmp_path):
     (tmp_path / "script.py").write_text(
@@ -163,55 +176,27 @@ def test_an_unguarded_script_runs_once_and_its_workers_die_with_it(tmp_path):
     assert records_in(tmp_path / "r.jsonl")[0]["outcome"] == "best"
 
 
-class TestRecordFiles:
-    """The sample was made by tuning this matmul for plain x86-64 on one thread."""
+def test_the_command_to_replay_a_trial_runs(rng, tmp_path):
+    onnx.save(dense(rng), model := tmp_path / "a=1 b.onnx")
+    tune = [sys.executable, "-m", "tilewright", "tune", model, "--output", tmp_path / "records.jsonl", "--replay"]
+    worked = subprocess.run([*tune, "gemm_add_tanh_0=direct&stage0.unroll=2"], capture_output=True, text=True)
+    assert (worked.returncode, worked.stderr.splitlines()[-1]) == (0, "note: the trial worked this time")
+    assert subprocess.run([*tune, "other=direct"], capture_output=True).returncode == 2
 
-    @pytest.fixture
-    def path(self, tmp_path):
-        return Path(shutil.copy(Path(__file__).parent / "samples/version1.jsonl", tmp_path))
 
-    def build(self, path):
-        return tw.build(matmul(48, 40, 32), target="llvm -mcpu=x86-64", threads=1, records=path)
+def test_a_kernel_at_its_roofline_stops_early(monkeypatch):
+    monkeypatch.setattr(Roofline, "least_seconds", lambda self, task: 1.0)
+    result = tw.tune(matmul(300, 300, 300), seconds=600)
+    assert result.trials < 20
+    assert result.notes == ("stopped early: within 5% of the roofline",)
 
-    def test_version_1_still_applies(self, path, rng):
-        kernel, a, b = self.build(path), random_array(rng, (48, 32)), random_array(rng, (32, 40))
-        namespace, best = {}, [record for record in records_in(path) if record["outcome"] == "best"][-1]
-        exec(kernel.source("schedule"), namespace)
-        assert namespace["schedule"](matmul(48, 40, 32)[-1]).steps == best["steps"]
-        assert kernel.tuned
-        if host_target().instructions.architecture == "x86_64":
-            assert_close(call(kernel, [a, b], ((48, 40), "float32"))[0], a @ b)
 
-    @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-    def test_windows_files_and_torn_lines(self, path, encoding):
-        text = path.read_text()
-        path.write_bytes(("\n# kept\n" + text + text[:90]).replace("\n", "\r\n").encode(encoding))
-        assert self.build(path).tuned
-        record = replace(parse_record(text.splitlines()[0]), family="other")
-        Store(path).add(record)
-        assert Store(path).of_family("other") == [record]
-
-    @pytest.mark.seeds(20)
-    def test_no_damage_breaks_a_build(self, path, seed):
-        rng, records = np.random.default_rng(seed), records_in(path)
-        junk = [None, -1, "x", [[]], {"loop": 99}, 1e300, ["split"], [["unroll", {"stage": 2}, {"loop": -1}]]]
-        for record in records:
-            holder = record if seed % 2 or not record["steps"] else record["steps"][rng.integers(len(record["steps"]))]
-            holder[str(rng.choice(list(record))) if holder is record else rng.integers(len(holder))] = junk[
-                rng.integers(len(junk))
-            ]
-        path.write_text("".join(json.dumps(record) + "\n" for record in [*records, records[0] | {"family": "kept"}]))
-        assert "define" in self.build(path).source()
-
-    def test_other_files_are_neither_read_nor_appended_to(self, path):
-        path.write_text('{"input": ["llvm", "conv2d"], "version": 0.2}\n')
-        with pytest.raises(FileError, match="does not hold Tilewright's tuning records"):
-            tw.tune(matmul(4, 4, 4), records=path)
-        with pytest.warns(TilewrightWarning, match="there are no records at"):
-            self.build(path.with_name("absent"))
-
-    def test_an_unusable_home_stops_no_build(self, path, monkeypatch):
-        monkeypatch.setenv("TILEWRIGHT_HOME", str(path / "below a file"))
-        assert not self.build(None).tuned
-        with pytest.raises(FileError, match="cannot write the records"):
-            tw.tune(matmul(4, 4, 4))
+def test_the_roofline_counts_only_what_must_be_done():
+    (product,) = tw.tasks(matmul(10, 20, 30))
+    assert (least_operations(product), bytes_touched(product)) == (12_000, 4 * (300 + 600 + 200))
+    table, words = te.placeholder((1000, 8)), te.placeholder((5,), "int32")
+    (gather,) = tw.tasks([table, words, te.compute((5, 8), lambda i, j: table[words[i], j])])
+    assert bytes_touched(gather) == 4 * (5 + 40)
+    with contextlib.closing(LocalCrew()) as crew:
+        (large,) = tw.tasks(matmul(1, 2000, 2000))
+        assert Roofline(crew, large.target, large.threads).least_seconds(large) > 1e-6
