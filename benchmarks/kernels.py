@@ -38,10 +38,8 @@ def axes(*extents):
 
 
 def products(a, b, out):
-    return {
-        "NumPy": lambda: np.matmul(a, b, out=out),
-        "PyTorch": lambda a=tensor(a), b=tensor(b), out=tensor(out): torch.matmul(a, b, out=out),
-    }
+    left, right, result = map(tensor, (a, b, out))
+    return {"NumPy": lambda: np.matmul(a, b, out=out), "PyTorch": lambda: torch.matmul(left, right, out=result)}
 
 
 @kernel
