@@ -14,9 +14,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from platformdirs import user_data_dir
-
 from tilewright.errors import FileError, TilewrightWarning, UsageError
+from tilewright.runtime.home import home
 
 VERSION = 1
 BEST = "best"
@@ -77,10 +76,6 @@ def parse_record(line: str | bytes) -> Record | None:
         and all(value is None or 0 <= value < 1e12 for value in (record.seconds, record.time))
     )
     return record if sound else None
-
-
-def home() -> Path:
-    return Path(os.environ.get("TILEWRIGHT_HOME") or user_data_dir("tilewright", appauthor=False))
 
 
 def lines_of(data: bytes) -> list[bytes]:
