@@ -47,6 +47,7 @@ def tune(
         str, Option("--strategy", "--tuner", help="auto, neighbours, learned, evolutionary, random or grid.")
     ] = "auto",
     replay: Annotated[str | None, Option(help="Run one failed trial again, as a summary gives it.")] = None,
+    ray: Annotated[str | None, Option(help="The address of a Ray cluster to use, or local to start one.")] = None,
     enable_autoscheduler: Annotated[
         bool, Option("--enable-autoscheduler", help="For tvmc's sake: it always is.")
     ] = False,
@@ -74,7 +75,7 @@ def tune(
         budget = Budget(seconds, trials, *pacing, watcher, strategy, replay=replay, spell_replay=_replay_command)
         feed = read_arrays(inputs) if inputs else None
         try:
-            result = tune_within(budget, store, model, None, feed, only, target, threads, **options)
+            result = tune_within(budget, store, model, None, feed, only, target, threads, ray, **options)
         except KeyboardInterrupt:
             print(f"\nstopped; the trials so far are in {store.path}, and the same command goes on", file=sys.stderr)
             raise Exit(130) from None

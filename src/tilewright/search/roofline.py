@@ -83,11 +83,11 @@ class Roofline:
         """Zero if nothing is known."""
         if task not in self._bounds:
             moved = bytes_touched(task)
-            self._bounds[task] = max(least_operations(task) / self._peak, moved / self._bandwidth(moved))
+            self._bounds[task] = max(least_operations(task) / self.peak, moved / self.bandwidth(moved))
         return self._bounds[task]
 
     @cached_property
-    def _peak(self) -> float:
+    def peak(self) -> float:
         probe = arithmetic_probe(self._target, self._threads)
         arrays = [np.zeros([typical(size, {}) for size in t.shape], np.float32) for t in probe.formula().arguments]
         return probe.operations / self._fastest(self._compile(probe, {"stage0.depth_parts": "1"}), arrays)
@@ -96,7 +96,7 @@ class Roofline:
     def _reader(self) -> Entrant | None:
         return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
 
-    def _bandwidth(self, count: int) -> float:
+    def bandwidth(self, count: int) -> float:
         """Bytes a second, from whichever cache holds half as many as `count` or fewer."""
         size = min(_LARGEST_PROBE, 1 << max(count.bit_length() - 1, 0))
         if size <= self._target.l2_cache * self._threads:

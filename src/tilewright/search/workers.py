@@ -27,6 +27,9 @@ class WorkerFailure(TilewrightError):
         super().__init__(detail)
         self.cause = cause
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return WorkerFailure, (self.cause, str(self))
+
 
 class Worker:
     """Serves an instance of `server`. After a crash or a timeout, the next call starts a new one."""
