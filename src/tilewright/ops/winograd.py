@@ -31,18 +31,22 @@ def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
 
 
 def transform_matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return toom_cook([Fraction(0), *(sign * Fraction(point) for point in _POINTS[tile] for sign in (1, -1))], KERNEL)
+
+
+def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`(output, weight, data)`, such that correlating `d` with `g` is `output @ ((weight @ g) * (data @ d))`.
 
-    This is Toom-Cook: evaluate at some points and at infinity, multiply, and interpolate, transposed.
+    Evaluate at `points` and at infinity, multiply, and interpolate, transposed.
     """
-    points = [Fraction(0), *(sign * Fraction(point) for point in _POINTS[tile] for sign in (1, -1))]
+    tile = len(points) + 2 - kernel
     others = [[q for q in points if q != p] for p in points]
 
     def powers(count: int) -> list[list[Fraction]]:
         return [*([p**n for n in range(count)] for p in points), [Fraction(n == count - 1) for n in range(count)]]
 
     scales = [*(math.prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)), 1]
-    weight = [[entry / scale for entry in row] for row, scale in zip(powers(KERNEL), scales, strict=True)]
+    weight = [[entry / scale for entry in row] for row, scale in zip(powers(kernel), scales, strict=True)]
     data = [*([*_polynomial_with_roots(rest), Fraction(0)] for rest in others), _polynomial_with_roots(points)]
     return np.array(powers(tile), float).T, np.array(weight, float), np.array(data, float)
 
