@@ -22,6 +22,9 @@ from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.target import Target
 from tilewright.tensor import Compute, Formula, Tensor
 
+# The variants that count in a record's key. Any others stay out of it, so that adding one loses no records.
+_KEYED_VARIANTS = ("direct", "winograd2", "winograd4", "winograd6")
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -73,6 +76,7 @@ class Task:
         self.target, self.threads = target, threads
         self.sizes: dict[Var, int] = {}  # What its symbolic sizes are expected to be.
         self.weights: dict[Tensor, np.ndarray] = {}
+        self._keyed_variants = [variant for variant in variants if variant in _KEYED_VARIANTS]
         self._build = build
         self._defaults: dict[str, Candidate] = {}
         self._formulas: dict[str, Formula] = {}
@@ -107,14 +111,19 @@ class Task:
             self._formulas[variant] = self._build(variant)
         return self._formulas[variant]
 
+    def offer(self, variant: str, rewrite: Callable[[Formula], Formula]) -> None:
+        """Adds a variant that is derived from the definition."""
+        self.variants.append(variant)
+        self._formulas[variant] = rewrite(self.formula())
+
     @cached_property
     def key(self) -> str:
-        return digest(fingerprint(self.formula()), self.variants)
+        return digest(fingerprint(self.formula()), self._keyed_variants)
 
     @cached_property
     def family(self) -> str:
         """Shared with the tasks that differ only in what is fused around their reductions."""
-        return digest(skeleton(self.formula()), self.variants)
+        return digest(skeleton(self.formula()), self._keyed_variants)
 
     @cached_property
     def form(self) -> str:
