@@ -4,9 +4,10 @@ import importlib.util
 import logging
 import os
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 from tilewright.errors import ExecutionError, UsageError
@@ -52,6 +53,7 @@ def connected(address: str) -> Iterator[None]:
     if importlib.util.find_spec("ray") is None:
         raise ExecutionError("tuning on a cluster needs Ray; install Tilewright's 'ray' extra")
     with ExitStack() as cleanup:
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of lost nodes.
         if address == LOCAL:
             setting = on_loopback(cleanup.enter_context(tempfile.TemporaryDirectory()))
             options = {"num_cpus": available_cores(), "object_store_memory": _STORE_BYTES, "include_dashboard": False}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +23,7 @@ from tilewright.target import Target
 
 _JOINING_SECONDS = 60  # For a node to answer, and for its cores to come free.
 _SILENT_SECONDS = 60  # Beyond a call's own timeout, after which its node counts as lost.
-_WIDEST_BATCH = 64
+_NARROWEST_BATCH, _WIDEST_BATCH = 5, 64
 
 
 @dataclass(eq=False)
@@ -52,26 +53,24 @@ class RayCrew:
     def __init__(self, target: Target, threads: int) -> None:
         self.work: dict[str, Counter[str]] = {"compile": Counter(), "measure": Counter()}
         self._left_out: Counter[str] = Counter()
-        self._lost = 0
+        self.width, self._lost = _NARROWEST_BATCH, 0
         self._rig: tuple[Rig, ray.ObjectRef] | None = None
         resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         resources = {node: own for node, own in resources.items() if own.get("CPU", 0) >= 1}
         unfit = objections(self._inspect(resources, target), target, threads)
         self._left_out.update(filter(None, unfit.values()))
-        self.posts = [post for node in unfit for post in self._open(node, resources[node], target, not unfit[node])]
-        ready = self._gather({post: post.actor.ready.remote() for post in self.posts}, "it is busy with other work")
-        for post in set(self.posts) - set(ready):
-            self._dismiss(post)
-        if not any(post.measures for post in self.posts):
+        self.posts: list[Post] = []
+        self.joining: dict[ray.ObjectRef, Post] = {}  # Stations that are starting, or waiting for their CPUs.
+        for node in unfit if not all(unfit.values()) else ():
+            posts = self._open(node, resources[node], target, not unfit[node])
+            self.joining |= {post.actor.ready.remote(): post for post in posts}
+        if not self._find_measurer():
+            self._left_out.update("it is busy with other work" for post in self.joining.values() if post.measures)
             self.close()
             raise ExecutionError(
                 f"no node of the Ray cluster can measure for {target} ({self._reasons() or 'none has CPUs'}); "
                 "name the cluster's hardware with --target and --threads"
             )
-
-    @property
-    def width(self) -> int:
-        return min(_WIDEST_BATCH, max(5, 2 * sum(post.measures for post in self.posts)))
 
     def _inspect(self, resources: Mapping[str, Mapping[str, float]], target: Target) -> dict[str, Hardware]:
         inspect = ray.remote(inspect_node)
@@ -81,21 +80,39 @@ class RayCrew:
             ).remote(target)
             for node, own in resources.items()
         }
-        answers = self._gather(asked, "it did not answer")
-        alike = {node: hardware for node, hardware in answers.items() if hardware.compiler == source_digest()}
-        self._left_out.update(["it has another version of Tilewright"] * (len(answers) - len(alike)))
-        return alike
-
-    def _gather(self, asked: Mapping[Any, ray.ObjectRef], silence: str) -> dict[Any, Any]:
-        """The answers that come in time; the others are noted as reasons for leaving a node out."""
         ray.wait(list(asked.values()), num_returns=len(asked), timeout=_JOINING_SECONDS)
-        answers = {}
-        for key, reference in asked.items():
+        found = {}
+        for node, reference in asked.items():
             try:
-                answers[key] = ray.get(reference, timeout=0)
-            except ray.exceptions.RayError as error:
-                self._left_out[silence if isinstance(error, TimeoutError) else last_line(error)] += 1
-        return answers
+                hardware = ray.get(reference, timeout=0)
+            except ray.exceptions.RayTaskError as error:
+                self._left_out[f"of {last_line(error)}"] += 1
+            except ray.exceptions.RayError:
+                self._left_out["it did not answer"] += 1
+            else:
+                if hardware.compiler == source_digest():
+                    found[node] = hardware
+                else:
+                    self._left_out["it has another version of Tilewright"] += 1
+        return found
+
+    def admit(self, patience: float = 0) -> None:
+        """Puts the stations that have started to work, after waiting so many seconds for one."""
+        ray.wait(list(self.joining), timeout=patience)
+        for reference in ray.wait(list(self.joining), num_returns=len(self.joining), timeout=0)[0]:
+            post = self.joining.pop(reference)
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.get(reference)
+                self.posts.append(post)
+        self.width = min(_WIDEST_BATCH, max(_NARROWEST_BATCH, 2 * sum(post.measures for post in self.posts)))
+
+    def _find_measurer(self) -> bool:
+        deadline = time.monotonic() + _JOINING_SECONDS
+        while not any(post.measures for post in self.posts):
+            if time.monotonic() > deadline or not any(post.measures for post in self.joining.values()):
+                return False
+            self.admit(1)
+        return True
 
     @staticmethod
     def _open(node: str, resources: Mapping[str, float], target: Target, measures: bool) -> list[Post]:
@@ -118,10 +135,12 @@ class RayCrew:
 
     def _spread(self, method: str, calls: Iterable[_Call]) -> list[Any]:
         """Gives each call to the next idle station. One whose node is lost goes to another, once."""
-        idle = deque(post for post in self.posts if post.measures or method == "compile")
+        self.admit()
         running: dict[ray.ObjectRef, tuple[Post, _Call, float]] = {}
         fresh, retries, results = iter(calls), list[_Call](), dict[int, Any]()
         while True:
+            busy = {post for post, _, _ in running.values()}
+            idle = deque(post for post in self.posts if post not in busy and (post.measures or method == "compile"))
             while idle and (call := retries.pop() if retries else next(fresh, None)):
                 post, deadline = idle.popleft(), time.monotonic() + call.timeout + _SILENT_SECONDS
                 running[getattr(post.actor, method).remote(*call.arguments)] = post, call, deadline
@@ -134,24 +153,19 @@ class RayCrew:
             try:
                 results[call.position] = ray.get(reference, timeout=None if done else 0)
                 self.work[method][post.node] += 1
-                idle.append(post)
             except ray.exceptions.RayError as error:
                 results[call.position] = WorkerFailure("crash", f"its node was lost: {last_line(error)}")
-                self._lose(post, error)
+                self._lose(post)
                 retries += [] if call.is_retry else [_Call(call.position, call.arguments, call.timeout, True)]
 
-    def _lose(self, post: Post, error: Exception) -> None:
-        self._dismiss(post)
-        self._lost += 1
-        if not any(post.measures for post in self.posts):
-            raise ExecutionError(
-                f"the last node that could measure was lost ({last_line(error)}); "
-                "the trials so far are recorded, and tuning again goes on from them"
-            ) from None
-
-    def _dismiss(self, post: Post) -> None:
+    def _lose(self, post: Post) -> None:
         self.posts.remove(post)
         ray.kill(post.actor)
+        self._lost += 1
+        if not self._find_measurer():
+            raise ExecutionError(
+                "the last node that could measure was lost; the trials so far are recorded, and tuning again goes on"
+            ) from None
 
     def _reasons(self) -> str:
         return "; ".join(f"{count} because {reason}" for reason, count in self._left_out.items())
@@ -164,5 +178,5 @@ class RayCrew:
         )
 
     def close(self) -> None:
-        for post in list(self.posts):
-            self._dismiss(post)
+        for post in (*self.posts, *self.joining.values()):
+            ray.kill(post.actor)

@@ -1,0 +1,67 @@
+"""Tunes on a Ray cluster of four nodes on loopback, kills some, and prints what happened. See test_fleet.py."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import tilewright as tw
+from tilewright import te
+from tilewright.driver.api import tune_within
+from tilewright.driver.budget import Budget
+from tilewright.search.fleet import open_fleet
+from tilewright.search.fleet.connection import on_loopback
+from tilewright.search.records import Store
+from tilewright.target import host_target, parse_target
+
+OTHER_CPU = "import llvmlite.binding as llvm; llvm.get_host_cpu_name = lambda: 'another'"
+
+
+def main(folder):
+    with on_loopback(str(folder)):
+        import ray
+        from ray.cluster_utils import Cluster
+
+        (folder / "sitecustomize.py").write_text(OTHER_CPU)
+        disguise = {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, sys.path)])}
+        small = {"object_store_memory": 100 << 20, "include_dashboard": False}
+        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, **small})
+        first, second = (cluster.add_node(num_cpus=2, **small) for _ in range(2))
+        other = cluster.add_node(num_cpus=1, env_vars=disguise, **small)
+    names = {first.node_id: "first", second.node_id: "second", other.node_id: "other"}
+
+    a, b, k = te.placeholder((96, 96)), te.placeholder((96, 96)), te.reduce_axis((0, 96))
+    formula = [a, b, te.compute((96, 96), lambda i, j: te.sum(a[i, k] * b[k, j], k))]
+    store, seen = Store(folder / "records.jsonl"), {}
+
+    def tune_and_kill(crew, victim, after):
+        def on_trial(*_):
+            if len(store) == after:
+                cluster.remove_node(victim, allow_graceful=False)
+
+        return tune_within(Budget(trials=20, crew=crew, on_trial=on_trial), store, formula, None, None, None, None, 1)
+
+    foreign = "x86_64" if host_target().instructions.architecture == "aarch64" else "aarch64"
+    with open_fleet(cluster.address, host_target(), 1) as crew:
+        try:
+            with open_fleet(cluster.address, parse_target(f"llvm -mtriple={foreign}-linux-gnu"), 1):
+                pass
+        except tw.TilewrightError as error:
+            seen["foreign"] = str(error)
+        while crew.joining:
+            crew.admit(1)
+        seen["free_cpus"] = ray.available_resources().get("CPU", 0)
+        result = tune_and_kill(crew, first, after=8)
+        seen |= {method: sorted(names[node] for node in nodes) for method, nodes in crew.work.items()}
+        seen |= {"trials": result.trials, "failures": result.failures, "summary": crew.summary()}
+        seen["tuned"] = tw.build(formula, threads=1, records=store.path).tuned
+        try:
+            tune_and_kill(crew, second, after=len(store) + 1)
+        except tw.TilewrightError as error:
+            seen["all_lost"] = str(error)
+    cluster.shutdown()
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,48 @@
+"""Tuning with Ray, on loopback and with its usage reporting off. Ray runs in processes of its own."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+from support.commands import program, python
+from support.models import small_classifier
+
+if importlib.util.find_spec("ray") is None:
+    pytest.skip("needs the ray extra", allow_module_level=True)
+
+
+def test_a_cluster_of_mixed_hardware_that_loses_nodes(tmp_path):
+    printed = program(sys.executable, "-m", "support.cluster", tmp_path, cwd=Path(__file__).parent)
+    seen = json.loads(printed.splitlines()[-1])
+    assert seen["free_cpus"] == 0
+    assert seen["compile"] == ["first", "other", "second"]
+    assert seen["measure"] == ["first", "second"]
+    assert (seen["trials"], seen["failures"], seen["tuned"]) == (20, {}, True)
+    assert "3 built, 2 measured, 1 lost; not measuring: 1 because it is another, not" in seen["summary"]
+    assert "the last node that could measure was lost" in seen["all_lost"]
+    assert "no node of the Ray cluster can measure" in seen["foreign"]
+    assert "it is built for" in seen["foreign"]
+
+
+def test_a_local_cluster(cli, rng):
+    onnx.save(small_classifier(rng), "net.onnx")
+    printed = program(sys.executable, "-m", "tilewright", "tune", "net.onnx", "--ray", "local", "--trials", 8, "--json")
+    result = json.loads(printed)
+    assert (result["trials"], result["failures"]) == (8, {})
+    assert "Ray nodes: 1 built, 1 measured" in result["notes"]
+    assert "4 tuned" in cli("compile", "net.onnx").out
+
+
+def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
+    onnx.save(small_classifier(rng), "net.onnx")
+    script = """
+        import tilewright as tw, tilewright.driver.api as api
+        api.why_cannot_time = lambda target: "this is a laptop"
+        result = tw.tune("net.onnx", trials=8, ray="local")
+        print(result.trials, result.after > 0, all(kernel.tuned for kernel in tw.compile("net.onnx").kernels))
+        print(*result.notes)
+    """
+    assert python(script).startswith("8 True True\nthe model cannot run here (this is a laptop), so the times are sums")
