@@ -23,6 +23,7 @@ for _command in (
     measuring.bench,
     building.tasks,
     measuring.profile,
+    measuring.report,
     building.export,
 ):
     app.command()(_command)

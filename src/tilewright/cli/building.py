@@ -38,7 +38,7 @@ def compile(
         raise UsageError(f"--dump-code takes {', '.join(_DUMPS)}; not {form!r}")
     if disabled_pass:
         print("note: --disabled-pass has no effect; --opt-level chooses the passes", file=sys.stderr)
-    output = output or Path(Path(model.removeprefix("zoo:")).stem + ".tw")
+    output = output or o.named_after(model, ".tw")
     o.check_output(output, model, records)
     options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
     compiled = api.compile(

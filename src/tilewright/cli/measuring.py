@@ -1,13 +1,14 @@
-"""`bench` and `profile`."""
+"""`bench`, `profile` and `report`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays
-from tilewright.runtime.model import ordered_inputs
+from tilewright.runtime.files import replacing
 
 
 def bench(
@@ -28,14 +29,14 @@ def bench(
     from tilewright.driver.api import build_plan, plan_for
     from tilewright.driver.bench import Score, check_peers, compare
     from tilewright.driver.plan import load_onnx
-    from tilewright.driver.profiling import invented_feed
+    from tilewright.driver.profiling import feed_for
 
     peers = list(dict.fromkeys(name.strip() for name in against.split(",") if name.strip()))
     check_peers(peers)
     source = load_onnx(model)
     plan = plan_for(source, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
-    arrays = ordered_inputs(compiled.inputs, read_arrays(inputs)) if inputs else invented_feed(plan, compiled)
+    arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
     scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
     if as_json:
@@ -80,11 +81,11 @@ def profile(
 ) -> None:
     """Show the time, GFLOP/s and share of the measured peak of each kernel."""
     from tilewright.driver.api import build_plan, plan_for
-    from tilewright.driver.profiling import invented_feed, kernel_table
+    from tilewright.driver.profiling import feed_for, kernel_table
 
     plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
-    feed = ordered_inputs(compiled.inputs, read_arrays(inputs)) if inputs else invented_feed(plan, compiled)
+    feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     table = kernel_table(plan, compiled, [feed], seconds=1.5)
     if as_json:
         print_json(table)
@@ -107,3 +108,32 @@ def profile(
     )
     print(f"total {milliseconds(table['seconds'])}; measured peak {table['peak_gflops']:.0f} GFLOP/s")
     print("Operations are counted as for direct convolution, so Winograd can pass 100%.")
+
+
+def report(
+    model: o.ModelSource,
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: the model's name, with .html.")] = None,
+    records: o.Records = None,
+    inputs: o.Inputs = None,
+    target: o.Target = None,
+    threads: o.Threads = None,
+    shapes: o.Shapes = None,
+    layout: o.Layout = "auto",
+    opt_level: o.OptLevel = 3,
+    fast_algorithms: o.FastAlgorithms = True,
+    as_json: o.Json = False,
+) -> None:
+    """Write a web page about a model's speed, its tuning and its kernels."""
+    from tilewright.driver.api import plan_for
+    from tilewright.driver.report import examine, render
+
+    output = output or o.named_after(model, ".html")
+    o.check_output(output, model, records, inputs)
+    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    findings = examine(plan, o.existing_records(records), read_arrays(inputs) if inputs else None)
+    with replacing(output) as file:
+        file.write(render(Path(model).name, findings))
+    if as_json:
+        print_json({"output": str(output), "before": findings.before or None, "after": findings.after or None})
+    else:
+        print(f"wrote {output}")

@@ -27,12 +27,20 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
+def _pieces(pattern: str, text: str) -> list[tuple[str, ...]]:
+    """The groups of each match, if matches make up all of the text. It takes linear time."""
+    compiled, position, found = re.compile(pattern), 0, []
+    while match := compiled.match(text, position):
+        position = match.end()
+        found.append(match.groups())
+    return found if position == len(text) else []
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from "90", "45s", "5m" or "1h30m"."""
-    part = r"(\d+(?:\.\d+)?|\.\d+)\s*(h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
-    lowered = text.strip().lower()
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, lowered, re.ASCII))
-    if not re.fullmatch(f"(?:{part})+", lowered, re.ASCII) or not seconds:
+    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*+(h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in _pieces(part, text.strip().lower()))
+    if not seconds:
         raise UsageError(f"--time {text!r} is not a length of time; try 90s, 5m or 1h")
     return seconds
 
@@ -41,16 +49,12 @@ def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
     """A name may itself hold colons, as "input:0" does."""
     if text is None:
         return None
-    entry, size = r"([^\s\[\],][^\[\]]*?)\s*:\s*\[([^\[\]]*)\][\s,]*", r"-1|\d{1,18}|\?|[^\W\d]\w*"
+    entry, size = r"([^\s\[\],][^\[\]]*):\s*+\[([^\[\]]*)\][\s,]*", r"-1|[0-9]{1,18}|\?|[^\W\d]\w*"
     found = [
-        (name, [s.strip() for s in sizes.split(",")] if sizes.strip() else [])
-        for name, sizes in re.findall(entry, text)
+        (name.rstrip(), [s.strip() for s in sizes.split(",")] if sizes.strip() else [])
+        for name, sizes in _pieces(entry, text.strip())
     ]
-    if (
-        not found
-        or re.sub(entry, "", text).strip()
-        or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes)
-    ):
+    if not found or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes):
         raise UsageError(f'cannot read --input-shapes {text!r}; write it like "x:[1,3,224,224] y:[-1]"')
     return {name: [int(s) if s.lstrip("-").isdecimal() else s for s in sizes] for name, sizes in found}
 
@@ -72,6 +76,11 @@ def existing_records(path: Path | None) -> Path | None:
     if path is not None and not path.exists():
         raise FileError(f"there are no records at {str(path)!r}; make them with `tilewright tune --output`")
     return path
+
+
+def named_after(model: str, suffix: str) -> Path:
+    """The default for an output: a file in the current folder."""
+    return Path(Path(model.removeprefix("zoo:")).stem + suffix)
 
 
 def check_output(path: Path, *sources: str | Path | None) -> None:

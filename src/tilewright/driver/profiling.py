@@ -14,7 +14,7 @@ from tilewright.driver.plan import Plan
 from tilewright.ir.rewrite import evaluate_size
 from tilewright.runtime.arrays import aligned_bytes, filled_input
 from tilewright.runtime.executable import Executable
-from tilewright.runtime.model import Model, executable_of
+from tilewright.runtime.model import Model, executable_of, ordered_inputs
 from tilewright.search.roofline import arithmetic_probe
 from tilewright.search.task import Task
 from tilewright.target import Target
@@ -36,6 +36,10 @@ def invented_feed(plan: Plan, model: Model) -> Feed:
         filled_input(port, [evaluate_size(size, plan.sizes) for size in value.shape])
         for port, value in zip(model.inputs, plan.graph.inputs, strict=True)
     ]
+
+
+def feed_for(plan: Plan, model: Model, inputs: Mapping[str, Any] | None) -> Feed:
+    return invented_feed(plan, model) if inputs is None else ordered_inputs(model.inputs, inputs)
 
 
 def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> None:
