@@ -102,7 +102,7 @@ def read_package(path: str | os.PathLike[str], threads: int) -> Model:
 
 
 class _Package:
-    """An open file. Whatever is malformed raises one of the built-in errors that `_opened` translates."""
+    """An open file. Whatever is malformed raises one of the built-in errors that `_explaining` translates."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         header = file.read(_HEADER.size)
@@ -114,7 +114,7 @@ class _Package:
                 f"{name!r} has format version {version}, and this release reads up to {VERSION}; upgrade Tilewright"
             )
         remaining = os.fstat(file.fileno()).st_size - _HEADER.size
-        self._file, self._manifest = file, file.read(min(manifest_size, remaining))
+        self._file, self._name, self._manifest = file, name, file.read(min(manifest_size, remaining))
         manifest = json.loads(self._manifest)
         self._sizes: list[int] = manifest["sections"]
         if version < 1 or min(self._sizes) < 0 or manifest_size + sum(self._sizes) != remaining:
@@ -129,7 +129,7 @@ class _Package:
     def read(self, entries: Sequence[Entry], threads: int) -> list[Model]:
         code = {at for entry in entries for at in (entry["sources"], entry["support"], *entry["objects"])}
         sections = self._sections(code, {entry["weights"] for entry in entries})
-        return [_model(entry, sections, threads) for entry in entries]
+        return [_model(entry, sections, threads, self._name) for entry in entries]
 
     def _sections(self, code: Collection[int], weights: Collection[int]) -> dict[int, Any]:
         """Every section is checked; only those asked for are kept."""
@@ -149,18 +149,31 @@ class _Package:
 
 
 @contextlib.contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[_Package]:
-    name = os.fspath(path)
+def _explaining(name: str) -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
-            yield _Package(file, name)
+        yield
     except OSError as error:
         raise FileError(f"cannot read {name!r}: {error.strerror}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error):
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+        zlib.error,
+    ):
         raise FileError(f"{name!r} is damaged or cut off; copy it again, or compile the model again") from None
 
 
-def _model(entry: Entry, sections: Mapping[int, Any], threads: int) -> Model:
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[_Package]:
+    with _explaining(os.fspath(path)), open(path, "rb") as file:
+        yield _Package(file, os.fspath(path))
+
+
+def _model(entry: Entry, sections: Mapping[int, Any], threads: int, name: str) -> Model:
     inputs, outputs = (
         tuple(Port(**port | {"shape": tuple(port["shape"])}) for port in entry[side]) for side in ("inputs", "outputs")
     )
@@ -174,17 +187,26 @@ def _model(entry: Entry, sections: Mapping[int, Any], threads: int) -> Model:
         {int(number): text for number, text in entry["messages"].items()},
         tuple(Step(**step) for step in entry["steps"]),
     )
-    packed = sections[entry["sources"]]
-    sources = functools.cache(lambda: json.loads(zlib.decompress(packed)))
+    sources = _Sources(sections[entry["sources"]], name)
     kernels = [
-        KernelInfo(**kernel, _sources=lambda form, at=at: _source(sources()[at], form))  # type: ignore[misc]
+        KernelInfo(**kernel, _sources=functools.partial(sources.of_kernel, at))
         for at, kernel in enumerate(entry["kernels"])
     ]
     return Model(Executable(program, threads, sections[entry["weights"]], int(entry["abi"])), kernels)
 
 
-def _source(kept: str | dict[str, str], form: str) -> str:
-    forms = {"llvm": kept} if isinstance(kept, str) else kept  # Version 1 kept nothing else.
-    if form not in forms:
-        raise UsageError(f"this .tw file keeps its kernels as {', '.join(map(repr, forms))}, not as {form!r}")
-    return forms[form]
+class _Sources:
+    """The kernels' texts, which stay compressed until one is asked for."""
+
+    def __init__(self, packed: bytes, name: str) -> None:
+        self._packed, self._name = packed, name
+        self._unpacked: list[str | dict[str, str]] = []
+
+    def of_kernel(self, position: int, form: str) -> str:
+        with _explaining(self._name):
+            self._unpacked = self._unpacked or json.loads(zlib.decompress(self._packed))
+            kept = self._unpacked[position]
+        forms = {"llvm": kept} if isinstance(kept, str) else kept  # Version 1 kept nothing else.
+        if form not in forms:
+            raise UsageError(f"this .tw file keeps its kernels as {', '.join(map(repr, forms))}, not as {form!r}")
+        return forms[form]
