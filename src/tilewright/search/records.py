@@ -64,11 +64,11 @@ def parse_record(line: str | bytes) -> Record | None:
     """None for a line that is torn, damaged or from a later release."""
     try:
         data = json.loads(line)
-        data = data["tilewright"] if "tilewright" in data else data  # A classic script's log wraps each record.
+        data = data.get("tilewright", data)  # A classic script's log wraps each record.
         if data["version"] != VERSION:
             return None
         record = Record(**{name: data[name] for name in _FIELD_TYPES if name in data})
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None
     sound = (
         all(isinstance(value, _FIELD_TYPES[name]) for name, value in vars(record).items())

@@ -1,0 +1,73 @@
+"""Vector loads whose lanes are not side by side, made of a few wide loads and shuffles."""
+
+from collections.abc import Callable, Sequence
+
+from tilewright.codegen.llvm.builder import Builder, Value, constant_vector
+from tilewright.ir import arith
+from tilewright.ir.expr import Expr, Size
+
+Reader = Callable[[Expr, int], Value]  # So many elements, from an offset on.
+_MOST_WINDOWS = 4
+_QUAD = 4
+
+
+def shuffled_load(b: Builder, read: Reader, offsets: Sequence[Expr], size: Size) -> Value | None:
+    """The elements at `offsets`, all within a buffer of `size`. None if there is no better way than one by one."""
+    distances = [arith.as_size(offset - offsets[0]) for offset in offsets]
+    steps = [distance for distance in distances if isinstance(distance, int)]
+    if len(steps) == len(offsets) and max(steps) - min(steps) < _MOST_WINDOWS * len(offsets):
+        return _from_windows(b, read, offsets[0] + min(steps), [step - min(steps) for step in steps], size)
+    within = _place_in_block(offsets[0], _QUAD, size)
+    if within is None or len(offsets) % _QUAD or not all(arith.same(distance % _QUAD, 0) for distance in distances):
+        return None
+    return _from_quads(b, [read(offset - within, _QUAD) for offset in offsets], within)
+
+
+def _place_in_block(offset: Expr, block: int, size: Size) -> int | None:
+    """Where `offset` lies in its aligned block, if that is known and the buffer is made of whole blocks."""
+    within = arith.as_size(offset % block)
+    return within if isinstance(within, int) and arith.same(size % block, 0) else None
+
+
+def _shuffle(b: Builder, low: Value, high: Value, picks: Sequence[int]) -> Value:
+    return b.emit(f"shufflevector {low}, {high}, {constant_vector(picks, 'i32')}", low.element, len(picks))
+
+
+def _joined(b: Builder, parts: Sequence[Value]) -> Value:
+    """Of a power of two of vectors, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    low, high = _joined(b, parts[: len(parts) // 2]), _joined(b, parts[len(parts) // 2 :])
+    return _shuffle(b, low, high, range(2 * low.lanes))
+
+
+def _from_windows(b: Builder, read: Reader, first: Expr, steps: list[int], size: Size) -> Value:
+    lanes, span = len(steps), max(steps) + 1
+    within = _place_in_block(first, lanes, size)
+    if within is not None and within + span <= lanes:  # The same load then serves its neighbours too.
+        whole = read(first - within, lanes)
+        return _shuffle(b, whole, whole, [within + step for step in steps])
+    # The last window starts early, so that nothing past the last element is touched.
+    width = min(lanes, 1 << (span.bit_length() - 1))
+    starts = [*range(0, span - width, width), span - width]
+    result = None
+    for at, start in enumerate(starts):
+        window = read(first + start, width)
+        own = [start <= step < start + width and min(step // width, len(starts) - 1) == at for step in steps]
+        part = _shuffle(b, window, window, [step - start if mine else 0 for step, mine in zip(steps, own, strict=True)])
+        result = _shuffle(b, result, part, [lane + lanes * mine for lane, mine in enumerate(own)]) if result else part
+    assert result is not None
+    return result
+
+
+def _from_quads(b: Builder, quads: list[Value], column: int) -> Value:
+    """One column of a four by four transposition. LLVM shares most of it with the other three, if they are near."""
+    lanes, rows = len(quads), [_joined(b, quads[row::_QUAD]) for row in range(_QUAD)]
+
+    def each_quad(*picks: int) -> list[int]:
+        return [start + pick for start in range(0, lanes, _QUAD) for pick in picks]
+
+    pair, side = column // 2 * 2, column % 2 * 2
+    interleaved = each_quad(pair, lanes + pair, pair + 1, lanes + pair + 1)
+    upper, lower = _shuffle(b, rows[0], rows[1], interleaved), _shuffle(b, rows[2], rows[3], interleaved)
+    return _shuffle(b, upper, lower, each_quad(side, side + 1, lanes + side, lanes + side + 1))
