@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
+from tilewright.codegen.cuda.host import GpuSource, emit_for_gpu, request_stubs
 from tilewright.codegen.entry import kernel_entry, ports_of
 from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_assembly, compile_object, support_object
 from tilewright.errors import UsageError
 from tilewright.ir.expr import Var
+from tilewright.ir.stmt import Function
 from tilewright.lower import Lowered, lower
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.program import Port, Program, Step
+from tilewright.runtime.cuda.nvrtc import compile_cuda
+from tilewright.runtime.program import DeviceCode, Port, Program, Step
 from tilewright.schedule import Schedule
 from tilewright.target import Target
 from tilewright.tensor import Formula, Tensor
@@ -29,6 +32,8 @@ class Draft:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...] = ()
     steps: tuple[Step, ...] = ()
+    written: tuple[int, ...] = ()  # The inputs that are a kernel's outputs.
+    host_inputs: tuple[int, ...] = ()  # Those that only the entry reads.
 
     def compile(self, kernel_objects: Sequence[bytes] | None = None) -> Program:
         target = self.target
@@ -38,7 +43,18 @@ class Draft:
         objects = (*kernel_objects, compile_object(self.entry.text, target, optimise=False))
         messages = {number: text for source in (*self.kernels, self.entry) for number, text in source.messages.items()}
         features, support = target.instructions.features, support_object(target)
-        return Program(target.triple, features, support, objects, self.inputs, self.outputs, messages, self.steps)
+        device = None
+        if target.gpu:
+            modules = tuple(source.module for source in self.kernels if isinstance(source, GpuSource))
+            objects += (compile_object(request_stubs(modules, target), target, optimise=False),)
+            device = DeviceCode(modules, self.written, self.host_inputs)
+        return Program(
+            target.triple, features, support, objects, self.inputs, self.outputs, messages, self.steps, device
+        )
+
+
+def emit_kernel(function: Function, target: Target) -> Source:
+    return emit_for_gpu(function, target) if target.gpu else emit_function(function, target)
 
 
 class KernelDraft:
@@ -47,8 +63,15 @@ class KernelDraft:
     def __init__(self, formula: Formula, schedule: Schedule, target: Target, told_sizes: Sequence[Var] = ()) -> None:
         self.lowered = lower(formula, schedule, target)
         entry, frame, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), told_sizes)
-        kernel = emit_function(self.lowered.function, target)
-        self.draft = Draft(target, (kernel,), emit_function(entry, target), ports_of(frame.inputs))
+        kernel, arguments = emit_kernel(self.lowered.function, target), self.lowered.arguments
+        self.draft = Draft(
+            target,
+            (kernel,),
+            emit_function(entry, target),
+            ports_of(frame.inputs),
+            written=tuple(at for at, tensor in enumerate(arguments) if tensor in formula.outputs),
+            host_inputs=tuple(range(len(arguments), len(frame.inputs))),
+        )
         self.weight_bytes = self._offsets[-1]
 
     def pack_weights(self, weights: Mapping[Tensor, np.ndarray]) -> np.ndarray:
@@ -67,6 +90,11 @@ def show_source(form: str, lowered: Lowered, schedule: Schedule, target: Target)
         return schedule.to_python()
     if form == "loops":
         return repr(lowered.outline)
+    if target.gpu:
+        if form not in ("cuda", "ptx"):
+            raise UsageError(f'a source for a GPU is "cuda", "ptx", "loops" or "schedule", not {form!r}')
+        text = emit_for_gpu(lowered.function, target).module.text
+        return text if form == "cuda" else compile_cuda(text, target.gpu.arch).ptx
     if form not in ("llvm", "asm"):
         raise UsageError(f'a source is "llvm", "asm", "loops" or "schedule", not {form!r}')
     text = emit_function(lowered.function, target).text

@@ -1,6 +1,13 @@
 """Everything that running compiled code needs, as plain data."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+# What the host code of a GPU program may ask of the runtime, with the number of arguments. A request's
+# number is its position here; launches follow, in the order of the kernels.
+REQUESTS = {"acquire": 2, "release": 1, "download": 3, "upload": 3, "append": 5}
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,42 @@ class Step:
 
 
 @dataclass(frozen=True)
+class DeviceKernel:
+    """If it `may_fail`, it takes the address of an error number after its other `arguments`."""
+
+    name: str
+    block: tuple[int, ...]
+    arguments: int
+    may_fail: bool
+
+
+@dataclass(frozen=True)
+class DeviceModule:
+    text: str
+    kernels: tuple[DeviceKernel, ...]
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    """The CUDA text of a program. Of its inputs, it fills those `written`, and reads `host_inputs` on the host."""
+
+    modules: tuple[DeviceModule, ...]
+    written: tuple[int, ...] = ()
+    host_inputs: tuple[int, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> DeviceCode:
+        modules = tuple(
+            DeviceModule(m["text"], tuple(DeviceKernel(**k | {"block": tuple(k["block"])}) for k in m["kernels"]))
+            for m in data["modules"]
+        )
+        return DeviceCode(modules, tuple(data["written"]), tuple(data["host_inputs"]))
+
+
+@dataclass(frozen=True)
 class Program:
     triple: str
     features: tuple[str, ...]
@@ -35,3 +78,4 @@ class Program:
     outputs: tuple[Port, ...]
     messages: dict[int, str]
     steps: tuple[Step, ...] = ()
+    device: DeviceCode | None = None

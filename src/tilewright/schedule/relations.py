@@ -54,20 +54,15 @@ def derive_extents(relations: Sequence[Relation], roots: Mapping[Var, Size]) -> 
     return extents
 
 
-def lineage(relations: Sequence[Relation], roots: Sequence[Var]) -> dict[Var, frozenset[Var]]:
-    """The root axes that each loop comes from. The loops are in order of significance, as before any reordering."""
-    loops = [(root, frozenset([root])) for root in roots]
+def natural_order(relations: Sequence[Relation], roots: Sequence[Var]) -> dict[Var, int]:
+    """Where each loop would stand if none had been reordered, so that the pieces of an axis are in order of weight."""
+    loops = list(roots)
     for relation in relations:
-        old, new = (
-            ([relation.parent], [relation.outer, relation.inner])
-            if isinstance(relation, Split)
-            else (relation.parents, [relation.fused])
-        )
-        places = [at for at, (loop, _) in enumerate(loops) if loop in set(old)]
-        origins = frozenset().union(*(loops[at][1] for at in places))
-        loops = [entry for at, entry in enumerate(loops) if at not in places]
-        loops[places[0] : places[0]] = [(loop, origins) for loop in new]
-    return dict(loops)
+        old = {relation.parent} if isinstance(relation, Split) else set(relation.parents)
+        first = next(at for at, loop in enumerate(loops) if loop in old)
+        loops = [loop for loop in loops if loop not in old]
+        loops[first:first] = [relation.outer, relation.inner] if isinstance(relation, Split) else [relation.fused]
+    return {loop: at for at, loop in enumerate(loops)}
 
 
 def derive_positions(

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tilewright.analysis.safety import guard_reads
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
@@ -18,8 +19,9 @@ from tilewright.lower.gpu.launches import thread_number
 from tilewright.lower.nesting import Decorator
 from tilewright.lower.nests import Loop, Nest
 from tilewright.schedule.placement import contracted_factors
-from tilewright.schedule.relations import lineage
+from tilewright.schedule.relations import natural_order
 from tilewright.target.gpus import VECTOR_BYTES
+from tilewright.tensor import Compute
 from tilewright.tensor.core import tensors_read
 
 _BANK_PADDING = 4  # Elements after each row of a tile that is filled by columns, to spread it over the banks.
@@ -71,19 +73,19 @@ def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
 
 def _tile(nest: Nest, factor: Expr, inner: Sequence[Loop]) -> _Tile:
     stage = nest.stage
-    origins = lineage(stage.relations, [*stage.op.axis, *stage.op.reduce_axis])
-    # The lanes of a vector have an axis of their own.
-    vectorized = [axis for axis, kind in stage.kinds.items() if kind == "vectorized"]
-    axes = {each: each.axis if each.axis in origins else vectorized[0] for each in inner}
-    ordered = [each for axis in origins for each in inner if axes[each] is axis]
-    spatial = [each for each in ordered if not each.reduces]
-    used = [each for each in spatial if origins[axes[each]] & factor.vars]
+    value = substituter(nest.points)(factor)
+    order = natural_order(stage.relations, [*stage.op.axis, *stage.op.reduce_axis])
+    # The lanes of a vector have an axis of their own, and go last.
+    ordered = sorted(inner, key=lambda each: order.get(each.axis, len(order)))
+    used = [each for each in ordered if not each.reduces and each.var in value.vars]
     sides = [[each.var for each in ordered if each.reduces], [each.var for each in used]]
     coordinates = [Var("at", arith.product(var.size for var in side)) for side in sides]
 
-    others = {each.var for each in spatial if each not in used}
-    guards = [guard for guard in (*nest.guards, *nest.reduction_guards) if guard.vars.isdisjoint(others)]
-    element = scalar.select(scalar.all_of(guards), substituter(nest.points)(factor), scalar.const(0, factor.dtype))
+    others = {each.var for each in inner if not each.reduces and each not in used}
+    guards = [guard for guard in nest.guards if guard.vars.isdisjoint(others)]
+    element = scalar.select(scalar.all_of([*guards, *nest.reduction_guards]), value, scalar.const(0, factor.dtype))
+    if len(guards) < len(nest.guards):  # Those left out may have been what kept a read in range.
+        (element,), _ = guard_reads(Compute(stage.name, [], [element]))
     digits = {
         var: digit
         for side, whole in zip(sides, coordinates, strict=True)

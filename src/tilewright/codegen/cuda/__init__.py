@@ -1,0 +1,1 @@
+"""Loop IR to CUDA C++, and the host code that launches it."""

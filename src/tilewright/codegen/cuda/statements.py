@@ -1,0 +1,141 @@
+"""Statements as C++. Those that only a kernel, or only the host, can have are left to subclasses."""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+
+from tilewright.codegen.cuda import vectors
+from tilewright.codegen.cuda.spelling import c_type, type_of
+from tilewright.codegen.cuda.values import Values, constant, indented
+from tilewright.ir import scalar
+from tilewright.ir.expr import Buffer, Const, Expr, Var
+from tilewright.ir.stmt import (
+    NOTHING,
+    Allocate,
+    Barrier,
+    Block,
+    For,
+    If,
+    Let,
+    Producer,
+    Shuffle,
+    Stmt,
+    Store,
+    While,
+    branch,
+)
+
+
+class Writer:
+    def __init__(self, outer_names: Container[str]) -> None:
+        self.values = Values(outer_names)
+        self.line = self.values.line
+
+    def text(self, expr: Expr) -> str:
+        self.values.begin(expr)
+        return self.values.of(expr)
+
+    @contextmanager
+    def braces(self, *head: str) -> Iterator[list[str]]:
+        """Gives the lines before the brace, which may be completed until it closes."""
+        lines = list(head)
+        with self.values.scope() as scope:
+            yield lines
+        self.values.scopes[-1].lines += [*lines[:-1], f"{lines[-1]} {{".lstrip(), *indented(scope.lines), "}"]
+
+    def statement(self, stmt: Stmt) -> None:
+        values = self.values
+        match stmt:
+            case Block(stmts):
+                for part in stmts:
+                    self.statement(part)
+            case Producer(body):
+                self.statement(body)
+            case Store(buffer, indices, value):
+                values.begin(buffer.offset(indices), value)
+                place = values.element(buffer, buffer.offset(indices))
+                own = scalar.load(buffer, indices)
+                if buffer.dtype.startswith("float") and getattr(value, "name", "") == "add" and value.args[0] is own:
+                    self.line(f"{place} += {values.of(value.args[1])};")
+                else:
+                    self.line(f"{place} = {values.of(value)};")
+            case Let(var, value):
+                text = self.text(value)
+                text = f"__shfl_xor_sync(0xffffffff, {text}, {stmt.distance})" if isinstance(stmt, Shuffle) else text
+                self.line(f"{constant(type_of(var))} {values.declare(var)} = {text};")
+            case If(condition, then, otherwise):
+                with self.braces(f"if ({self.text(condition)})"):
+                    self.statement(then)
+                if otherwise is not NOTHING:
+                    with self.braces("else"):
+                        self.statement(otherwise)
+            case While(condition, body):
+                with self.braces("while (true)"):
+                    self.line(f"if (!({self.text(condition)})) break;")
+                    self.statement(body)
+            case For():
+                self.loop(stmt)
+            case Allocate(buffer, body):
+                self.allocate(buffer)
+                self.statement(body)
+            case _:
+                self.special(stmt)
+
+    def loop(self, stmt: For, *pragmas: str) -> None:
+        extent = self.text(stmt.extent)
+        if not isinstance(stmt.extent, Const) and not extent.isidentifier():
+            name = self.values.fresh(f"{stmt.var.name}_end")
+            self.line(f"{constant(type_of(stmt.extent))} {name} = {extent};")
+            extent = name
+        with self.braces(*pragmas) as head:
+            name = self.values.declare(stmt.var)
+            counter = "int" if type_of(stmt.extent) == type_of(stmt.var) == "int" else "long long"
+            head.append(f"for ({counter} {name} = 0; {name} < {extent}; ++{name})")
+            self.statement(stmt.body)
+
+    def allocate(self, buffer: Buffer) -> None:
+        self.line(f"{c_type(buffer.dtype)} {self.values.declare(buffer)}[{max(buffer.size, 1)}];")
+
+    def special(self, stmt: Stmt) -> None:
+        raise NotImplementedError(type(stmt).__name__)
+
+
+class KernelWriter(Writer):
+    def __init__(self, outer_names: Container[str]) -> None:
+        super().__init__(outer_names)
+        self.shared: list[str] = []
+
+    def loop(self, stmt: For, *pragmas: str) -> None:
+        if stmt.kind != "vectorized" or not self._vector(stmt.var, stmt.body):
+            super().loop(stmt, *["#pragma unroll"] * (stmt.kind != "serial"))
+
+    def _vector(self, lane: Var, body: Stmt) -> bool:
+        """Writes nothing, and says so, unless vectors would help."""
+        guard: Expr | None = scalar.convert(True)
+        if isinstance(body, If) and body.otherwise is NOTHING:
+            guard, body = vectors.same_in_all_lanes(body.condition, lane), body.then
+        parts = body.stmts if isinstance(body, Block) else (body,)
+        stores = [part for part in parts if isinstance(part, Store)]
+        if guard is None or len(stores) < len(parts) or not any(vectors.uses_vectors(part, lane) for part in stores):
+            return False
+        self.statement(branch(guard, _Vector(lane, stores)))
+        return True
+
+    def allocate(self, buffer: Buffer) -> None:
+        if buffer.scope != "shared":
+            super().allocate(buffer)
+        elif buffer not in self.values.scopes[0].names:
+            name = self.values.declare(buffer, self.values.scopes[0])
+            self.shared.append(f"__shared__ __align__(16) {c_type(buffer.dtype)} {name}[{max(buffer.size, 1)}];")
+
+    def special(self, stmt: Stmt) -> None:
+        if isinstance(stmt, _Vector):
+            for store in stmt.stores:
+                vectors.store_vector(self.values, store, stmt.lane)
+        else:
+            assert isinstance(stmt, Barrier), stmt
+            self.line("__syncthreads();")
+
+
+class _Vector(Stmt):
+    def __init__(self, lane: Var, stores: list[Store]) -> None:
+        self.lane, self.stores = lane, stores

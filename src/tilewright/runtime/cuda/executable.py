@@ -1,0 +1,137 @@
+"""A program whose kernels run on a GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.runtime import abi
+from tilewright.runtime.arrays import as_array, check_arrays, dense
+from tilewright.runtime.cuda.arrays import Allocation, GpuArray, callers_stream, gpu_of
+from tilewright.runtime.cuda.device import Device, DriverError, open_device
+from tilewright.runtime.cuda.session import Session
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.program import DeviceCode, Port, Program
+from tilewright.target.gpus import VECTOR_BYTES
+
+
+def executable_for(
+    program: Program, threads: int, weights: np.ndarray | None = None, abi_version: int = abi.VERSION
+) -> Executable:
+    return (GpuExecutable if program.device else Executable)(program, threads, weights, abi_version)
+
+
+class _Resident:
+    """A program's kernels and weights on one GPU."""
+
+    def __init__(self, device: Device, code: DeviceCode) -> None:
+        modules = [module for module in code.modules if module.kernels]
+        handles = device.load([module.text for module in modules])
+        weakref.finalize(self, _unload, device, handles).atexit = False  # type: ignore[misc]
+        self.kernels = [
+            (kernel, device.call("cuModuleGetFunction", handle, kernel.name.encode()))
+            for module, handle in zip(modules, handles, strict=True)
+            for kernel in module.kernels
+        ]
+        self.weights: tuple[np.ndarray, GpuArray] | None = None
+
+
+def _unload(device: Device, handles: Sequence[Any]) -> None:
+    with contextlib.suppress(DriverError), device.current():  # A context that is lost has nothing to unload.
+        device.call("cuCtxSynchronize")
+        for handle in handles:
+            device.call("cuModuleUnload", handle)
+
+
+class GpuExecutable(Executable):
+    """Arrays on a GPU are used where they are, and the run is only queued. Others are copied there and back."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        assert self.program.device is not None
+        self._device_code = self.program.device
+        self._residents: dict[Device, _Resident] = {}
+        self._loading = threading.Lock()
+
+    def accept(self, value: Any, port: Port) -> Any:
+        return value if gpu_of(value) is not None else as_array(value, port)
+
+    def _resident(self, device: Device, stream: int) -> tuple[_Resident, GpuArray]:
+        with self._loading:
+            if device not in self._residents:
+                self._residents[device] = _Resident(device, self._device_code)
+            resident = self._residents[device]
+            if resident.weights is None or resident.weights[0] is not self.weights:
+                resident.weights = self.weights, GpuArray.copy_of(device, self.weights, stream)
+                device.call("cuStreamSynchronize", stream)
+            resident.weights[1].share_with(stream, wait=False)
+            return resident, resident.weights[1]
+
+    def run(self, inputs: Sequence[Any], profile: np.ndarray | None = None, stream: Any = None) -> list[Any]:
+        """The outputs stay on the GPU if any input is there."""
+        ports, code = self.program.inputs, self._device_code
+        ordinals = [gpu_of(value) for value in inputs]
+        gpus = {ordinal for ordinal in ordinals if ordinal is not None}
+        if len(gpus) > 1:
+            raise InputError(f"the arrays are on different GPUs ({', '.join(map(str, sorted(gpus)))}); use one")
+        device, stream = open_device(*gpus), callers_stream(inputs, stream)
+        with device.current():
+            given = [
+                value if ordinal is None else GpuArray.borrow(device, value, port.name, stream)
+                for value, ordinal, port in zip(inputs, ordinals, ports, strict=True)
+            ]
+            check_arrays(ports, given)
+            arrays = [self._usable(device, given, at, stream) for at in range(len(given))]
+            outputs = self._run_on(device, arrays, profile, stream)
+            for at in code.written:
+                if isinstance(given[at], np.ndarray):
+                    given[at][...] = arrays[at].numpy()
+                elif arrays[at] is not given[at]:
+                    device.copy(given[at].address, arrays[at].address, arrays[at].nbytes, stream)
+            return outputs if gpus else [output.numpy() for output in outputs]
+
+    def _usable(self, device: Device, given: Sequence[Any], at: int, stream: int) -> Any:
+        """Kernels assume that arrays are aligned, and that nothing else overlaps an output."""
+        array, written = given[at], at in self._device_code.written
+        if at in self._device_code.host_inputs:
+            return dense(array)
+        if isinstance(array, np.ndarray):
+            if not written:
+                return GpuArray.copy_of(device, dense(array), stream)
+        elif array.address % VECTOR_BYTES == 0 and not (written and _overlaps(given, at)):
+            return array
+        copy = GpuArray.empty(device, array.shape, array.dtype.name, stream)
+        if not written:
+            device.copy(copy.address, array.address, array.nbytes, stream)
+        return copy
+
+    def _run_on(self, device: Device, arrays: Sequence[Any], profile: np.ndarray | None, stream: int) -> list[GpuArray]:
+        resident, weights = self._resident(device, stream)
+        addresses = [a.address if isinstance(a, GpuArray) else a.ctypes.data for a in (weights, *arrays)]
+        session = Session(device, resident.kernels, stream, wait=profile is not None)
+        try:
+            results = self.call(addresses, [array.shape for array in arrays], profile, session.address)
+        except BaseException:
+            with contextlib.suppress(DriverError):
+                session.close()
+            if session.raised:
+                raise session.raised from None
+            raise
+        outputs = []
+        for port, (address, shape) in zip(self.program.outputs, results, strict=True):
+            del session.held[address]
+            outputs.append(GpuArray(device, address, shape, port.dtype, stream, Allocation(device, address, stream)))
+        session.close()
+        return outputs
+
+
+def _overlaps(arrays: Sequence[Any], at: int) -> bool:
+    own = arrays[at]
+    others = [array for place, array in enumerate(arrays) if place != at and isinstance(array, GpuArray)]
+    return any(a.address < own.address + own.nbytes and own.address < a.address + a.nbytes for a in others)
