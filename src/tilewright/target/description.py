@@ -47,6 +47,15 @@ CPUS: dict[str, InstructionSet] = {
     for name in names.split()
 }
 
+# The extension that adds up four products of bytes at once, and the CPUs that have it.
+DOT_PRODUCTS = {
+    AVX512: ("avx512vnni", "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake "
+             "sapphirerapids emeraldrapids graniterapids znver4 znver5"),
+    AVX2: ("avxvnni", "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"),
+    NEON: ("dotprod", "cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
+           "apple-m1 apple-m2 apple-m3 apple-m4"),
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Target:
@@ -67,11 +76,17 @@ class Target:
     l3_bytes_per_cycle: float = 20.0
     memory_bytes_per_cycle: float = 8.0
     gpu: Gpu | None = None
+    dot_product: str | None = None  # The extension for it, if the CPU has one. Only code that uses it needs it.
 
     @property
     def code_key(self) -> tuple[str, ...]:
         """Targets that agree on this can use each other's schedules."""
         return ("cuda", self.gpu.arch) if self.gpu else self.instructions.features
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """All that its code may use."""
+        return (*self.instructions.features, *filter(None, [self.dot_product]))
 
     @property
     def machine(self) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
-from tilewright.target.description import INSTRUCTION_SETS, KIB, Target
+from tilewright.target.description import DOT_PRODUCTS, INSTRUCTION_SETS, KIB, NEON, Target
 from tilewright.target.gpus import why_cannot_time_gpu
 
 MAX_THREADS = 256
@@ -36,7 +36,9 @@ def host_features() -> frozenset[str]:
     import llvmlite.binding as llvm
 
     if architecture_of(platform.machine()) == "aarch64":
-        return frozenset(["neon"])  # Mandatory there, and LLVM lists no features on macOS.
+        # LLVM lists no features on macOS, so they are told by the CPU's name.
+        extension, cpus = DOT_PRODUCTS[NEON]
+        return frozenset(["neon", *[extension] * (llvm.get_host_cpu_name() in cpus.split())])
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
@@ -56,7 +58,9 @@ def host_target() -> Target:
     triple = llvm.get_process_triple()
     for instructions in INSTRUCTION_SETS:
         if instructions.architecture == architecture_of(triple) and host_features() >= set(instructions.features):
-            return Target(triple, llvm.get_host_cpu_name(), instructions, **_cache_sizes())
+            extension = DOT_PRODUCTS.get(instructions, [None])[0]
+            dot_product = extension if extension in host_features() else None
+            return Target(triple, llvm.get_host_cpu_name(), instructions, dot_product=dot_product, **_cache_sizes())
     raise ExecutionError(f"this machine ({triple}) is not supported; Tilewright runs on x86-64 and 64-bit Arm")
 
 
@@ -70,14 +74,14 @@ def why_cannot_run(triple: str, features: tuple[str, ...]) -> str | None:
 
 
 def runs_here(target: Target) -> bool:
-    return why_cannot_run(target.triple, target.instructions.features) is None
+    return why_cannot_run(target.triple, target.features) is None
 
 
 def why_cannot_time(target: Target) -> str | None:
     """None if the speed of code for `target` can be measured here; otherwise the reason."""
     if target.gpu:
         return why_cannot_time_gpu(target.gpu)
-    return why_cannot_run(target.triple, target.instructions.features)
+    return why_cannot_run(target.triple, target.features)
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
