@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +20,15 @@ from tilewright.ops import shapes
 from tilewright.ops.requirements import deferred_requirements
 
 MAX_ELEMENTS = 1 << 40
+MAX_RANK = 32
 _MAX_SIZES_READ = 64
+
+
+def check_shape(owner: str, shape: Sequence[Size]) -> None:
+    if len(shape) > MAX_RANK:
+        raise ModelError(f"{owner} has {len(shape)} dimensions; the limit is {MAX_RANK}")
+    if math.prod(max(arith.index(size).lo, 1) for size in shape) > MAX_ELEMENTS:
+        raise ModelError(f"{owner} has the shape {list(shape)}; the limit is {MAX_ELEMENTS:,} elements")
 
 
 def constant(name: str, array: Any) -> Value:
@@ -33,11 +42,11 @@ def known_value(name: str, items: Sequence[Any], shape: Sequence[int], dtype: st
 
 
 class Builder:
-    """A subgraph's builder sees what its `parent` has established, but not the other way round."""
+    """A subgraph's builder sees the `notes` of its `parent`, what that has established, but not the other way round."""
 
     def __init__(self, parent: Builder | None = None) -> None:
         self.graph = Graph()
-        self._facts: ChainMap[Any, Any] = parent._facts.new_child() if parent else ChainMap()
+        self.notes: ChainMap[Any, Any] = parent.notes.new_child() if parent else ChainMap()
 
     def apply(
         self,
@@ -57,8 +66,8 @@ class Builder:
         for condition, message in requirements.items():
             self.require(name, condition, message)
         outputs = [Value(name, tensor.shape, tensor.dtype) for tensor in results]
-        if any(arith.index(value.size).lo > MAX_ELEMENTS for value in outputs):
-            raise ModelError(f"its result would have over {MAX_ELEMENTS} elements")
+        for value in outputs:
+            check_shape("its result", value.shape)
         folded = None if stored else fold(results, dict(zip(tensors, inputs, strict=True)))
         if folded is None:
             self.graph.nodes.append(
@@ -78,23 +87,23 @@ class Builder:
         test = scalar.convert(condition)
         if isinstance(test, Const) and not test.value:
             raise ModelError(message)
-        if test not in self._facts and not prove(test):
-            self._facts[test] = True
+        if test not in self.notes and not prove(test):
+            self.notes[test] = True
             self.graph.nodes.append(Require(name, [], [], test, message))
 
     def scalars(self, value: Value, least: float = -np.inf) -> list[Expr]:
         """The elements of a small tensor as expressions, read when the model runs if they must be."""
         if value.known is not None:
             return [item if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in value.known.flat]
-        if value not in self._facts:
+        if value not in self.notes:
             if not isinstance(value.size, int) or value.size > _MAX_SIZES_READ:
                 raise ModelError(
                     f"{value.name!r} decides a shape, so its own length must be fixed, at most {_MAX_SIZES_READ}"
                 )
             dtype = dtypes.INDEX if dtypes.is_integer(value.dtype) else value.dtype
-            self._facts[value] = [Var(self._symbol_name(), dtype=dtype, lo=least) for _ in range(value.size)]
-            self.graph.nodes.append(ReadSizes(value.name, [value], [], self._facts[value]))
-        return self._facts[value]
+            self.notes[value] = [Var(self._symbol_name(), dtype=dtype, lo=least) for _ in range(value.size)]
+            self.graph.nodes.append(ReadSizes(value.name, [value], [], self.notes[value]))
+        return self.notes[value]
 
     def sizes(self, value: Value, least: float = -np.inf) -> list[Size]:
         return [arith.as_size(scalar.cast(item, dtypes.INDEX)) for item in self.scalars(value, least)]
@@ -106,15 +115,15 @@ class Builder:
         involved = [part for part in walk(node) if isinstance(part, Op) and part.name in ("select", "cast", "max")]
         if not involved and node.lo >= 0:
             return arith.as_size(size)
-        if ("dimension", node) not in self._facts:
-            symbol = self._facts["dimension", node] = self.new_symbol()
+        if ("dimension", node) not in self.notes:
+            symbol = self.notes["dimension", node] = self.new_symbol()
             self.graph.nodes.append(DefineSize(name, [], [], symbol, node))
-        return self._facts["dimension", node]
+        return self.notes["dimension", node]
 
     def new_symbol(self) -> Var:
         return Var(self._symbol_name())
 
     def _symbol_name(self) -> str:
-        root = self._facts.maps[-1]
+        root = self.notes.maps[-1]
         root["symbols"] = root.get("symbols", 0) + 1
         return f"n{root['symbols']}"

@@ -39,6 +39,13 @@ def itemsize(dtype: str) -> int:
     return _BYTES[dtype]
 
 
+def bits(dtype: str) -> int:
+    """How many of an element's bits are used."""
+    if dtype in NARROW:
+        return (ml_dtypes.finfo if dtype in NARROW_FLOATS else ml_dtypes.iinfo)(dtype).bits
+    return 8 * itemsize(dtype)
+
+
 def is_float(dtype: str) -> bool:
     return dtype in FLOATS
 

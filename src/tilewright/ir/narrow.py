@@ -65,7 +65,7 @@ def _float(bits: Expr) -> Expr:
 
 def _wrapped(x: Expr, dtype: str) -> Expr:
     """The low bits of an 8-bit integer, as a number of `dtype`."""
-    unused = 8 - ml_dtypes.iinfo(dtype).bits
+    unused = 8 - dtypes.bits(dtype)
     return (x << unused) >> unused
 
 
@@ -117,7 +117,7 @@ def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
 def encoded(x: Expr, dtype: str) -> Expr:
     """`x`, which must be `rounded` already, as a `dtype`."""
     if dtype in dtypes.NARROW_INTEGERS:
-        code = x & ((1 << ml_dtypes.iinfo(dtype).bits) - 1)
+        code = x & ((1 << dtypes.bits(dtype)) - 1)
     elif dtype == "bfloat16":
         code = _bits(x) >> 16
     else:

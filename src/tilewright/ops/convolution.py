@@ -3,28 +3,29 @@
 from collections.abc import Sequence
 
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Size
+from tilewright.ir.expr import Expr, Operand, Size
 from tilewright.ops import shapes
+from tilewright.ops.matrices import product
 from tilewright.ops.requirements import require, require_same
 from tilewright.ops.windows import Window, channels_first, channels_last, padded, window_axes
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 
 
-def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
-    """`x` is (batch, channels, ...) and `weights` (filters, channels per group, ...)."""
+def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, fill: Operand = 0) -> Tensor:
+    """`x` is (batch, channels, ...), padded with `fill`, and `weights` (filters, channels per group, ...)."""
     filters, depth = weights.shape[:2]
     require(
         groups >= 1 and arith.mod(filters, groups).equal(0), f"{filters} filters cannot be divided into {groups} groups"
     )
     require_same(x.shape[1], depth * groups, "the input's channels and the weights' channels over all groups")
-    source, taps, c = padded(x, windows), window_axes(windows), reduce.reduce_axis((0, depth), "c")
+    source, taps, c = padded(x, windows, fill), window_axes(windows), reduce.reduce_axis((0, depth), "c")
 
     def element(n: Expr, *rest: Expr) -> Expr:
         *place, k = rest
         channel = c if groups == 1 else k // (filters // groups) * depth + c
         value = source[(n, *map(Window.tap, windows, place, taps), channel)]
-        return reduce.sum(value * weights[(k, c, *taps)], axis=[*taps, c])
+        return reduce.sum(product(value, weights[(k, c, *taps)]), axis=[*taps, c])
 
     return channels_first(compute([x.shape[0], *(w.count for w in windows), filters], element, "conv"))
 
@@ -70,3 +71,19 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
     return channels_first(
         compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose")
     )
+
+
+def add_up_patches(x: Tensor, windows: Sequence[Window]) -> Tensor:
+    """`x` is (batch, channels × taps, places): the contents of every window, which are summed back into an image."""
+    kernel, places, taps = [w.kernel for w in windows], [w.count for w in windows], window_axes(windows)
+    area = arith.product(kernel)
+    require(x.ndim == 3 and arith.mod(x.shape[1], area).equal(0), "its input must be (batch, channels × block, blocks)")
+    require_same(x.shape[2], arith.product(places), "the numbers of blocks in the input and in the image")
+
+    def element(n: Expr, c: Expr, *spot: Expr) -> Expr:
+        starts = [(at + w.before - tap * w.dilation, w) for at, w, tap in zip(spot, windows, taps, strict=True)]
+        exists = scalar.all_of((at >= 0) & (at % w.stride < 1) & (at // w.stride < w.count) for at, w in starts)
+        place = arith.ravel([at // w.stride for at, w in starts], places)
+        return reduce.sum(x[n, c * area + arith.ravel(taps, kernel), place], taps, where=exists)
+
+    return compute([x.shape[0], x.shape[1] // area, *(w.size for w in windows)], element, "patches")

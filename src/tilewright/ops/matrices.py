@@ -1,12 +1,19 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from collections.abc import Sequence
 
+from tilewright.ir import scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops.broadcast import broadcast_shape, stretch
 from tilewright.ops.requirements import require, require_same
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
+from tilewright.tensor.procedure import Writer, procedure
+
+
+def product(a: Expr, b: Expr) -> Expr:
+    """A term of a sum of products. Those of 8-bit integers are exact, in 32 bits."""
+    return a.astype("int32") * b.astype("int32") if a.dtype in ("int8", "uint8") else a * b
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -20,7 +27,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     def element(*i: Expr) -> Expr:
         which, row, column = i[: len(batch)], i[len(batch) :][: len(rows)], i[len(batch) + len(rows) :]
         left, right = (stretch(side.shape[:-2], batch, which) for side in (a, b))
-        return reduce.sum(a[(*left, *row, k)] * b[(*right, k, *column)], axis=k)
+        return reduce.sum(product(a[(*left, *row, k)], b[(*right, k, *column)]), axis=k)
 
     return compute([*batch, *rows, *columns], element, "matmul")
 
@@ -70,3 +77,35 @@ def einsum(equation: str, *tensors: Tensor) -> Tensor:
         return reduce.sum(first, list(over.values()))
 
     return compute([sizes[label] for label in result], element, "einsum")
+
+
+def determinant(x: Tensor) -> Tensor:
+    """Of each matrix in the last two axes, by elimination with partial pivoting."""
+    require(x.ndim >= 2, "its input must have at least two dimensions")
+    require_same(x.shape[-2], x.shape[-1], "a matrix's rows and columns")
+    size = x.shape[-1]
+
+    def write(w: Writer, result: Tensor) -> None:
+        with w.loops(x.shape[:-2], "parallel") as which:
+            matrix, total = w.scratch("matrix", [size, size], "float64"), w.variable("total", 1, "float64")
+            with w.loops([size, size]) as i:
+                w.store(matrix, i, x[(*which, *i)])
+            with w.loop("column", size) as column:
+                best = w.variable("best", column)
+                with w.loop("row", size - column) as step:
+                    with w.when(abs(matrix[column + step, column]) > abs(matrix[best[()], column])):
+                        w.store(best, (), column + step)
+                with w.loop("swap", size) as at:
+                    held = w.let("held", matrix[best[()], at])
+                    w.store(matrix, (best[()], at), matrix[column, at])
+                    w.store(matrix, (column, at), held)
+                pivot = w.let("pivot", matrix[column, column])
+                w.store(total, (), total[()] * scalar.select(best[()] > column, -pivot, pivot))
+                with w.when(~pivot.equal(0)), w.loop("row", size - 1 - column) as step:
+                    row = column + 1 + step
+                    factor = w.let("factor", matrix[row, column] / pivot)
+                    with w.loop("eliminate", size) as at:
+                        w.store(matrix, (row, at), matrix[row, at] - factor * matrix[column, at])
+            w.store(result, which, total[()])
+
+    return procedure("determinant", [(x.shape[:-2], x.dtype)], write)[0]

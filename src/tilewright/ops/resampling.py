@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Fail, Operand, Size
+from tilewright.ops.reductions import reduce_axes
 from tilewright.ops.requirements import require, require_same
 from tilewright.ops.shapes import replaced
 from tilewright.ops.windows import channels_first
@@ -45,6 +46,7 @@ class Stretch:
     count: Size
     scale: Expr
     crop: tuple[Operand, Operand] = (0.0, 1.0)
+    reach: Size | None = None  # With antialiasing, how many elements on each side a result depends on.
 
     def source(self, at: Expr, mode: str) -> Expr:
         """The real position in the input that an output position stands for."""
@@ -91,7 +93,7 @@ class Interpolation:
         require(self.rounding in rounded, f"{self.rounding!r} is not a nearest_mode")
         return _whole(rounded[self.rounding])
 
-    def _weights(self, fraction: Expr) -> dict[int, Expr]:
+    def weights(self, fraction: Expr) -> dict[int, Expr]:
         """Of the neighbours, by their distance from the one just below."""
         if self.method == "linear":
             return {0: 1 - fraction, 1: fraction}
@@ -99,7 +101,32 @@ class Interpolation:
         near = {step: ((a + 2) * d - (a + 3)) * d * d + 1 for step, d in ((0, fraction), (1, 1 - fraction))}
         return near | {step: ((d - 5) * d + 8) * d * a - 4 * a for step, d in ((-1, 1 + fraction), (2, 2 - fraction))}
 
+    def _smoothed(self, x: Tensor, axis: int, stretch: Stretch, reach: Size) -> Tensor:
+        """The filter widens as the image shrinks, so that every input element counts."""
+
+        def neighbour(at: Expr, tap: Expr) -> Expr:
+            return _whole(floor(stretch.source(at, self.coordinates))) + 1 - reach + tap
+
+        def weight(at: Expr, tap: Expr) -> Expr:
+            position = neighbour(at, tap)
+            distance = abs(_real(position) - stretch.source(at, self.coordinates)) * minimum(stretch.scale, 1)
+            beyond = self.weights(distance - 1).get(-1, 0)
+            value = scalar.select(distance < 1, self.weights(distance)[0], scalar.select(distance < 2, beyond, 0))
+            return scalar.select((not self.exclude_outside) or (position >= 0) & (position < stretch.size), value, 0)
+
+        weights, tap = compute([stretch.count, 2 * reach], weight, "filter"), reduce.reduce_axis((0, 2 * reach), "tap")
+        totals = reduce_axes(weights, [1], False, reduce.sum, "filter_total")
+
+        def element(*i: Expr) -> Expr:
+            value = x[replaced(i, axis, _clamped(neighbour(i[axis], tap), stretch.size))]
+            return reduce.sum(value * weights[i[axis], tap], tap) / totals[i[axis]]
+
+        return compute(replaced(x.shape, axis, stretch.count), element, "resize")
+
     def along(self, x: Tensor, axis: int, stretch: Stretch) -> Tensor:
+        if stretch.reach is not None:
+            return self._smoothed(x, axis, stretch, stretch.reach)
+
         def element(*i: Expr) -> Expr:
             def read(position: Expr) -> Expr:
                 return x[replaced(i, axis, _clamped(position, stretch.size))]
@@ -108,7 +135,7 @@ class Interpolation:
                 return read(self._nearest(stretch, i[axis]))
             position = stretch.source(i[axis], self.coordinates)
             below = _whole(floor(position))
-            weights = self._weights(position - floor(position))
+            weights = self.weights(position - floor(position))
             if self.exclude_outside:
                 weights = {
                     n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()

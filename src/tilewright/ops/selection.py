@@ -1,11 +1,12 @@
-"""Top-k and non-maximum suppression."""
+"""Top-k, non-maximum suppression and ranking."""
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Expr, Operand, Size
 from tilewright.ops.requirements import require, require_same
 from tilewright.ops.shapes import replaced
-from tilewright.tensor import Tensor
+from tilewright.tensor import Tensor, compute
+from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import isnan, maximum, minimum
 from tilewright.tensor.procedure import Writer, procedure
 
@@ -118,3 +119,18 @@ def suppress_overlaps(
                         w.store(total, 0, total[0] + 1)
 
     return procedure("suppress_overlaps", [((batches * classes * limit, 3), "int64"), ((1,), "int64")], write)
+
+
+def rank_rows(x: Tensor) -> Tensor:
+    """For each row of a matrix, how many rows come before it in dictionary order."""
+    (rows, width), other = x.shape, reduce.reduce_axis((0, x.shape[0]), "other")
+    k = reduce.reduce_axis((0, width), "k")
+    parting = compute(
+        [rows, rows], lambda a, b: reduce.min(k.astype("int64"), k, where=~x[a, k].equal(x[b, k])), "parting"
+    )
+
+    def rank(row: Expr) -> Expr:
+        at = scalar.subscript(parting[row, other])
+        return reduce.sum(scalar.select(at < width, x[other, at] < x[row, at], False).astype("int64"), other)
+
+    return compute([rows], rank, "rank")

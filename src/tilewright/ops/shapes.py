@@ -101,6 +101,12 @@ def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
     return compute(shape, lambda *i: x[[at % size for at, size in zip(i, x.shape, strict=True)]], "tile")
 
 
+def repeated(x: Tensor, axis: int, times: Size, size: Size) -> Tensor:
+    """Each element `times` over along `axis`, up to `size`."""
+    require_same(x.shape[axis], arith.ceildiv(size, times), "the numbers of groups that there are and that are needed")
+    return compute(replaced(x.shape, axis, size), lambda *i: x[replaced(i, axis, i[axis] // times)], "repeated")
+
+
 def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], mode: str = "constant", fill: Any = 0) -> Tensor:
     """`mode` is "constant", "edge", "reflect" or "wrap". Negative amounts crop."""
     shape = [low + size + high for low, size, high in zip(before, x.shape, after, strict=True)]

@@ -59,7 +59,7 @@ def slide(
     ceil: bool = False,
 ) -> Window:
     """`mode` is ONNX's `auto_pad`. With `ceil`, a last partial window counts if it starts inside the input."""
-    require(min(kernel, stride, dilation) >= 1, "kernel sizes, strides and dilations must be positive")
+    require(min(stride, dilation) >= 1 and kernel >= 1, "kernel sizes, strides and dilations must be positive")
     span = (kernel - 1) * dilation + 1
     before, after = (0, 0) if mode == "VALID" else pads
     if mode in ("SAME_UPPER", "SAME_LOWER"):

@@ -1,6 +1,23 @@
 """The ONNX importer. Each module below registers the converters of one family of operators."""
 
-from tilewright.frontends.onnx import control, elementwise, indexing, layers, reductions, shapes, vision  # noqa: F401
-from tilewright.frontends.onnx.importer import import_model
+from tilewright.frontends.onnx import (  # noqa: F401
+    attention,
+    control,
+    elementwise,
+    fused,
+    indexing,
+    layers,
+    normalizations,
+    qdq,
+    qlinear,
+    quantized,
+    recurrent,
+    reductions,
+    sequences,
+    shapes,
+    signals,
+    vision,
+)
+from tilewright.frontends.onnx.ports import import_model
 
 __all__ = ["import_model"]

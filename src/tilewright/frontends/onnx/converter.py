@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import onnx
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.reading import array_of
+from tilewright.frontends.onnx import precision
+from tilewright.frontends.onnx.items import Item
+from tilewright.frontends.onnx.reading import array_of, dense_array_of
+from tilewright.frontends.onnx.schemas import Schema
 from tilewright.graph.builder import Builder
 from tilewright.graph.model import Recipe, Value
-from tilewright.ir import arith
+from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops.broadcast import elementwise
 from tilewright.ops.requirements import axis_of
@@ -19,73 +23,113 @@ from tilewright.ops.requirements import axis_of
 if TYPE_CHECKING:
     from tilewright.frontends.onnx.importer import Scope
 
-Converter = Callable[["Call"], Value | Sequence[Value | None]]
-CONVERTERS: dict[str, Converter] = {}
+MICROSOFT = "com.microsoft"
+Converter = Callable[["Call"], Item | Sequence[Item | None]]
+CONVERTERS: dict[tuple[str, str], Converter] = {}  # By domain and name.
+TYPED: set[Converter] = set()
+# Tried before the converter of a standard operator; None leaves the node to it.
+SHORTCUTS: dict[str, Callable[[Call], Value | None]] = {}
 # Users' own operators, as they appear in a module that was exported by this process.
 FORMULA_DOMAIN = "tilewright"
 FORMULAS: dict[str, Recipe] = {}
+_DELEGATION_OPSET = 21
 
 
-def converts(*ops: str) -> Callable[[Converter], Converter]:
+def converts(*ops: str, domain: str = "", typed: bool = False) -> Callable[[Converter], Converter]:
+    """A converter sees narrow types only if it is `typed`. Otherwise its inputs are widened and its results rounded."""
+
     def register(converter: Converter) -> Converter:
-        CONVERTERS.update(dict.fromkeys(ops, converter))
+        CONVERTERS.update({(domain, op): converter for op in ops})
+        if typed:
+            TYPED.add(converter)
         return converter
 
     return register
 
 
-def _plain(attribute: onnx.AttributeProto) -> Any:
+def plain(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, list):
         return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in value]
     if isinstance(value, onnx.TensorProto):
         return array_of(value)
+    if isinstance(value, onnx.SparseTensorProto):
+        return dense_array_of(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 class Call:
-    """A converter must read every attribute that the node sets, or the node is refused."""
+    """A converter must read every attribute that the node sets, or the node is refused.
+
+    Operators of other vendors have no `schema`, so their converters give the defaults.
+    """
 
     def __init__(
-        self, node: onnx.NodeProto, name: str, schema: onnx.defs.OpSchema, inputs: Sequence[Value | None], scope: Scope
+        self, node: onnx.NodeProto, name: str, schema: Schema | None, items: Sequence[Item | None], scope: Scope
     ) -> None:
-        self.name, self.op, self.scope = name, node.op_type, scope
-        self.builder: Builder = scope.builder
-        self.version = schema.since_version
+        self.name, self.op, self.scope, self.items = name, node.op_type, scope, items
+        self.version = schema.version if schema else 1
         self.output_count = max((at + 1 for at, output in enumerate(node.output) if output), default=0)
         self._schema = schema
-        self._inputs = inputs
         self._attributes = {attribute.name: attribute for attribute in node.attribute}
         self.unread = set(self._attributes)
+
+    @property
+    def builder(self) -> Builder:
+        return self.scope.builder
+
+    def nested(self) -> Call:
+        """The same node, building a subgraph."""
+        inner = copy.copy(self)
+        inner.scope = self.scope.nested()
+        return inner
 
     def attribute(self, name: str, fallback: Any = None) -> Any:
         """Its value, or the default in the model's opset, or `fallback`."""
         self.unread.discard(name)
-        declared = self._schema.attributes.get(name)
-        if name in self._attributes:
-            if declared is None or int(declared.type) != self._attributes[name].type:  # type: ignore[call-overload]
+        given = self._attributes.get(name)
+        if self._schema:
+            declared = self._schema.attributes.get(name)
+            if given is not None and (declared is None or int(declared.type) != given.type):
                 raise ModelError(f"the attribute {name!r} is not valid in the model's opset")
-            return _plain(self._attributes[name])
-        if declared is not None and declared.required:
-            raise ModelError(f"the attribute {name!r} is missing")
-        return _plain(declared.default_value) if declared is not None and declared.default_value.type else fallback
+            if given is None and declared is not None and declared.required:
+                raise ModelError(f"the attribute {name!r} is missing")
+            given = self._schema.defaults.get(name) if given is None else given
+        return fallback if given is None else plain(given)
 
     def ignore(self, *names: str) -> None:
         """For attributes that cannot change the result."""
         self.unread.difference_update(names)
 
+    def only_default(self, **defaults: Any) -> None:
+        """For attributes whose other values are not supported."""
+        for name, default in defaults.items():
+            value = self.attribute(name, default)
+            self.require(value == default, f"{name}={value!r} is not supported")
+
+    def item(self, position: int) -> Item:
+        """An input that need not be a tensor."""
+        item = self.items[position] if position < len(self.items) else None
+        if item is None:
+            raise ModelError(f"its input {position} is missing")
+        return item
+
     def optional(self, position: int) -> Value | None:
-        return self._inputs[position] if position < len(self._inputs) else None
+        return None if position >= len(self.items) or self.items[position] is None else self[position]
 
     def __getitem__(self, position: int) -> Value:
-        value = self.optional(position)
-        if value is None:
-            raise ModelError(f"its input {position} is missing")
-        return value
+        item = self.item(position)
+        if not isinstance(item, Value):
+            raise ModelError(f"its input {position} must be a tensor")
+        return item
 
     @property
     def inputs(self) -> list[Value]:
-        return [value for value in self._inputs if value is not None]
+        return [self[at] for at, item in enumerate(self.items) if item is not None]
+
+    def without_inputs(self, *positions: int) -> None:
+        for position in positions:
+            self.require(self.optional(position) is None, f"its input {position} is not supported")
 
     def axis(self, rank: int | None = None) -> int:
         return axis_of(self.attribute("axis", 0), self[0].ndim if rank is None else rank)
@@ -95,18 +139,18 @@ class Call:
         value = self.optional(position)
         return self.attribute(attribute) if value is None else self.builder.sizes(value)
 
-    def fixed(self, position: int, attribute: str = "") -> list[int] | None:
-        """Like `sizes`, for integers that must be known when compiling."""
-        sizes = self.sizes(position, attribute)
-        if sizes is not None and not all(isinstance(size, int) for size in sizes):
-            raise ModelError(f"its input {self[position].name!r} must be a constant")
-        return sizes  # type: ignore[return-value]
-
-    def axes(self, position: int, rank: int) -> list[int] | None:
-        listed = self.fixed(position, "axes")
-        axes = None if listed is None else [axis_of(axis, rank) for axis in listed]
-        if axes and len(set(axes)) < len(axes):
-            raise ModelError(f"its axes {listed} repeat")
+    def axes(self, position: int, rank: int, attribute: str = "axes") -> list[Size] | None:
+        """Distinct axes, counted from the front. They are expressions if only a run can tell."""
+        listed = self.sizes(position, attribute)
+        if listed is None:
+            return None
+        axes: list[Size] = []
+        for axis in listed:
+            exists = (arith.index(axis) >= -rank) & (axis < rank)
+            shown = f"the axis {axis}" if isinstance(axis, int) else "an axis"
+            self.require(exists if rank else False, f"{shown} does not exist in a tensor of {rank} dimensions")
+            axes.append(arith.as_size(arith.mod(axis, rank)))
+            self.require(~scalar.any_of(arith.index(other).equal(axes[-1]) for other in axes[:-1]), "its axes repeat")
         return axes
 
     def scalar(self, position: int) -> Expr | None:
@@ -131,3 +175,24 @@ class Call:
         """An elementwise function of broadcast inputs."""
         label = (op or self.op).lower()
         return self.apply(lambda *tensors: elementwise(function, *tensors, name=label), *inputs, op=op)
+
+    def cast(self, x: Value, dtype: str, saturate: bool = False) -> Value:
+        return precision.converted(self.builder, x, dtype, self.name, saturate)
+
+    def widened(self, x: Value) -> Value:
+        return precision.widened(self.builder, x)
+
+    def _standard(self, op: str, inputs: Sequence[Value | None], attributes: dict[str, Any]) -> list[Any]:
+        node = onnx.helper.make_node(op, [], ["result"], **attributes)
+        return list(self.scope.convert(node, self.name, inputs, _DELEGATION_OPSET))
+
+    def delegate(self, op: str, *inputs: Value | None, **attributes: Any) -> Value:
+        """The result of a standard operator."""
+        return self._standard(op, inputs, attributes)[0]
+
+    def forward_many(self, op: str, *inputs: Value | None) -> list[Value]:
+        """Delegates, handing on the attributes that have not been read."""
+        return self._standard(op, inputs, {name: self.attribute(name) for name in sorted(self.unread)})
+
+    def forward(self, op: str, *inputs: Value | None) -> Value:
+        return self.forward_many(op, *inputs)[0]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.graph.model import Value
 from tilewright.ir import dtypes, scalar
@@ -15,7 +16,7 @@ from tilewright.ir.scalar import select
 from tilewright.tensor import functions as f
 
 
-def _clip(x: Expr, low: Any, high: Any) -> Expr:
+def clip(x: Expr, low: Any, high: Any) -> Expr:
     return f.minimum(f.maximum(x, low), high)
 
 
@@ -36,7 +37,7 @@ def _folding(combine: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
 
 
 # Each function takes the elements of the inputs, then the attributes named beside it.
-_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Add": (operator.add,), "Sub": (operator.sub,), "Mul": (operator.mul,), "Div": (f.div,),
     "Neg": (operator.neg,), "Abs": (abs,), "Reciprocal": (lambda x: 1 / x,),
     "Sum": (_folding(operator.add),), "Min": (_folding(f.minimum),), "Max": (_folding(f.maximum),),
@@ -60,40 +61,21 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Selu": (lambda x, alpha, gamma: gamma * select(x > 0, x, alpha * _expm1(x)), "alpha", "gamma"),
     "Celu": (lambda x, alpha: f.maximum(x, 0) + f.minimum(alpha * _expm1(x / alpha), 0), "alpha"),
     "Sigmoid": (f.sigmoid,),
-    "HardSigmoid": (lambda x, alpha, beta: _clip(x * alpha + beta, 0, 1), "alpha", "beta"),
-    "HardSwish": (lambda x: x * _clip(x * (1 / 6) + 0.5, 0, 1),),
+    "HardSigmoid": (lambda x, alpha, beta: clip(x * alpha + beta, 0, 1), "alpha", "beta"),
+    "HardSwish": (lambda x: x * clip(x * (1 / 6) + 0.5, 0, 1),),
     "Softplus": (_softplus,), "Softsign": (lambda x: x / (1 + abs(x)),),
     "Mish": (lambda x: x * f.tanh(_softplus(x)),),
 }  # fmt: skip
-for _name in [
-    "Exp",
-    "Expm1",
-    "Log",
-    "Log1p",
-    "Sqrt",
-    "Erf",
-    "Sin",
-    "Cos",
-    "Tan",
-    "Asin",
-    "Acos",
-    "Atan",
-    "Sinh",
-    "Cosh",
-    "Tanh",
-    "Asinh",
-    "Acosh",
-    "Atanh",
-    "Floor",
-    "Ceil",
-    "Round",
-]:
-    _FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)
+for _name in (
+    "Exp", "Expm1", "Log", "Log1p", "Sqrt", "Erf", "Floor", "Ceil", "Round",
+    "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
+):  # fmt: skip
+    FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)
 
 
-@converts(*_FUNCTIONS)
+@converts(*FUNCTIONS)
 def _function(call: Call) -> Value:
-    function, *names = _FUNCTIONS[call.op]
+    function, *names = FUNCTIONS[call.op]
     attributes = [call.attribute(name) for name in names]
     dtype = call[0].dtype if call.op == "Erf" else None
     return call.map(
@@ -155,23 +137,35 @@ def _integer_power(x: Expr, n: Expr) -> Expr:
 def _clip_between(call: Call) -> Value:
     if call.version < 11:
         low, high = call.attribute("min"), call.attribute("max")
-        return call.map(lambda x: _clip(x, low, high), call[0])
+        return call.map(lambda x: clip(x, low, high), call[0])
     result = call[0]
     for limit, bound in ((f.maximum, call.optional(1)), (f.minimum, call.optional(2))):
         result = result if bound is None else call.map(limit, result, bound)
     return result
 
 
-@converts("Cast", "CastLike")
+@converts("Cast", "CastLike", typed=True)
 def _cast(call: Call) -> Value:
-    call.ignore("saturate", "round_mode")  # Only for 8-bit floats.
+    call.ignore("round_mode")  # Only for float8e8m0.
     dtype = dtype_of(call.attribute("to")) if call.op == "Cast" else call[1].dtype
-    return call[0] if dtype == call[0].dtype else call.map(lambda x: x.astype(dtype), call[0])
+    return call.cast(call[0], dtype, bool(call.attribute("saturate")) and dtype in dtypes.FLOAT8)
 
 
-@converts("Identity")
-def _identity(call: Call) -> Value:
-    return call[0]
+@converts("BitCast", typed=True)
+def _bit_cast(call: Call) -> Value:
+    source, dtype = call[0].dtype, dtype_of(call.attribute("to"))
+    call.require(dtypes.bits(source) == dtypes.bits(dtype), f"{source} and {dtype} differ in width")
+
+    def recast(x: Expr) -> Expr:
+        x = x.astype("uint8") if source == dtypes.BOOL else x
+        return scalar.reinterpret(x, "uint8").astype(dtype) if dtype == dtypes.BOOL else scalar.reinterpret(x, dtype)
+
+    return call.map(recast, call[0])
+
+
+@converts("Identity", typed=True)
+def _identity(call: Call) -> Item:
+    return call.item(0)
 
 
 @converts("Dropout")

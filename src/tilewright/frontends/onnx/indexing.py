@@ -1,10 +1,13 @@
 """Gathers, scatters, and operators whose results have sizes that depend on data."""
 
+import functools
+import operator
+
 from tilewright.frontends.onnx.converter import Call, converts
-from tilewright.frontends.onnx.shapes import reshaped
+from tilewright.frontends.onnx.shapes import filled, moved, picked, reshaped
 from tilewright.graph.model import Value
-from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Size
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Expr, Fail, Size
 from tilewright.ops import indexing, selection
 from tilewright.ops.reductions import reduce_axes
 from tilewright.ops.requirements import axis_of
@@ -55,20 +58,25 @@ def _replaces_whole_slices(x: Value, indices: Value, updates: Value, compact: Va
 @converts("Scatter", "ScatterElements", "ScatterND")
 def _scatter(call: Call) -> Value:
     reduction = call.attribute("reduction", "none")
-    call.require(reduction in _COMBINERS, f"{reduction!r} is not a reduction")
+    if reduction != "mean":
+        call.require(reduction in _COMBINERS, f"{reduction!r} is not a reduction")
+        return _scattered(call, call[0], call[2], reduction)
+    x, updates, dtype = call[0], call[2], call[0].dtype
+    wide = "float64" if dtypes.is_float(dtype) else "uint64" if dtype in dtypes.UNSIGNED else "int64"
+    totals = _scattered(call, call.cast(x, wide), call.cast(updates, wide), "add")
+    counts = _scattered(call, filled(call, x.shape, 1, wide), filled(call, updates.shape, 1, wide), "add")
+    return call.cast(call.map(operator.truediv if dtypes.is_float(dtype) else operator.floordiv, totals, counts), dtype)
+
+
+def _scattered(call: Call, x: Value, updates: Value, reduction: str) -> Value:
+    indices, combine = call[1], _COMBINERS[reduction]
     if call.op == "ScatterND":
-        return call.apply(lambda *tensors: indexing.scatter_nd(*tensors, combine=_COMBINERS[reduction]), *call.inputs)  # type: ignore[misc]
-    axis, compact = call.axis(), call[1].compact
-    if reduction == "none" and compact is not None and _replaces_whole_slices(call[0], call[1], call[2], compact, axis):
-        size, line = call[0].shape[axis], reshaped(call, compact, [compact.size])
-        sources = call.apply(lambda indices: indexing.invert(indices, size), line)
-        return call.apply(
-            lambda x, found, updates: indexing.replace_slices(x, found, updates, axis), call[0], sources, call[2]
-        )
-    return call.apply(
-        lambda x, indices, updates: indexing.scatter_elements(x, indices, updates, axis, _COMBINERS[reduction]),
-        *call.inputs,
-    )
+        return call.apply(functools.partial(indexing.scatter_nd, combine=combine), x, indices, updates)
+    axis, compact = call.axis(), indices.compact
+    if reduction == "none" and compact is not None and _replaces_whole_slices(x, indices, updates, compact, axis):
+        sources = call.apply(lambda line: indexing.invert(line, x.shape[axis]), reshaped(call, compact, [compact.size]))
+        return call.apply(functools.partial(indexing.replace_slices, axis=axis), x, sources, updates)
+    return call.apply(functools.partial(indexing.scatter_elements, axis=axis, combine=combine), x, indices, updates)
 
 
 @converts("OneHot")
@@ -129,3 +137,72 @@ def _non_max_suppression(call: Call) -> Value:
     )
     (count,) = call.builder.sizes(total, least=0)
     return call.apply(lambda x: strided_slice(x, {0: (0, 1, count)}), rows)
+
+
+@converts("ReverseSequence")
+def _reverse_sequence(call: Call) -> Value:
+    batch, time = call.attribute("batch_axis"), call.attribute("time_axis")
+    call.require(sorted((batch, time)) == [0, 1], "batch_axis and time_axis must be 0 and 1, in either order")
+
+    def recipe(x: Tensor, lengths: Tensor) -> Tensor:
+        def element(*i: Expr) -> Expr:
+            end = scalar.subscript(lengths[i[batch]])
+            return x[replaced(i, time, scalar.select(i[time] < end, end - 1 - i[time], i[time]))]
+
+        return compute(x.shape, element, "reversed")
+
+    return call.apply(recipe, call[0], reshaped(call, call[1], [call[0].shape[batch]]))
+
+
+@converts("TensorScatter")
+def _tensor_scatter(call: Call) -> Value:
+    (cache, update), axis, mode = call.inputs[:2], call.axis(), call.attribute("mode")
+    call.require(axis > 0 and mode in ("linear", "circular"), "it needs an axis after the first, and a known mode")
+    size, count = cache.shape[axis], update.shape[axis]
+    call.require(arith.index(count) <= size, "the update is longer than the cache")
+    starts = call.optional(2) or filled(call, cache.shape[:1], 0, "int64")
+
+    def recipe(old: Tensor, new: Tensor, firsts: Tensor) -> Tensor:
+        def element(*i: Expr) -> Expr:
+            first = scalar.subscript(firsts[i[0]])
+            step = (i[axis] - first) % size if mode == "circular" else i[axis] - first
+            value = scalar.select((step >= 0) & (step < count), new[replaced(i, axis, step)], old[i])
+            fits = mode == "circular" or (first >= 0) & (first <= size - count)
+            return scalar.select(fits, value, Fail("an update reaches outside the cache", old.dtype))
+
+        return compute(old.shape, element, "updated")
+
+    fitted = reshaped(call, update, replaced(cache.shape, axis, count)), reshaped(call, starts, cache.shape[:1])
+    return call.apply(recipe, cache, *fitted)
+
+
+@converts("Unique")
+def _unique(call: Call) -> list[Value]:
+    x, axis = (reshaped(call, call[0], [call[0].size]), 0) if call.attribute("axis") is None else (call[0], call.axis())
+    size, rest = x.shape[axis], arith.product(replaced(x.shape, axis))
+    keys = x if x.ndim == 1 else call.apply(selection.rank_rows, reshaped(call, moved(call, x, axis, 0), [size, rest]))
+
+    def ascending(vector: Value) -> list[Value]:
+        return call.apply_many(lambda t: selection.top_k(t, t.shape[0], 0, False), vector)
+
+    def gathered(source: Value, indices: Value, along: int = 0) -> Value:
+        return call.delegate("Gather", source, indices, axis=along)
+
+    def starts_run(t: Tensor) -> Tensor:
+        return compute([size], lambda i: scalar.select(i > 0, ~t[i].equal(t[i - 1]), True).astype("int64"), "is_first")
+
+    def lengths(t: Tensor) -> Tensor:
+        return compute(
+            t.shape, lambda i: scalar.select(i + 1 < t.shape[0], t[i + 1], scalar.cast(size, "int64")) - t[i], "counts"
+        )
+
+    # Equal keys sort by position, so each run starts with a first occurrence.
+    ordered, order = ascending(keys)
+    flags = call.apply(starts_run, ordered)
+    starts = picked(call, _nonzero(call, flags), 0, 0)
+    runs = call.apply(lambda t: indexing.cumulate(t, 0, operator.add, -1, False, False), flags)
+    firsts, inverse, counts = gathered(order, starts), gathered(runs, ascending(order)[1]), call.apply(lengths, starts)
+    if not call.attribute("sorted"):
+        firsts, shuffle = ascending(firsts)
+        inverse, counts = gathered(ascending(shuffle)[1], inverse), gathered(counts, shuffle)
+    return [gathered(x, firsts, axis), firsts, inverse, counts]

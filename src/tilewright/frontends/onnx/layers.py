@@ -1,4 +1,4 @@
-"""Convolutions, pools, matrix products and normalisations."""
+"""Convolutions, pools and matrix products."""
 
 import functools
 import operator
@@ -8,17 +8,16 @@ from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.shapes import reshaped, transposed
 from tilewright.graph.model import DIRECT, Recipe, Value
-from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Size
+from tilewright.ir import arith
+from tilewright.ir.expr import Size
+from tilewright.ir.prove import prove
 from tilewright.ops import convolution, matrices, pooling, reductions, winograd
-from tilewright.ops.shapes import pad, replaced
 from tilewright.ops.windows import Window, slide
-from tilewright.tensor import Tensor, compute
 from tilewright.tensor import functions as f
 from tilewright.tensor import reductions as reduce
 
 
-def _geometry(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, tuple[int, int]]]:
+def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, tuple[int, int]]]:
     """The kernel size, stride, dilation and pads of each spatial axis."""
     rank = call[0].ndim - 2
     strides, dilations = (call.attribute(name) or [1] * rank for name in ("strides", "dilations"))
@@ -30,26 +29,26 @@ def _geometry(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, t
     return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]
 
 
-def _windows(call: Call, kernel: Sequence[Size]) -> list[Window]:
+def windows_of(call: Call, kernel: Sequence[Size]) -> list[Window]:
     mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
     return [
-        slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], _geometry(call, kernel), strict=True)
+        slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], geometry_of(call, kernel), strict=True)
     ]
 
 
-def _per_channel(call: Call, vector: Value, image: Value) -> Value:
+def per_channel(call: Call, vector: Value, image: Value) -> Value:
     return reshaped(call, vector, [image.shape[1] if image.ndim > 1 else 1, *[1] * (image.ndim - 2)])
 
 
 def _with_bias(call: Call, result: Value) -> Value:
     bias = call.optional(2)
-    return result if bias is None else call.map(operator.add, result, _per_channel(call, bias, result), op="Add")
+    return result if bias is None else call.map(operator.add, result, per_channel(call, bias, result), op="Add")
 
 
 @converts("Conv")
 def _conv(call: Call) -> Value:
     x, weights, groups = call[0], call[1], call.attribute("group")
-    windows = _windows(call, weights.shape[2:])
+    windows = windows_of(call, weights.shape[2:])
     algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
     if weights.is_constant and winograd.applies(weights.shape, windows, groups):
         for tile in winograd.TILE_SIZES:
@@ -60,7 +59,7 @@ def _conv(call: Call) -> Value:
 @converts("ConvTranspose")
 def _conv_transpose(call: Call) -> Value:
     x, weights, groups, mode = call[0], call[1], call.attribute("group"), call.attribute("auto_pad")
-    geometry = _geometry(call, weights.shape[2:])
+    geometry = geometry_of(call, weights.shape[2:])
     extras, wanted = call.attribute("output_padding") or [0] * len(geometry), call.attribute("output_shape")
     call.require(
         len(extras) == len(geometry) <= len(wanted or extras), "output_padding or output_shape has the wrong length"
@@ -82,7 +81,7 @@ def _conv_transpose(call: Call) -> Value:
 
 @converts("MaxPool")
 def _max_pool(call: Call) -> list[Value]:
-    windows, column_major = _windows(call, call.attribute("kernel_shape")), bool(call.attribute("storage_order"))
+    windows, column_major = windows_of(call, call.attribute("kernel_shape")), bool(call.attribute("storage_order"))
     results = [call.apply(lambda x: pooling.max_pool(x, windows), call[0], spatial=True)]
     if call.output_count > 1:
         results.append(call.apply(lambda x: pooling.max_pool_indices(x, windows, column_major), call[0], spatial=True))
@@ -91,7 +90,13 @@ def _max_pool(call: Call) -> list[Value]:
 
 @converts("AveragePool")
 def _average_pool(call: Call) -> Value:
-    windows, count_padding = _windows(call, call.attribute("kernel_shape")), bool(call.attribute("count_include_pad"))
+    windows, count_padding = windows_of(call, call.attribute("kernel_shape")), bool(call.attribute("count_include_pad"))
+    # PyTorch, which has no dilated form, never counts a last window's overhang. ONNX's test of that form does.
+    overhangs = any(w.dilation > 1 and not prove(arith.index(w.overhang) <= w.after) for w in windows)
+    call.require(
+        not (count_padding and overhangs),
+        "dilations with ceil_mode and count_include_pad are not supported: ONNX and ONNX Runtime disagree on them",
+    )
     return call.apply(lambda x: pooling.average_pool(x, windows, count_padding), call[0], spatial=True)
 
 
@@ -99,7 +104,7 @@ def _average_pool(call: Call) -> Value:
 def _lp_pool(call: Call) -> Value:
     p, powers = call.attribute("p"), call.map(lambda x: f.power(abs(x), call.attribute("p")), call[0])
     if call.op == "LpPool":
-        windows = _windows(call, call.attribute("kernel_shape"))
+        windows = windows_of(call, call.attribute("kernel_shape"))
         total = call.apply(lambda x: pooling.sum_pool(x, windows), powers, spatial=True)
     else:
         total = call.apply(lambda x: reductions.reduce_axes(x, range(2, x.ndim), True, reduce.sum), powers)
@@ -127,6 +132,11 @@ def _einsum(call: Call) -> Value:
     return call.apply(functools.partial(matrices.einsum, call.attribute("equation")), *call.inputs)
 
 
+@converts("Det")
+def _det(call: Call) -> Value:
+    return call.apply(matrices.determinant, call[0])
+
+
 @converts("Gemm")
 def _gemm(call: Call) -> Value:
     call.require(
@@ -143,92 +153,3 @@ def _gemm(call: Call) -> Value:
 
     product = scaled(call.apply(matrices.matmul, a, b), alpha)
     return product if bias is None or beta == 0 else call.map(operator.add, product, scaled(bias, beta), op="Add")
-
-
-@converts("BatchNormalization")
-def _batch_normalization(call: Call) -> Value:
-    call.ignore("momentum")  # Only for training.
-    call.require(
-        not call.attribute("training_mode", 0) and call.attribute("spatial", 1) == 1,
-        "only inference, per channel, is supported",
-    )
-    x, epsilon = call[0], call.attribute("epsilon")
-    factor = call.map(lambda scale, variance: (scale / f.sqrt(variance + epsilon)).astype(x.dtype), call[1], call[4])
-    offset = call.map(lambda bias, mean, scale: (bias - mean * scale).astype(x.dtype), call[2], call[3], factor)
-    return call.map(
-        operator.add,
-        call.map(operator.mul, x, _per_channel(call, factor, x), op="Mul"),
-        _per_channel(call, offset, x),
-        op="Add",
-    )
-
-
-def _standardised(call: Call, x: Value, axes: Sequence[int], part: int = 0) -> Value:
-    epsilon = call.attribute("epsilon")
-    return call.apply(lambda t: reductions.standardise(t, axes, epsilon)[part], x)
-
-
-@converts("LayerNormalization")
-def _layer_normalization(call: Call) -> list[Value]:
-    call.ignore("stash_type")  # Statistics are never less precise than float32.
-    x, axes = call[0], range(call.axis(), call[0].ndim)
-    result = call.map(
-        lambda value, scale, *bias: sum(bias, value * scale), _standardised(call, x, axes), *call.inputs[1:]
-    )
-    return [
-        result,
-        *(
-            call.map(lambda v: v.astype("float32"), _standardised(call, x, axes, part))
-            for part in range(1, call.output_count)
-        ),
-    ]
-
-
-@converts("InstanceNormalization", "GroupNormalization")
-def _group_normalization(call: Call) -> Value:
-    call.ignore("stash_type")
-    x = call[0]
-    call.require(x.ndim >= 2, "its input must have a batch and channels")
-    if call.op == "InstanceNormalization":
-        normal, affine = _standardised(call, x, range(2, x.ndim)), call.inputs[1:]
-    else:
-        groups = call.attribute("num_groups")
-        call.require(call.version >= 21 and groups > 0, "it needs opset 21, and at least one group")
-        grouped = reshaped(call, x, replaced(x.shape, 1, groups, x.shape[1] // groups))
-        normal, affine = reshaped(call, _standardised(call, grouped, range(2, grouped.ndim)), x.shape), call.inputs[1:]
-    return call.map(
-        lambda value, scale, bias: value * scale + bias, normal, *(_per_channel(call, v, x) for v in affine)
-    )
-
-
-@converts("LpNormalization")
-def _lp_normalization(call: Call) -> Value:
-    axis, p = call.axis(), call.attribute("p")
-    call.require(p in (1, 2), "p must be 1 or 2")
-
-    def norm(value: Expr, over: list) -> Expr:
-        return reduce.sum(abs(value), over) if p == 1 else f.sqrt(reduce.sum(value * value, over))
-
-    length = call.apply(lambda x: reductions.reduce_axes(x, [axis], True, norm), call[0])
-    return call.map(lambda x, size: scalar.select(size.equal(0), 0, x / size), call[0], length)
-
-
-@converts("LRN")
-def _lrn(call: Call) -> Value:
-    size, alpha, beta, bias = map(call.attribute, ("size", "alpha", "beta", "bias"))
-    call.require(size > 0 and call[0].ndim >= 2, "it needs a positive size, and an input with channels")
-
-    def recipe(x: Tensor) -> Tensor:
-        zeros = [0] * x.ndim
-        wide, step = (
-            pad(x, replaced(zeros, 1, (size - 1) // 2), replaced(zeros, 1, size // 2)),
-            reduce.reduce_axis((0, size)),
-        )
-
-        def element(*i: Expr) -> Expr:
-            near = wide[replaced(i, 1, i[1] + step)]
-            return x[i] * f.exp(-beta * f.log(bias + alpha / size * reduce.sum(near * near, step)))
-
-        return compute(x.shape, element, "lrn")
-
-    return call.apply(recipe, call[0])

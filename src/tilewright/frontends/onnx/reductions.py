@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.shapes import is_among, reshaped, without_axes
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr
@@ -43,6 +44,19 @@ def _log_sum_exp(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 def _reduce(call: Call) -> Value:
     x, keep, empty_is_none = call[0], bool(call.attribute("keepdims")), call.attribute("noop_with_empty_axes", 0)
     axes = call.axes(1, x.ndim) or ([] if empty_is_none else list(range(x.ndim)))
+    if all(isinstance(axis, int) for axis in axes):
+        return _reduced(call, x, axes, keep)
+    # Each dimension becomes a pair, one to keep and one to reduce, and the run makes one of the two of size one.
+    sizes = [(is_among(dim, axes), size) for dim, size in enumerate(x.shape)]
+    pairs = [
+        call.dimension(scalar.select(chosen, *sides)) for chosen, size in sizes for sides in ((1, size), (size, 1))
+    ]
+    paired = call.apply(lambda t: compute(pairs, lambda *i: t[list(map(operator.add, i[::2], i[1::2]))], "paired"), x)
+    result = _reduced(call, paired, list(range(1, paired.ndim, 2)), False)
+    return result if keep else reshaped(call, result, without_axes(call, x.shape, axes))
+
+
+def _reduced(call: Call, x: Value, axes: list[Any], keep: bool) -> Value:
     if call.op in _BODIES:
         return call.apply(lambda t: reduce_axes(t, axes, keep, _BODIES[call.op]), x)
     recipe = reductions.mean if call.op == "ReduceMean" else _log_sum_exp

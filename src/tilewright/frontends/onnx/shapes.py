@@ -1,6 +1,7 @@
 """Constants, shapes, and operators that only move elements."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,56 @@ def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
     return call.apply(lambda t: shapes.transpose(t, order), x, op="Transpose")
 
 
-@converts("Constant")
+def moved(call: Call, x: Value, axis: int, destination: int) -> Value:
+    order = [dim for dim in range(x.ndim) if dim != axis]
+    return x if axis == destination else transposed(call, x, [*order[:destination], axis, *order[destination:]])
+
+
+def sliced(call: Call, x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Value:
+    return call.apply(lambda t: shapes.strided_slice(t, {axis: (start, step, count)}), x, op="Slice")
+
+
+def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
+    """One slice, without its axis."""
+    shape = shapes.replaced(x.shape, axis)
+    return call.apply(lambda t: compute(shape, lambda *i: t[(*i[:axis], position, *i[axis:])], "pick"), x, op="Slice")
+
+
+def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
+    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts, op="Concat")
+
+
+def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
+    return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill, dtype), "fill"), op="Fill")
+
+
+def is_among(dim: int, axes: Sequence[Size]) -> Expr:
+    return scalar.any_of(arith.index(axis).equal(dim) for axis in axes)
+
+
+def for_axis(dim: Size, axes: Sequence[Size], items: Sequence[Size], default: Size) -> Size:
+    """The item that goes with the axis `dim`. Like the helpers around it, it takes axes that only a run can tell."""
+    for axis, item in zip(axes, items, strict=True):
+        default = arith.as_size(scalar.select(arith.index(axis).equal(dim), item, default))
+    return default
+
+
+def _place(dim: int, skipped: Sequence[Size]) -> Size:
+    """Where `dim` is once the `skipped` axes are taken out, or -1 if it is one of them."""
+    before = sum(scalar.select(arith.index(axis) < dim, 1, 0) for axis in skipped)
+    return arith.as_size(scalar.select(is_among(dim, skipped), -1, dim - before))
+
+
+def without_axes(call: Call, shape: Sequence[Size], axes: Sequence[Size]) -> list[Size]:
+    places = [_place(dim, axes) for dim in range(len(shape))]
+    return [call.dimension(for_axis(dim, places, shape, 1)) for dim in range(len(shape) - len(axes))]
+
+
+@converts("Constant", typed=True)
 def _constant(call: Call) -> Value:
     kinds = {
         "value": None,
+        "sparse_value": None,
         "value_float": "float32",
         "value_floats": "float32",
         "value_int": "int64",
@@ -40,31 +87,31 @@ def _constant(call: Call) -> Value:
     for name, dtype in kinds.items():
         if name in call.unread:
             return constant(call.name, np.asarray(call.attribute(name), dtype))
-    raise ModelError("only dense numeric constants are supported")
+    raise ModelError("only numeric constants are supported")
 
 
-@converts("Shape")
+@converts("Shape", typed=True)
 def _shape(call: Call) -> Value:
     sizes = call[0].shape[call.attribute("start") : call.attribute("end")]
     return known_value(call.name, sizes, [len(sizes)])
 
 
-@converts("Size")
+@converts("Size", typed=True)
 def _size(call: Call) -> Value:
     return known_value(call.name, [call[0].size], [])
 
 
-@converts("ConstantOfShape")
+@converts("ConstantOfShape", typed=True)
 def _constant_of_shape(call: Call) -> Value:
     fill = call.attribute("value", np.zeros(1, "float32"))
     call.require(fill.size == 1, "its value must be one element")
     shape = [call.dimension(size) for size in call.builder.sizes(call[0])]
-    return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill.item(), fill.dtype.name), "fill"))
+    return filled(call, shape, fill.item(), fill.dtype.name)
 
 
 @converts("Range")
 def _range(call: Call) -> Value:
-    call.ignore("stash_type")  # Only for 16-bit floats.
+    call.ignore("stash_type")  # Nothing is computed in less than float32.
     dtype = call[0].dtype
     start, limit, step = (call.builder.scalars(call[at])[0] for at in range(3))
     call.require(~step.equal(0), "its step cannot be zero")
@@ -77,7 +124,7 @@ def _range(call: Call) -> Value:
     return call.apply(lambda: compute([size], lambda i: scalar.cast(start + i * step, dtype), "range"))
 
 
-@converts("EyeLike")
+@converts("EyeLike", typed=True)
 def _eye_like(call: Call) -> Value:
     call.require(call[0].ndim == 2, "its input must be a matrix")
     shape, k, code = call[0].shape, call.attribute("k"), call.attribute("dtype")
@@ -138,10 +185,10 @@ def _squeeze(call: Call) -> Value:
                 f"with no axes given, the size {size} cannot be one",
             )
     for axis in axes:
-        call.require(
-            arith.index(x.shape[axis]).equal(1),
-            f"the axis {axis} cannot be squeezed, since its size is {x.shape[axis]}",
-        )
+        size = for_axis(axis, range(x.ndim), x.shape, 1)
+        call.require(arith.index(size).equal(1), f"only an axis of size one can be squeezed out of {list(x.shape)}")
+    if not all(isinstance(axis, int) for axis in axes):
+        return reshaped(call, x, without_axes(call, x.shape, axes))
     kept = [dim for dim in range(x.ndim) if dim not in axes]
     shape = [x.shape[dim] for dim in kept]
     return call.apply(
@@ -154,9 +201,10 @@ def _squeeze(call: Call) -> Value:
 
 @converts("Unsqueeze")
 def _unsqueeze(call: Call) -> Value:
-    rank = call[0].ndim + len(call.fixed(1, "axes") or ())
-    axes, sizes = call.axes(1, rank) or [], iter(call[0].shape)
-    return reshaped(call, call[0], [1 if dim in axes else next(sizes) for dim in range(rank)])
+    x, rank = call[0], call[0].ndim + len(call.sizes(1, "axes") or ())
+    axes = call.axes(1, rank) or []
+    shape = [for_axis(_place(dim, axes), range(x.ndim), x.shape, 1) for dim in range(rank)]
+    return reshaped(call, x, shape if all(isinstance(axis, int) for axis in axes) else list(map(call.dimension, shape)))
 
 
 @converts("Transpose")
@@ -180,9 +228,8 @@ def _tile(call: Call) -> Value:
 
 @converts("Concat")
 def _concat(call: Call) -> Value:
-    axis = call.axis()
     parts = [value for value in call.inputs if not arith.same(value.size, 0) or value.ndim != 1] or [call[0]]
-    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts)
+    return joined(call, parts, call.axis(parts[0].ndim))
 
 
 def _clamp(position: Size, size: Size, low: int, high: Size) -> Expr:
@@ -202,8 +249,11 @@ def _slice(call: Call) -> Value:
         len(starts) == len(ends) == len(axes) == len(steps) <= x.ndim, "starts, ends, axes and steps differ in length"
     )
     cuts: dict[int, tuple[Size, Size, Size]] = {}
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        size, forward = x.shape[axis], arith.index(step) > 0
+    for axis, size in enumerate(x.shape):
+        if scalar.is_const(is_among(axis, axes), False):
+            continue
+        start, end, step = (for_axis(axis, axes, *given) for given in ((starts, 0), (ends, size), (steps, 1)))
+        forward = arith.index(step) > 0
         call.require(~arith.index(step).equal(0), "a step cannot be zero")
         first = scalar.select(forward, _clamp(start, size, 0, size), _clamp(start, size, 0, size - 1))
         stop = scalar.select(forward, _clamp(end, size, 0, size), _clamp(end, size, -1, size - 1))
@@ -232,7 +282,7 @@ def _pad(call: Call) -> Value:
     call.require(mode in ("constant", "edge", "reflect", "wrap"), f"{mode!r} is not a padding mode")
     call.require(len(pads) == 2 * len(axes), f"it needs {2 * len(axes)} pads, not {len(pads)}")
     before, after = (
-        [side[axes.index(dim)] if dim in axes else 0 for dim in range(x.ndim)] for side in (pads, pads[len(axes) :])
+        [for_axis(dim, axes, side, 0) for dim in range(x.ndim)] for side in (pads[: len(axes)], pads[len(axes) :])
     )
     given = call.scalar(2)
     fill = call.attribute("value", 0) if given is None else given

@@ -1,13 +1,19 @@
-"""Resizing and region pooling."""
+"""Resizing, sampling and rearranging images."""
+
+from typing import Any
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.layers import geometry_of, per_channel, windows_of
+from tilewright.frontends.onnx.shapes import filled, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Const, Expr
-from tilewright.ops import resampling
+from tilewright.ir.expr import Const, Expr, Size
+from tilewright.ops import convolution, resampling, sampling
 from tilewright.ops.requirements import axis_of
 from tilewright.ops.resampling import Interpolation, Stretch
+from tilewright.ops.shapes import replaced
+from tilewright.ops.windows import slide
 from tilewright.tensor import functions as f
 
 
@@ -23,7 +29,6 @@ def _real(size: int | Expr) -> Expr:
 @converts("Resize", "Upsample")
 def _resize(call: Call) -> Value:
     x, modern = call[0], call.op == "Resize" and call.version >= 11
-    call.require(not call.attribute("antialias", 0), "antialias is not supported")
     how = Interpolation(
         call.attribute("mode"),
         call.attribute("coordinate_transformation_mode", "asymmetric"),
@@ -58,8 +63,15 @@ def _resize(call: Call) -> Value:
                 [common] * len(axes),
                 [scalar.cast(f.floor(common * _real(size) + 0.5), dtypes.INDEX) for size in sizes],
             )
+    radius = {"linear": 1, "cubic": 2}.get(how.method, 0) * call.attribute("antialias", 0)
+
+    def reach(scale: Expr) -> Size | None:
+        return call.dimension(scalar.cast(f.ceil(radius / f.minimum(scale, 1)), dtypes.INDEX)) if radius else None
+
     stretches = {
-        axis: Stretch(size, call.dimension(count), scale, (crop[at], crop[at + len(axes)]) if crop else (0.0, 1.0))
+        axis: Stretch(
+            size, call.dimension(count), scale, (crop[at], crop[at + len(axes)]) if crop else (0.0, 1.0), reach(scale)
+        )
         for at, (axis, size, count, scale) in enumerate(zip(axes, sizes, counts, scales, strict=True))
     }
     changed = {axis: s for axis, s in stretches.items() if not scalar.is_const(s.scale, 1) or not _is_whole(s)}
@@ -90,3 +102,53 @@ def _roi_align(call: Call) -> Value:
         *call.inputs,
         spatial=True,
     )
+
+
+@converts("GridSample")
+def _grid_sample(call: Call) -> Value:
+    how = (
+        call.attribute("mode").removeprefix("bi"),
+        call.attribute("padding_mode"),
+        bool(call.attribute("align_corners")),
+    )
+    return call.apply(lambda x, grid: sampling.grid_sample(x, grid, *how), call[0], call[1])
+
+
+@converts("DeformConv")
+def _deform_conv(call: Call) -> Value:
+    windows, offsets, bias = windows_of(call, call[1].shape[2:]), call[2], call.optional(3)
+    groups = call.attribute("group"), call.attribute("offset_group")
+    mask = call.optional(4) or filled(
+        call, replaced(offsets.shape, 1, offsets.shape[1] // len(windows)), 1, offsets.dtype
+    )
+    result = call.apply(
+        lambda x, w, o, m: sampling.deformable_convolve(x, w, o, m, windows, *groups),
+        call[0],
+        call[1],
+        offsets,
+        mask,
+        spatial=True,
+    )
+    return call.delegate("Add", result, per_channel(call, bias, result)) if bias else result
+
+
+@converts("Col2Im")
+def _col2im(call: Call) -> Value:
+    image, block = ([call.dimension(size) for size in call.builder.sizes(call[at])] for at in (1, 2))
+    strides, dilations = (call.attribute(name) or [1] * len(image) for name in ("strides", "dilations"))
+    pads = call.attribute("pads") or [0] * 2 * len(image)
+    sides = zip(pads[: len(image)], pads[len(image) :], strict=True)
+    geometry: list[Any] = list(zip(image, block, strides, dilations, sides, strict=True))
+    return call.apply(lambda x: convolution.add_up_patches(x, [slide(*axis) for axis in geometry]), call[0])
+
+
+@converts("MaxUnpool")
+def _max_unpool(call: Call) -> Value:
+    x, geometry = call[0], geometry_of(call, call.attribute("kernel_shape"))
+    sides = (
+        (n - 1) * stride + kernel - sum(pads)
+        for n, (kernel, stride, _, pads) in zip(x.shape[2:], geometry, strict=True)
+    )
+    shape = list(map(call.dimension, call.sizes(2) or [*x.shape[:2], *sides]))
+    flat = [filled(call, [arith.product(shape)], 0, x.dtype), *(reshaped(call, v, [x.size]) for v in (call[1], x))]
+    return reshaped(call, call.delegate("ScatterElements", *flat), shape)

@@ -1,0 +1,124 @@
+"""A model's inputs and outputs, which in the graph are all tensors."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from tilewright.errors import ModelError, UsageError
+from tilewright.frontends.onnx.importer import Scope
+from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
+from tilewright.frontends.onnx.reading import dtype_of
+from tilewright.frontends.onnx.structure import check_size
+from tilewright.graph.builder import check_shape
+from tilewright.graph.model import Graph, Value
+from tilewright.ir.expr import Size, Var
+
+OLDEST_OPSET = 7
+Shapes = Mapping[str, Sequence[Any] | None]
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Initializers that are also listed as inputs stay constants."""
+    weights = {tensor.name for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))}
+    return [info for info in graph.input if info.name not in weights]
+
+
+def _declared(tensor: onnx.TypeProto.Tensor) -> list[int | str]:
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else str(dim.dim_param)
+        for dim in tensor.shape.dim
+    ]
+
+
+def _input_shape(owner: str, tensor: onnx.TypeProto.Tensor, given: Any, symbols: dict[str, Size]) -> list[int | str]:
+    """Each dimension as a number or a symbol's name. A number given for a named dimension fixes that name."""
+    declared = _declared(tensor)
+    if given is None and not tensor.HasField("shape"):
+        raise ModelError(f"the input {owner!r} declares no shape; give one with shapes= or --input-shapes")
+    if given is None:
+        given = declared
+    elif (
+        not isinstance(given, Sequence)
+        or isinstance(given, str)
+        or (tensor.HasField("shape") and len(given) != len(declared))
+    ):
+        raise UsageError(f"the input {owner!r} has {len(declared)} dimensions, so {given!r} is not a shape for it")
+    shape: list[int | str] = []
+    for dim, size in enumerate(given):
+        name = declared[dim] if dim < len(declared) and isinstance(declared[dim], str) and declared[dim] != "?" else ""
+        if isinstance(size, numbers.Integral) and int(size) >= 0:
+            shape.append(int(size))
+            if name:
+                symbols.setdefault(str(name), int(size))
+        elif size is None or isinstance(size, str) or size == -1:
+            shape.append(size if isinstance(size, str) and size not in ("", "?") else name or f"{owner}.{dim}")
+        else:
+            raise UsageError(f"{size!r} is not a size for {owner!r}; use a whole number, a name, or -1 for any size")
+    return shape
+
+
+def _input(name: str, kind: onnx.TypeProto, shapes: Shapes, symbols: dict[str, Size], graph: Graph) -> Item:
+    """Adds the tensors that stand for one input. Their shapes still hold names in place of symbols."""
+    given = shapes.get(name)
+    if kind.HasField("optional_type"):
+        is_empty = name in shapes and given is None
+        return Absent() if is_empty else _input(name, kind.optional_type.elem_type, shapes, symbols, graph)
+    is_sequence = kind.HasField("sequence_type")
+    element = kind.sequence_type.elem_type if is_sequence else kind
+    try:
+        if not element.HasField("tensor_type"):
+            raise ModelError("only tensors, and sequences and optionals of them, are supported")
+        dtype = dtype_of(element.tensor_type.elem_type)
+    except ModelError as error:
+        raise ModelError(f"the input {name!r} cannot be used: {error}") from None
+    if not is_sequence:
+        shape: Any = _input_shape(name, kind.tensor_type, given, symbols)
+        graph.inputs.append(Value(name, shape, dtype))
+        return graph.inputs[-1]
+    if not isinstance(given, list | tuple):
+        raise ModelError(f"the input {name!r} is a sequence; give a list of its tensors' shapes with shapes=")
+    for at, each in enumerate(given):
+        shape = _input_shape(f"{name}.{at}", onnx.TypeProto.Tensor(), each, symbols)
+        graph.inputs.append(Value(f"{name}.{at}", shape, dtype))
+    return Listed(tuple(graph.inputs[len(graph.inputs) - len(given) :]), dtype)
+
+
+def _outputs(name: str, item: Item) -> list[tuple[Value, str]]:
+    match item:
+        case Value():
+            return [(item, name)]
+        case Listed():
+            return [(tensor, f"{name}.{at}") for at, tensor in enumerate(item.tensors)]
+        case Packed():
+            return [(item.values, f"{name}.values"), (item.shapes, f"{name}.shapes")]
+    return []
+
+
+def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_products: bool = True) -> Graph:
+    """With `integer_products`, operators on dequantised tensors work on the integers; see `qdq`."""
+    scope, shapes = Scope(model, integer_products), shapes or {}
+    opset, newest = scope.opsets.get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    if not OLDEST_OPSET <= opset <= newest:
+        advice = "convert it with onnx.version_converter" if opset < OLDEST_OPSET else "upgrade the onnx package"
+        raise ModelError(f"the model has opset {opset}, outside {OLDEST_OPSET} to {newest}; {advice}")
+    if not model.graph.output:
+        raise ModelError("the model has no outputs")
+    check_size(model.graph, scope.functions)
+    infos = fed_inputs(model.graph)
+    names = [info.name for info in infos]
+    if not all(isinstance(info.name, str) for info in (*infos, *model.graph.output)) or len(set(names)) < len(names):
+        raise ModelError("the names of the model's inputs and outputs must be UTF-8 text, and the inputs' distinct")
+    for name in shapes.keys() - names:
+        raise UsageError(f"a shape is given for {name!r}, but the model's inputs are: {', '.join(map(repr, names))}")
+
+    graph = scope.builder.graph
+    symbols: dict[str, Size] = {}
+    inputs = {info.name: _input(info.name, info.type, shapes, symbols, graph) for info in infos}
+    for value in graph.inputs:
+        value.shape = tuple(symbols.setdefault(n, Var(n)) if isinstance(n, str) else n for n in value.shape)
+        check_shape(f"the input {value.name!r}", value.shape)
+    results = zip(model.graph.output, scope.run_graph(model.graph, inputs), strict=True)
+    graph.outputs = [scope.builder.fresh_copy(*port) for info, item in results for port in _outputs(info.name, item)]
+    return graph

@@ -1,0 +1,50 @@
+"""Tensors of narrow types. A node computes in the wide type and rounds its results, as ONNX prescribes.
+
+Each narrow value has a wide twin. Nodes read the twin, so between a model's inputs and outputs the
+narrow one is usually dead code.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tilewright.graph.builder import Builder, constant
+from tilewright.graph.model import Value
+from tilewright.ir import dtypes, narrow
+from tilewright.ir.expr import Expr
+from tilewright.ops.broadcast import elementwise
+
+
+def _mapped(builder: Builder, function: Callable[[Expr], Expr], x: Value, name: str) -> Value:
+    return builder.apply(name, "Cast", lambda tensor: elementwise(function, tensor, name="cast"), [x])[0]
+
+
+def widened(builder: Builder, x: Value) -> Value:
+    if x.dtype not in dtypes.NARROW:
+        return x
+    if ("wide", x) not in builder.notes:
+        builder.notes["wide", x] = (
+            constant(x.name, np.asarray(x.known).astype(dtypes.widen(x.dtype)))
+            if x.is_constant
+            else _mapped(builder, narrow.widened, x, x.name)
+        )
+    return builder.notes["wide", x]
+
+
+def narrowed(builder: Builder, x: Value, dtype: str, name: str) -> Value:
+    """For an `x` whose numbers are all those of `dtype` already."""
+    if x.is_constant:
+        result = constant(name, np.asarray(x.known).astype(dtype))
+    else:
+        result = _mapped(builder, lambda value: narrow.encoded(value, dtype), x, name)
+    builder.notes["wide", result] = x
+    return result
+
+
+def converted(builder: Builder, x: Value, dtype: str, name: str, saturate: bool = False) -> Value:
+    if x.dtype == dtype:
+        return x
+    x = widened(builder, x)
+    if dtype in dtypes.NARROW:
+        return narrowed(builder, _mapped(builder, lambda v: narrow.rounded(v, dtype, saturate), x, name), dtype, name)
+    return x if x.dtype == dtype else _mapped(builder, lambda value: value.astype(dtype), x, name)

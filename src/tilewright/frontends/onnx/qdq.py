@@ -1,0 +1,143 @@
+"""Rewrites for graphs that spell quantisation as DequantizeLinear, a float operator, QuantizeLinear.
+
+Each looks through its inputs to the integers behind them and works on those. It returns the dequantised
+result, which is dead code if the next node does the same. The answer differs from the graph's own only by
+float rounding, which can move a requantised value to its neighbour.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from tilewright.frontends.onnx import integers
+from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, Call
+from tilewright.frontends.onnx.integers import BYTES, Quantized
+from tilewright.frontends.onnx.layers import per_channel
+from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
+from tilewright.frontends.onnx.shapes import transposed
+from tilewright.graph.model import Value
+from tilewright.ir import arith
+
+_Rewrite = Callable[[Call], Value | None]
+
+
+def _rewrites(*ops: str) -> Callable[[_Rewrite], _Rewrite]:
+    def register(rewrite: _Rewrite) -> _Rewrite:
+        SHORTCUTS.update(dict.fromkeys(ops, rewrite))
+        return rewrite
+
+    return register
+
+
+def _behind(call: Call, position: int, dtypes: tuple[str, ...] | None = BYTES) -> Quantized | None:
+    q = call.builder.notes.get(("quantized", call.optional(position)))
+    return q if q and (dtypes is None or q.raw.dtype in dtypes) else None
+
+
+def _result(call: Call, q: Quantized) -> Value:
+    return remembered(call, integers.real(call, q), q)
+
+
+def _inexact(call: Call, value: Value) -> Value:
+    """Marks a float that came from integers, so that quantising it may multiply in place of dividing."""
+    return remembered(call, value, integers.describe(call, value, None, None))
+
+
+def _integer_bias(call: Call, a: Quantized, b: Quantized) -> Value | None:
+    """Input 2 as integers, provided that it is in the units of the product of `a` and `b`."""
+    bias = _behind(call, 2, ("int32",))
+    if not bias or bias.raw.ndim != 1 or not all(p.is_constant for p in (a.scale, b.scale, bias.scale, bias.zero)):
+        return None
+    left, right, scale, zero = (np.ravel(p.known) for p in (a.scale, b.scale, bias.scale, bias.zero))  # type: ignore[arg-type]
+    fits = left.size == 1 and (right.size == scale.size or 1 in (right.size, scale.size))
+    return bias.raw if fits and not zero.any() and np.allclose(left * right, scale, rtol=3e-7, atol=0) else None
+
+
+def _plus(call: Call, q: Quantized, bias: Value | None) -> Value:
+    return _result(call, q) if bias is None else _inexact(call, call.delegate("Add", integers.real(call, q), bias))
+
+
+@_rewrites("Conv")
+def _conv(call: Call) -> Value | None:
+    """Needs 8-bit operands whose parameters are the same throughout each sum."""
+    x, w = _behind(call, 0), _behind(call, 1)
+    if not (x and w and x.varies_only_along() and w.varies_only_along(0)):
+        return None
+    exact, bias = _integer_bias(call, x, w), call.optional(2)
+    result = integers.convolve(call, x, w, exact)
+    return _plus(call, result, None if exact or not bias else per_channel(call, bias, result.raw))
+
+
+def _transposed(call: Call, q: Quantized, order: list[int]) -> Quantized:
+    q = integers.as_stored(call, q)
+    raw, scale, zero = (transposed(call, x, order) if x.ndim else x for x in (q.raw, q.scale, q.zero))
+    return Quantized(raw, scale, zero)
+
+
+@_rewrites("MatMul", "Gemm")
+def _matmul(call: Call) -> Value | None:
+    """Needs the same, and no factors on the product or the bias."""
+    a, b = _behind(call, 0), _behind(call, 1)
+    if not (a and b and min(a.raw.ndim, b.raw.ndim) >= 2):
+        return None
+    if call.op == "Gemm":
+        if (call.attribute("alpha"), call.attribute("beta"), a.raw.ndim, b.raw.ndim) != (1, 1, 2, 2):
+            return None
+        a, b = (
+            _transposed(call, q, [1, 0]) if call.attribute(flag) else q for q, flag in ((a, "transA"), (b, "transB"))
+        )
+    if not (a.varies_only_along(a.raw.ndim - 2) and b.varies_only_along(b.raw.ndim - 1)):
+        return None
+    exact = _integer_bias(call, a, b)
+    return _plus(call, integers.matmul(call, a, b, exact), None if exact else call.optional(2))
+
+
+@_rewrites("Transpose")
+def _transpose(call: Call) -> Value | None:
+    q, order = _behind(call, 0), call.attribute("perm", list(reversed(range(call[0].ndim))))
+    return _result(call, _transposed(call, q, order)) if q else None
+
+
+@_rewrites("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "MaxPool")
+def _selection(call: Call) -> Value | None:
+    """These only choose elements. They need one scale for all, which for a maximum must be known to be positive."""
+    q = _behind(call, 0)
+    if not q or q.scale.ndim or q.zero.ndim or call.output_count > 1:
+        return None
+    if call.op == "MaxPool" and not (q.scale.is_constant and q.scale.known > 0):  # type: ignore[operator]
+        return None
+    q = integers.as_stored(call, q)
+    call.items = [q.raw, *call.items[1:]]
+    chosen = CONVERTERS["", call.op](call)
+    return _result(call, replace(q, raw=chosen[0] if isinstance(chosen, list) else chosen))  # type: ignore[arg-type]
+
+
+@_rewrites("Add", "Relu", "Clip")
+def _epilogue(call: Call) -> Value | None:
+    if not any(_behind(call, at, None) for at in range(len(call.items))):
+        return None
+    result = CONVERTERS["", call.op](call)
+    assert isinstance(result, Value)
+    return result if result in call.items else _inexact(call, result)
+
+
+def _same_constant(a: Value, b: Value) -> bool:
+    return a.is_constant and b.is_constant and arith.same_shape(a.shape, b.shape) and np.array_equal(a.known, b.known)  # type: ignore[arg-type]
+
+
+@_rewrites("QuantizeLinear")
+def _requantize(call: Call) -> Value | None:
+    q, dtype = _behind(call, 0, None), quantized_type(call)
+    if not q or dtype not in BYTES or call[1].dtype != "float32" or call.attribute("precision", 0):
+        return None
+    call.ignore("saturate")  # Only for 8-bit floats.
+    wanted = operands(call)
+    if wanted.blocks:
+        return None
+    wanted = replace(wanted, zero=call.cast(wanted.zero, "int32"))
+    if q.raw.dtype in BYTES and _same_constant(q.scale, wanted.scale):
+        same = integers.retyped(call, q, dtype)
+        if _same_constant(same.zero, wanted.zero):
+            return same.raw
+    return integers.requantized(call, q, wanted, dtype)
