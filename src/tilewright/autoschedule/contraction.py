@@ -19,9 +19,12 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.threads import imbalance, wants_threads
 from tilewright.autoschedule.view import Access, View
 from tilewright.ir import arith
-from tilewright.ir.expr import Expr, Var
+from tilewright.ir.bytes import GROUP, byte_factors
+from tilewright.ir.expr import Expr, Fail, Var
+from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
 from tilewright.tensor import Tensor
+from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
 _MAX_VECTORS = 8
@@ -31,6 +34,7 @@ _LOADS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 32
 _TILE_OVERHEAD = 24  # Cycles to enter and leave a tile's loop.
 _TILES_OFFERED = 8
+_ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
@@ -69,6 +73,18 @@ class Contraction:
         deepest = max(view.reducing, key=view.extent)
         return sorted(view.reducing, key=lambda loop: loop is deepest and steps[view.reducing.index(loop)] == 1)
 
+    @cached_property
+    def group(self) -> int:
+        """How many steps of depth one instruction takes: four for bytes that can be had side by side, or else one."""
+        view, last = self.view, self.depth[-1]
+        reduction, size = view.nest.reduction, last.var.size
+        if reduction is None or not is_sum(reduction.reducer) or not byte_factors(view.nest.sources[0]):
+            return 1
+        (panel,), (broadcast,) = self.panel, self.broadcast
+        adjacent = isinstance(size, int) and size % GROUP == 0 and arith.same((broadcast.offset - last.var) % GROUP, 0)
+        dims = view.packing_dim(panel, self.vector), view.packing_dim(panel, last)
+        return GROUP if adjacent and broadcast.is_contiguous(last) and None not in dims and len(set(dims)) == 2 else 1
+
     @property
     def rows(self) -> list[Loop]:
         """The loops by which the stage can be cut into blocks."""
@@ -78,9 +94,11 @@ class Contraction:
     def tiles(self) -> list[tuple[float, tuple[int, int]]]:
         """The cycles of the whole stage with each (rows, vectors) that fits the registers, best first."""
         view, target = self.view, self.view.setting.target
-        rows, depth = view.extent(*self.tiled), view.extent(*view.reducing)
+        rows, depth = view.extent(*self.tiled), view.extent(*view.reducing) // self.group
         vectors = -(-view.extent(self.vector) // view.lanes)
         arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
+        if self.group > 1:
+            arithmetic = 1 if target.dot_product else 4
         gathered = sum(
             not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None
             for access in self.panel
@@ -90,14 +108,16 @@ class Contraction:
             for access in (*view.epilogue, view.store)
         )  # fmt: skip
 
+        checks = sum(isinstance(node, Fail) for node in walk(*view.nest.sources))  # Of indices that come from data.
+
         def tile_cycles(height: int, width: int) -> float:
             loads = height * len(self.broadcast) + width * (len(self.panel) + 2 * gathered * view.lanes)
             streamed = width * target.instructions.vector_bytes
-            from_l2 = streamed / _L2_BYTES_PER_CYCLE if streamed * depth > target.l1_cache / 2 else 0
+            from_l2 = streamed / _L2_BYTES_PER_CYCLE if streamed * depth > target.l1_cache / 2 or rows == 1 else 0
             step = max(
                 height * width * arithmetic / target.vector_units, loads / _LOADS_PER_CYCLE, from_l2, _FMA_LATENCY
             )
-            return depth * (step + 0.04 * loads + 0.2) + height * width * finish + _TILE_OVERHEAD
+            return depth * (step + 0.04 * loads + 0.2 + checks) + height * width * finish + _TILE_OVERHEAD
 
         tallest = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
         spare = arithmetic  # A broadcast value, and temporaries.
@@ -126,7 +146,7 @@ class Contraction:
         height, vectors = choices.pick(f"{knob}.tile", close)
         width = vectors * view.lanes
         row_tiles, panels = -(-view.extent(*self.tiled) // height), -(-view.extent(self.vector) // width)
-        panel_bytes = width * view.itemsize * view.extent(*view.reducing)
+        panel_bytes = width * view.itemsize * view.extent(*view.reducing) // self.group
         all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
         threaded = wants_threads(view, self.cycles)
         block = self._pick_block(choices, knob, height, row_tiles, panels, all_panels_fit, threaded)
@@ -148,12 +168,18 @@ class Contraction:
             middle, tile = [row_tile], [row, lanes]
             stage.unroll(row)
         stage.vectorize(lanes)
+        if self.group > 1:
+            depth[-1], within = stage.split(depth[-1], self.group)
+            stage.unroll(within)
+            tile.append(within)
 
-        parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes) if row_tiles > 1 else [1])
+        outermost = view.setting.typical(depth[0].size)
+        parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes, outermost) if row_tiles > 1 else [1])
         if parts > 1:
-            depth_block, depth[0] = stage.split(depth[0], -(-view.extent(self.depth[0]) // parts))
+            depth_block, depth[0] = stage.split(depth[0], -(-outermost // parts))
             middle.insert(0, depth_block)
-        self._unroll_depth(depth, choices, knob, parts)
+        if len(depth) > 1 or outermost % parts == 0:
+            self._unroll_depth(depth, choices, knob)
         view.arrange(*outer, *middle, *depth, *tile)
         if threaded:
             outer = [stage.fuse(*outer)]
@@ -166,12 +192,18 @@ class Contraction:
             source = self._pack(access, width, row_tiles, choices, knob)
             if source is access.tensor:
                 continue
-            # Packing a panel just before its use keeps it in cache, but is repeated for each block of rows.
-            amortised = (block or row_tiles) >= min(row_tiles, 16) and not view.fixed
-            if not source.op.constant and (amortised or stage.schedule[access.tensor].attachment):
+            if not source.op.constant and self._packs_late(access, height * (block or 0), choices, knob):
                 stage.schedule[source].compute_at(stage, panel_loop)
             elif choices.pick(f"{knob}.prefetch", [True, False]):
                 stage.prefetch(source, panel_loop)
+
+    def _packs_late(self, access: Access, block_rows: int, choices: Choices, knob: str) -> bool:
+        """Packing a panel just before its use keeps it in cache, but is repeated for each block of rows."""
+        view = self.view
+        if view.stage.schedule[access.tensor].attachment or view.fixed:
+            return view.stage.schedule[access.tensor].attachment is not None
+        amortised = not block_rows or block_rows >= _ROWS_PER_PACKING * (1 if access.is_contiguous(self.vector) else 8)
+        return choices.pick(f"{knob}.pack_late", [amortised, not amortised])
 
     def _pick_block(
         self,
@@ -206,10 +238,9 @@ class Contraction:
             options = [4, 16, 64] if len(options) == 1 else options[1:]  # There may be many more rows than expected.
         return choices.pick(f"{knob}.block", sorted(options, key=badness)) if self.tiled else None
 
-    def _depth_parts(self, panel_bytes: int) -> list[int]:
+    def _depth_parts(self, panel_bytes: int, outermost: int) -> list[int]:
         view, target = self.view, self.view.setting.target
-        outermost = self.depth[0].var.size
-        if not isinstance(outermost, int) or view.range_vars:
+        if not isinstance(self.depth[0].var.size, int) or view.range_vars:
             return [1]
         # The panel shares the cache with the next one, which is being prefetched.
         needed = -(-panel_bytes * 3 // target.l2_cache)
@@ -217,9 +248,9 @@ class Contraction:
             min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))
         ]
 
-    def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str, parts: int) -> None:
+    def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str) -> None:
         stage, extent = self.view.stage, depth[-1].size
-        if not isinstance(extent, int) or (parts > 1 and len(depth) == 1 and self.view.extent(self.depth[0]) % parts):
+        if not isinstance(extent, int):
             return
         if extent <= 4:
             stage.unroll(depth[-1])
@@ -244,7 +275,7 @@ class Contraction:
         dim = view.packing_dim(access, self.vector)
         if dim is None:
             return tensor
-        if access.is_contiguous(self.vector) and not tensor.op.constant:
+        if access.is_contiguous(self.vector) and not tensor.op.constant and self.group == 1:
             index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
             spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
             if any(index_vars) or not choices.pick(
@@ -275,6 +306,8 @@ class Contraction:
             order.append((dim, block))
         else:
             order.append(order.pop(order.index(dim)))
+        if self.group > 1 and (deep := view.packing_dim(access, self.depth[-1])) is not None:
+            order.append((deep, self.group))
         return view.stage.schedule.pack(tensor, order, view.stage.tensors[0])
 
 

@@ -23,6 +23,7 @@ _MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
 _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LANE_MERGE_CYCLES = 12
+_LONG_ROW = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +53,7 @@ class Sweep:
             width = view.extent(vector) / -(-view.extent(vector) // view.lanes)
 
         def cost(accesses: list[Access], instructions: int, loop: Loop | None) -> float:
-            scattered = sum(
-                bool(loop and a.uses(loop) and not a.is_contiguous(loop)) for a in accesses if a not in self.repacked
-            )
+            scattered = sum(bool(loop and a.is_scattered(loop)) for a in accesses if a not in self.repacked)
             return (0.5 * len(accesses) + 0.5 * instructions) / (width if loop else 1) + 0.8 * scattered
 
         across = vector if vector and not vector.reduces else None
@@ -92,7 +91,7 @@ class Sweep:
             order = sorted(range(access.tensor.ndim), key=lambda dim: dim == last)
             view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
         if vector and vector.reduces:
-            self._along_reduction(vector)
+            self._along_reduction(vector, choices, knob)
         elif vector and self.unrolled:
             self._by_tables(vector)
         elif vector and view.reducing:
@@ -117,6 +116,9 @@ class Sweep:
             turned_outer, turned_inner = stage.split(turned.axis, 64 // view.itemsize)
             vector_outer, lanes = stage.split(vector.axis, view.lanes)
             outer, inner = [*outer, turned_outer, vector_outer], [turned_inner, lanes]
+            if view.store not in strided and instructions_in(*view.nest.values) <= 8:
+                inner[:1] = stage.split(turned_inner, 4)  # Four neighbours share their loads and shuffles.
+                stage.unroll(inner[1])
         elif view.is_root and (long_and_few or not rows):
             chunk, rest = stage.split(vector.axis, _CHUNK)
             outer, inner = [*outer, chunk], [rest]
@@ -180,7 +182,7 @@ class Sweep:
             stage.unroll(loop.axis)
         self._finish(outer, [*(loop.axis for loop in view.reducing), *tile])
 
-    def _along_reduction(self, vector: Loop) -> None:
+    def _along_reduction(self, vector: Loop, choices: Choices, knob: str) -> None:
         view, stage = self.view, self.view.stage
         others = [loop.axis for loop in view.reducing if loop is not vector]
         few_rows = all(isinstance(loop.var.size, int) for loop in view.spatial) and view.extent(*view.spatial) < 8
@@ -190,11 +192,22 @@ class Sweep:
         if view.is_root and few_rows and fixed_range and self.cycles > 4 * WORTH_THREADS:
             # Too few rows to share out, so the reduction itself is cut into parts.
             longest = max(view.reducing, key=view.extent)
-            part, _ = stage.split(longest.axis, nparts=min(ENOUGH_TASKS, view.extent(longest)))
+            extent = view.extent(longest)
+            even = (count for count in range(ENOUGH_TASKS, 2 * ENOUGH_TASKS) if extent % count == 0)
+            part, _ = stage.split(longest.axis, nparts=next(even, min(ENOUGH_TASKS, extent)))
             stage.schedule.rfactor(stage.tensors[0], part)
             return
         stage.vectorize(vector.axis)
-        self._finish([loop.axis for loop in view.spatial], [*others, vector.axis])
+        outer, tile = [loop.axis for loop in view.spatial], []
+        if view.is_root and fixed_range and outer and not view.table_vars and view.extent(vector) >= _LONG_ROW:
+            # Several rows at once share the operands that they have in common, and keep more reads in flight.
+            heights = [n for n in (4, 2, 1) if n <= view.extent(view.spatial[-1]) and n * len(view.nest.sources) <= 4]
+            light = instructions_in(*view.nest.sources) <= 4
+            if (height := choices.pick(f"{knob}.rows", (heights or [1]) if light else [1])) > 1:
+                outer[-1], row = stage.split(outer[-1], height)
+                stage.unroll(row)
+                tile = [row]
+        self._finish(outer, [*others, vector.axis, *tile])
 
 
 def sweeps(view: View) -> list[Sweep]:

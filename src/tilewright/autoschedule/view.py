@@ -16,6 +16,8 @@ from tilewright.lower.nests import Loop, bind_loops, lanes_for, place_nests
 from tilewright.schedule import Stage
 from tilewright.tensor import Compute, Tensor
 
+_GROUPS = (2, 4, 8)
+
 
 @dataclass(frozen=True, eq=False)
 class Access:
@@ -32,6 +34,14 @@ class Access:
     def is_contiguous(self, loop: Loop) -> bool:
         stride = self.stride(loop)
         return stride is not None and arith.same(stride, 1)
+
+    def repeats(self, loop: Loop, period: int) -> bool:
+        """Whether it would be contiguous, but that each `period` iterations all read the element of the first."""
+        return Access(self.tensor, self.indices, self.offset + loop.var % period).is_contiguous(loop)
+
+    def is_scattered(self, loop: Loop) -> bool:
+        """Whether a vector along `loop` takes more than a load and a shuffle."""
+        return self.uses(loop) and not self.is_contiguous(loop) and not any(self.repeats(loop, n) for n in _GROUPS)
 
 
 class View:
@@ -145,11 +155,27 @@ def split_phases(view: View) -> View:
                 var, period = next(iter(terms), None), node.args[1].value
                 if list(terms.values()) == [1] and isinstance(var, Var) and var in loops and period <= var.hi:
                     periods[loops[var]] = min(period, periods.get(loops[var], period))
+        periods = {loop: period for loop, period in periods.items() if not _shares_vectors(view, loop, period)}
         if not periods:
             return view
         for loop, period in periods.items():
             view.stage.split(loop.axis, period)
         view = view.again()
+
+
+def _shares_vectors(view: View, loop: Loop, period: int) -> bool:
+    """Whether groups of `period` had better stay side by side in a vector than each have a narrow one."""
+    if view.setting.target.gpu or loop.reduces or period not in _GROUPS or period >= view.lanes:
+        return False
+    streams = [access for access in (*view.operands, *view.epilogue) if access.uses(loop)]
+    return (
+        arith.same(loop.var.size % view.lanes, 0)
+        and view.store.is_contiguous(loop)
+        and any(access.repeats(loop, period) for access in streams)
+        and all(
+            view.packing_dim(a, loop) is not None if a.tensor.op.constant else not a.is_scattered(loop) for a in streams
+        )
+    )
 
 
 def merge_contiguous(view: View) -> View:

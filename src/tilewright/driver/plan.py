@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from tilewright.analysis.work import DEFAULT_SIZE, typical
+from tilewright.autoschedule import Setting
 from tilewright.codegen.llvm.functions import Source
 from tilewright.errors import UsageError
 from tilewright.frontends import zoo
@@ -18,6 +19,7 @@ from tilewright.frontends.onnx import import_model
 from tilewright.frontends.onnx.reading import read_model
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
+from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import LayoutRequest, assign_layouts, check_node_names, check_request
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
@@ -25,6 +27,7 @@ from tilewright.ir import dtypes
 from tilewright.ir.expr import Op, Var
 from tilewright.ir.layout import Layout
 from tilewright.lower import Lowered
+from tilewright.ops import strassen
 from tilewright.search.task import Candidate, Task
 from tilewright.target import Target
 
@@ -101,9 +104,11 @@ def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | Non
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
         merge_chains(graph, lambda size: typical(size, sizes))
-    plan = Plan(
-        graph, assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW"), options, sizes, exported
-    )
+    layouts = assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW")
+    if level >= 3 and not options.target.gpu:
+        # For one thread, so that the tasks are the same at any number.
+        improve_layouts(graph, layouts, options.layout, Setting(options.target, 1, sizes))
+    plan = Plan(graph, layouts, options, sizes, exported)
 
     by_key: dict[str, Task] = {}
     for region in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Region)):
@@ -118,6 +123,8 @@ def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | Non
             task.weights = {
                 t: v.known for t, v in zip(formulas.placeholders, formulas.inputs, strict=True) if v.known is not None
             }
+            if level >= 3 and options.fast_algorithms and not options.target.gpu and strassen.applies(task.formula()):
+                task.offer("strassen", strassen.rewrite)
             plan.tasks.append(task)
         else:
             task.count += 1

@@ -76,6 +76,8 @@ def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
         return False
     if node.kind is Kind.VIEW:
         return True
+    if node.op == "Concat" and len(regions) == 1 and feeds_heavy:
+        return True  # A view too, but one that is worth storing if several kernels read it.
     if len(regions) > 1 or feeds_heavy:
         return False
     (region,) = regions
