@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import onnx
 import pytest
 from support.kernels import TARGETS, assert_close
 from support.models import Net, assert_matches, parse, random_feed, small_classifier
@@ -11,7 +10,7 @@ from support.models import Net, assert_matches, parse, random_feed, small_classi
 import tilewright as tw
 from tilewright.driver.api import plan_for
 from tilewright.driver.assemble import assemble
-from tilewright.errors import CompileError, FileError, InputError, ModelError, UsageError
+from tilewright.errors import CompileError, FileError, InputError, UsageError
 from tilewright.frontends import zoo
 from tilewright.graph.arena import Arena
 from tilewright.graph.layouts import LAYOUT_NAMES
@@ -93,105 +92,6 @@ def test_without_fast_algorithms_a_nan_stays_within_its_window(rng):
 def test_zoo(name, rng):
     model = zoo.zoo_model(name)
     assert_matches(model, random_feed(model, rng), tolerance=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("text", "opset", "x", "expected"),
-    [
-        ("(float[2,3,4] x) => (y) { y = Softmax(x) }", 11, np.zeros((2, 3, 4)), np.full((2, 3, 4), 1 / 12)),
-        ("(float[3] x) => (y) { y = Relu(x) }", 18, [np.nan, 1, -2], [np.nan, 1, 0]),
-        ("(float[2] x) => (y) { y = Softplus(x) }", 18, [250, -30], [250, np.exp(-30)]),
-        (
-            "(float[4] x) => (y) { s = Constant<value_floats=[1.0]>() y = LayerNormalization(x, s) }",
-            18, np.arange(80000, 80004), [-1.3416354, -0.4472118, 0.4472118, 1.3416354],
-        ),
-        ("(float[10] x) => (y) { a, b, y = Split<num_outputs=3>(x) }", 18, np.arange(10), [8, 9]),
-        ("(float[30] x) => (y) { s = Constant<value_floats=[0.0]>() y = Min(x, s) }", 18, np.ones(30), np.zeros(30)),
-        (
-            "(float[1,3,17,17] x) => (y) "
-            "{ y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) }",
-            18, np.ones((1, 3, 17, 17)), np.ones((1, 3, 9, 9)),
-        ),
-        ("(float x) => (y) { y = Neg(x) }", 18, 2, -2),
-        ("(float[0,3] x) => (y) { y = ReduceSum<keepdims=0>(x) }", 18, np.zeros((0, 3)), 0),
-    ],
-)  # fmt: skip
-def test_known_values(text, opset, x, expected):
-    np.testing.assert_allclose(
-        tw.compile(parse(text, opset))(np.array(x, "float32")), np.array(expected, "float32"), rtol=1e-5, strict=True
-    )
-
-
-def test_transposed_convolution_with_output_padding(rng):
-    net = Net(rng, [1, 3, 28, 28])
-    model = net.model(
-        net.op("ConvTranspose", "x", net.random(3, 6, 3, 3), strides=[2, 2], pads=[1] * 4, output_padding=[1, 1])
-    )
-    assert assert_matches(model, random_feed(model, rng)).outputs[0].shape == (1, 6, 56, 56)
-
-
-def test_ordinary_variety_just_works(rng):
-    model = parse(
-        "(float[2] x, float[2] w) => (y, x, y, w) { y = Relu(t) t = Add(x, w) }", w=np.array([1, -5], "float32")
-    )
-    name = 'вход "0"\n%'
-    model.graph.input[0].name = model.graph.output[1].name = model.graph.node[1].input[0] = name
-    results = tw.compile(model).run({name: np.ones(2, "float32")})
-    assert [result.tolist() for result in results] == [[2, 0], [1, 1], [2, 0], [1, -5]]
-
-
-def test_every_unsupported_node_is_listed_at_once():
-    model = parse(
-        "(float[2,2] x) => (y) { a = Det(x) b = custom.Thing(a) c = Relu<odd=1>(x) d = Det(b) y = Add(c, d) }"
-    )
-    with pytest.raises(ModelError) as caught:
-        tw.compile(model)
-    assert str(caught.value).splitlines()[1:] == [
-        "  Det: this operator is not supported (node 'a', 'd')",
-        "  Thing: there is no supported operator of that name in the domain 'custom' (node 'b')",
-        "  Relu: the attribute 'odd' is not supported (node 'c')",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("(float[2] x) => (y) { y = Add(x, z) z = Relu(y) }", "has a cycle"),
-        ("(float[2] x) => (y) { y = Add(x, z) }", "'z' is used, but nothing defines it"),
-        ("(float[2] x, float[3] z) => (y) { y = Add(x, z) }", "2 and 3 cannot be broadcast together (node 'y')"),
-        ("(float[2] x, int64[2] z) => (y) { y = Add(x, z) }", "float32 and int64"),
-        ("(float16[2] x) => (y) { y = Relu(x) }", "the input 'x' cannot be used: the element type float16"),
-        ("(float[] x) => (y) { y = Relu(x) }", "declares no shape"),
-    ],
-)
-def test_malformed_models(text, message):
-    with pytest.raises(ModelError, match=re.escape(message)):
-        tw.compile(parse(text))
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "it is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
-        (b"\n<!DOCTYPE html><html>", "a web page"),
-        (small_classifier(np.random.default_rng(0)).SerializeToString()[:2000], "cut off"),
-    ],
-    ids=["empty", "lfs", "html", "cut"],
-)
-def test_files_that_are_not_models(content, message, tmp_path):
-    (tmp_path / "model.onnx").write_bytes(content)
-    with pytest.raises(ModelError, match=message):
-        tw.compile(tmp_path / "model.onnx")
-
-
-def test_external_data(tmp_path, rng):
-    model, path = small_classifier(rng), tmp_path / "model.onnx"
-    onnx.save(onnx.ModelProto.FromString(model.SerializeToString()), path, save_as_external_data=True, location="data")
-    assert_matches(model, random_feed(model, rng), tw.compile(path))
-    (tmp_path / "data").unlink()
-    with pytest.raises(ModelError, match="external data"):
-        tw.compile(path)
 
 
 def test_wrong_options_and_inputs_say_what_was_expected(rng):

@@ -92,7 +92,8 @@ def load_onnx(source: Any) -> onnx.ModelProto:
 
 
 def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | None = None) -> Plan:
-    graph, level = import_model(model, options.shapes), options.opt_level
+    level = options.opt_level
+    graph = import_model(model, options.shapes, integer_products=level >= 1)
     check_node_names(graph, options.layout)
     remove_dead_nodes(graph)
     sizes = _default_sizes(graph)
