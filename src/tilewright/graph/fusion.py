@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from tilewright.graph.model import Graph, Kind, Node, Operator, Value
 from tilewright.ir import arith
+from tilewright.ir.dtypes import itemsize
 from tilewright.ir.expr import Size
 
 _MAX_OPERATORS = 48  # Bounds the depth of a kernel's expressions.
@@ -81,10 +82,33 @@ def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
     if len(regions) > 1 or feeds_heavy:
         return False
     (region,) = regions
+    if _narrows(node) and not _feeds_all(
+        node, [op for op in region.operators if op.kind > Kind.MAP or _narrows(op)], region
+    ):
+        return False  # On a side branch it had better follow its own producer, which then stores less.
     if node.kind is Kind.MAP:
         tiny = arith.index(node.outputs[0].size).hi <= 16
         return tiny or arith.same(node.outputs[0].size, region.outputs[0].size)
     return not region.heavy and arith.same(node.outputs[0].size, region.outputs[0].size)
+
+
+def _narrows(node: Operator) -> bool:
+    """Whether it quantises."""
+    largest = max(node.inputs, key=lambda value: arith.index(value.size).hi, default=None)
+    result = node.outputs[0]
+    return (
+        node.kind is Kind.MAP
+        and result.dtype in ("int8", "uint8")
+        and largest is not None
+        and itemsize(largest.dtype) > 1
+    )
+
+
+def _feeds_all(node: Operator, others: list[Operator], region: Region) -> bool:
+    reached = set(node.outputs)
+    for operator in region.operators:
+        reached.update(operator.outputs if not reached.isdisjoint(operator.inputs) else ())
+    return all(other.outputs[0] in reached for other in others)
 
 
 def merge_chains(graph: Graph, typical: Callable[[Size], int]) -> None:

@@ -16,6 +16,8 @@ from tilewright.tensor import Tensor
 
 # Relative error allowed: reordered sums and fast algorithms round differently, and wrong code is far off.
 _TOLERANCE = {"float32": 1e-3, "float64": 1e-9, "float16": 2e-2, "bfloat16": 1e-1}
+_QUANTIZED = ("int8", "uint8", "int16", "uint16")
+_NEAR_TIES, _STEPS_FROM_A_TIE = 0.01, 4  # So few floats round the other way, and so far can that carry.
 _PLAIN_INTEGERS = 7
 _NARROWINGS = (0, 1, 2, 4, 8, 64)  # Bits taken off the range of an index.
 _OTHER_SCALES = (1 / 128, 1 / 16, 1 / 4, 4)
@@ -52,8 +54,8 @@ def _invent(
 ) -> np.ndarray:
     if domain is None and dtypes.is_float(tensor.dtype):
         return np.asarray(random.standard_normal(shape, np.float32), dtypes.to_numpy(tensor.dtype))
-    domain = domain or Domain()
     least, most = dtypes.limits(tensor.dtype)
+    domain = domain or (Domain(least, most) if tensor.dtype in _QUANTIZED else Domain())
     lo = max(least, domain.lo if math.isfinite(domain.lo) else min(0, domain.hi))
     hi = max(lo, min(most, domain.hi if math.isfinite(domain.hi) else max(lo, 0) + _PLAIN_INTEGERS))
     if dtypes.is_float(tensor.dtype):
@@ -72,6 +74,8 @@ class Sample:
         formula, sizes = task.formula(), task.expected_sizes
         random = np.random.default_rng(0)
         domains = index_domains(formula, sizes)
+        self.weights_are_indices = not domains.keys().isdisjoint(task.weights)
+        self._rounds = any(dtypes.is_float(tensor.dtype) for op in formula.ops for tensor in op.outputs)
         known = {**task.weights, **given}
         missing = [tensor for tensor in formula.inputs if tensor not in known]
         guessed = ", ".join(repr(tensor.name) for tensor in missing if tensor in domains)
@@ -98,6 +102,8 @@ class Sample:
                 scale = np.sqrt(np.mean(np.square(expected[finite], dtype=np.float64))) if finite.any() else 0
                 tolerance = _TOLERANCE[result.dtype.name]
                 wrong = ~np.isclose(result, expected, tolerance, tolerance * scale, equal_nan=True)
+            elif result.dtype.name in _QUANTIZED and self._rounds and wrong.mean() < _NEAR_TIES:
+                wrong = np.abs(result.astype(np.int32) - expected) > _STEPS_FROM_A_TIE
             if wrong.any():
                 place = np.unravel_index(np.argmax(wrong), wrong.shape)
                 return f"output {at} is {result[place]} at {list(map(int, place))}, but should be {expected[place]}"

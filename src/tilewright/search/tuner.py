@@ -11,7 +11,6 @@ import numpy as np
 
 from tilewright.codegen.build import Draft, KernelDraft
 from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
-from tilewright.ir import dtypes
 from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.search.crew import COMPILE_SECONDS, Job, Rig
 from tilewright.search.engine import Search
@@ -140,8 +139,7 @@ class Tuner:
             if isinstance(program, WorkerFailure):
                 self._note(candidate, _cause(program, "compile error"), None, str(program))
                 continue
-            indexed = any(not dtypes.is_float(tensor.dtype) for tensor in kernel.lowered.constants)
-            weights = kernel.pack_weights(self.task.weights) if indexed else None
+            weights = kernel.pack_weights(self.task.weights) if self._sample.weights_are_indices else None
             built.append(_Built(candidate, kernel, Entrant(candidate.identity, program, kernel.weight_bytes, weights)))
         return built
 
