@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, constant_vector, memory_type, vector_type
+from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, memory_type, vector_type
+from tilewright.codegen.llvm.shuffles import shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size
 from tilewright.ir.rewrite import at_step, walk
@@ -94,13 +95,12 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
     if predicate.mask or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
-    if stride is not None and arith.same(stride, 2):
-        # The second half starts one early, so that nothing past the last lane is touched.
-        first = _in_lane(values, offset, 0)
-        low, high = (plain(values.address(buffer, first + shift), lanes, predicate.uniform) for shift in (0, lanes - 1))
-        picks = constant_vector([2 * lane + (2 * lane >= lanes) for lane in range(lanes)], "i32")
-        return b.emit(f"shufflevector {low}, {high}, {picks}", element, lanes)
-    return b.pack([plain(_lane_address(values, buffer, offset, lane), 0, predicate.uniform) for lane in range(lanes)])
+
+    def read(start: Expr, count: int) -> Value:
+        return plain(values.address(buffer, start), count, predicate.uniform)
+
+    offsets = [_in_lane(values, offset, lane) for lane in range(lanes)]
+    return shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
 
 
 def store(values: Values, buffer: Buffer, offset: Expr, node: Expr) -> None:
