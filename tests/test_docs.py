@@ -1,19 +1,94 @@
+"""The manual's examples run, its links lead somewhere, and its references leave nothing out."""
+
+import inspect
+import os
 import re
+import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import typer
+from support.commands import program
+from support.models import assert_matches, parse
+
+import tilewright as tw
+from tilewright.autoschedule import rules
+from tilewright.cli import app
+from tilewright.frontends.onnx.converter import CONVERTERS
+from tilewright.schedule.steps import PRIMITIVES
 
 ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
 
 
-def test_the_formula_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formulas.md").read_text(), re.DOTALL)
-    namespace = {}
-    exec("\n".join(examples), namespace)
-    assert namespace["kernel"].tuned
+def follow(page):
+    """Runs a page's Python and shell blocks in order, and returns the Python names."""
+    namespace = {"__name__": __name__}
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, namespace)
+        elif "\ncc " in code and not shutil.which("cc"):
+            pytest.skip("the rest needs a C compiler")
+        else:
+            program("sh", "-ec", code, env=os.environ | {"PATH": path})
+    return namespace
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", ["tutorials/model.md", "tutorials/kernel.md", "tutorials/gradient.md", "formulas.md", "schedules.md"]
+)
+def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow(page)
+
+
+def test_the_example_operator_and_rule_work(monkeypatch, rng):
+    monkeypatch.setitem(CONVERTERS, "LpNormalization", None)
+    written = follow("extending.md")
+    assert CONVERTERS["LpNormalization"] is written["_lp_normalization"]
+    feed = {"x": rng.standard_normal((3, 70), np.float32)}
+    for order in (1, 2):
+        assert_matches(parse(f"(float[3, 70] x) => (y) {{ y = LpNormalization<p = {order}>(x) }}"), feed)
+
+    monkeypatch.setattr(rules, "RULES", (*rules.RULES, written["copies"]))
+    model = assert_matches(parse("(float[3, 70] x) => (y) { y = Neg(x) }"), feed)
+    assert ".split(" in model.kernels[0].source("schedule")
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+
+
+def unmentioned(names, page):
+    text = (DOCS / page).read_text()
+    return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
+
+
+def test_every_command_and_flag_is_described():
+    commands = typer.main.get_command(app).commands
+    flags = [(p.secondary_opts or p.opts)[0] for command in commands.values() for p in command.params]
+    assert unmentioned([*commands, *(flag for flag in flags if flag.startswith("--"))], "command-line.md") == []
+
+
+def test_every_public_name_and_argument_is_described():
+    functions = (tw.compile, tw.load, tw.build, tw.tasks, tw.tune)
+    arguments = [name for function in functions for name in inspect.signature(function).parameters]
+    assert unmentioned([*tw.__all__, *arguments], "api.md") == []
+
+
+def test_every_primitive_is_described():
+    assert unmentioned(PRIMITIVES, "schedules.md") == []
