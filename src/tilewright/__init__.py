@@ -11,14 +11,27 @@ if TYPE_CHECKING:
     from tilewright.driver.api import build, compile, tasks, tune
     from tilewright.driver.session import InferenceSession
     from tilewright.driver.torch_operators import torch_operator as torch_operator
+    from tilewright.frontends.custom import onnx_operator
     from tilewright.runtime.package import load
     from tilewright.search.templates import Knobs
 
-__all__ = ["InferenceSession", "Knobs", "TilewrightError", "build", "compile", "load", "tasks", "te", "tune"]
+__all__ = [
+    "InferenceSession",
+    "Knobs",
+    "TilewrightError",
+    "build",
+    "compile",
+    "load",
+    "onnx_operator",
+    "tasks",
+    "te",
+    "tune",
+]
 _HOMES = {
     **dict.fromkeys(("build", "compile", "tasks", "tune"), "driver.api"),
     "Knobs": "search.templates",
     "load": "runtime.package",
+    "onnx_operator": "frontends.custom",
     "InferenceSession": "driver.session",
     "torch_operator": "driver.torch_operators",  # Not in __all__, since it needs PyTorch.
 }
@@ -26,8 +39,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that running a saved model never loads the compiler."""
-    if name == "te":
-        return importlib.import_module("tilewright.te")
+    if name in ("backend", "te"):
+        return importlib.import_module(f"tilewright.{name}")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("tilewright")
     if name not in _HOMES:

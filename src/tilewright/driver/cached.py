@@ -16,6 +16,7 @@ from typing import Any
 
 from tilewright.codegen.llvm.objects import compile_assembly
 from tilewright.errors import FileError
+from tilewright.frontends.custom import OPERATORS
 from tilewright.runtime import cache
 from tilewright.runtime.home import home
 from tilewright.runtime.model import KernelInfo, Model, executable_of
@@ -90,9 +91,9 @@ def _contents(path: Path) -> bytes:
 
 
 def _user_operators() -> list[str]:
-    """Importing onnx is slow, and there are none unless it has been imported."""
+    """Importing onnx is slow, and no PyTorch operator has been exported unless it has been imported."""
     converter = sys.modules.get("tilewright.frontends.onnx.converter")
-    return list(converter.FORMULAS) if converter else []
+    return [*(name for _, name in OPERATORS), *(converter.FORMULAS if converter else ())]
 
 
 def _records_digest(records: Any) -> str:
