@@ -11,7 +11,16 @@ from tilewright.cli.data import print_json, print_table
 from tilewright.errors import UsageError
 from tilewright.runtime.files import replacing
 
-_DUMPS = {"ll": "llvm", "llvm": "llvm", "asm": "asm", "tir": "loops", "loops": "loops", "schedule": "schedule"}
+_DUMPS = {
+    "ll": "llvm",
+    "llvm": "llvm",
+    "asm": "asm",
+    "cuda": "cuda",
+    "ptx": "ptx",
+    "tir": "loops",
+    "loops": "loops",
+    "schedule": "schedule",
+}
 
 
 def compile(

@@ -25,7 +25,7 @@ from tilewright.driver.arguments import (
 )
 from tilewright.driver.cached import cached_model
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
-from tilewright.runtime.executable import Executable
+from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.model import Model, bundle, preference
 from tilewright.schedule import Schedule
@@ -290,4 +290,6 @@ def build(
     kernel = KernelDraft(formula, schedule, task.target)
     written = [at for at, tensor in enumerate(formula.arguments) if tensor in formula.outputs]
     sources = functools.partial(show_source, lowered=kernel.lowered, schedule=schedule, target=task.target)
-    return Kernel(Executable(kernel.draft.compile(), task.threads), written, sources, origin in ("tuned", "borrowed"))
+    return Kernel(
+        executable_for(kernel.draft.compile(), task.threads), written, sources, origin in ("tuned", "borrowed")
+    )

@@ -41,4 +41,5 @@ class Context(ctypes.Structure):
         # Since version 2: null, or an `int32 (void)` to call between steps now and then. Nonzero stops the run.
         ("poll", ctypes.c_void_p),
         ("poll_at", ctypes.c_int64),  # When to call it next; zero at the start of a run.
+        ("gpu", ctypes.c_void_p),  # Only for a GPU's program: the `int32 (int64* request)` that drives the GPU.
     )

@@ -3,14 +3,15 @@
 import ctypes
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
-from tilewright.runtime.arrays import adopt, check_arrays, dense
+from tilewright.runtime.arrays import adopt, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
-from tilewright.runtime.program import Program
+from tilewright.runtime.program import Port, Program
 from tilewright.runtime.signals import Listener
 
 
@@ -55,12 +56,26 @@ class Executable:
             for step, time in zip(steps, table[1:].tolist(), strict=False)
         ]
 
+    def accept(self, value: Any, port: Port) -> Any:
+        """A user's value as something that `run` takes."""
+        return as_array(value, port)
+
     def run(self, inputs: Sequence[np.ndarray], profile: np.ndarray | None = None) -> list[np.ndarray]:
-        program, code = self.program, self.code
-        check_arrays(program.inputs, inputs)
+        check_arrays(self.program.inputs, inputs)
         arrays = [self.weights, *map(dense, inputs)]
-        dimensions = [size for array in inputs for size in array.shape]
-        pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*[array.ctypes.data for array in arrays])
+        results = self.call([array.ctypes.data for array in arrays], [array.shape for array in inputs], profile)
+        return [
+            adopt(address, port.dtype, shape, self.code.support.free)
+            for port, (address, shape) in zip(self.program.outputs, results, strict=True)
+        ]
+
+    def call(
+        self, arrays: Sequence[int], shapes: Sequence[Sequence[int]], profile: np.ndarray | None, gpu: int | None = None
+    ) -> list[tuple[int, tuple[int, ...]]]:
+        """Takes the addresses of the weights and inputs; gives the address and shape of each output."""
+        program, code = self.program, self.code
+        dimensions = [size for shape in shapes for size in shape]
+        pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*arrays)
         sizes = (ctypes.c_int64 * (len(dimensions) + sum(len(port.shape) for port in program.outputs)))(*dimensions)
         try:
             workspace = self._idle.pop()
@@ -68,6 +83,7 @@ class Executable:
             workspace = _Workspace(code.support)
         context = workspace.context
         context.threads, context.pool, context.poll_at = self.threads, code.support.pool, 0
+        context.gpu = gpu
         context.profile = None if profile is None else profile.ctypes.data
         context.poll = workspace.listener.address if threading.current_thread() is threading.main_thread() else None
 
@@ -77,7 +93,7 @@ class Executable:
         finally:
             if status:
                 workspace.clear()
-                for address in pointers[len(arrays) :]:
+                for address in () if gpu else pointers[len(arrays) :]:
                     code.support.free(address)
         if status == abi.INTERRUPTED:
             raise workspace.listener.exception()
@@ -88,8 +104,6 @@ class Executable:
 
         outputs, cursor = [], len(dimensions)
         for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):
-            outputs.append(
-                adopt(address or 0, port.dtype, tuple(sizes[cursor : cursor + len(port.shape)]), code.support.free)
-            )
+            outputs.append((address or 0, tuple(sizes[cursor : cursor + len(port.shape)])))
             cursor += len(port.shape)
         return outputs

@@ -28,15 +28,16 @@ class KernelInfo:
     variant: str
     _sources: Callable[[str], str] = field(repr=False, compare=False)
     miss: str | None = None  # Why a tunable kernel found no record.
+    language: str = "llvm"  # Or "cuda".
 
     @property
     def tuned(self) -> bool:
         """Whether a measured record, its own or a borrowed one, chose its schedule."""
         return self.origin in ("tuned", "borrowed")
 
-    def source(self, form: str = "llvm") -> str:
-        """The kernel as "llvm" IR, "asm", readable "loops", or the Python of its "schedule"."""
-        return self._sources(form)
+    def source(self, form: str | None = None) -> str:
+        """The kernel in its `language`, as "asm" or "ptx", as readable "loops", or as the Python of its "schedule"."""
+        return self._sources(form or self.language)
 
 
 class Model:
@@ -62,7 +63,7 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
         """The outputs, in order, for the inputs by name. Each call returns new arrays."""
-        return self._executable.run(ordered_inputs(self.inputs, inputs))
+        return self._executable.run(ordered_inputs(self.inputs, inputs, self._executable.accept))
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
@@ -100,9 +101,11 @@ def bundle(model: Model, every_build: Callable[[], Sequence[Model]]) -> Model:
     return bundled
 
 
-def ordered_inputs(ports: Sequence[Port], inputs: Mapping[str, Any]) -> list[np.ndarray]:
+def ordered_inputs(
+    ports: Sequence[Port], inputs: Mapping[str, Any], accept: Callable[[Any, Port], Any] = as_array
+) -> list[np.ndarray]:
     if isinstance(inputs, Mapping) and len(inputs) == len(ports) and all(port.name in inputs for port in ports):
-        return [as_array(inputs[port.name], port) for port in ports]
+        return [accept(inputs[port.name], port) for port in ports]
     expected = ", ".join(f"{port.name!r}: {port.describe()}" for port in ports)
     if not isinstance(inputs, Mapping):
         raise InputError(f"the inputs must be a dict from names to arrays: {{{expected}}}")

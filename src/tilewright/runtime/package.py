@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 
 from tilewright.errors import ExecutionError, FileError, UsageError
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.executable import Executable
+from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.model import KernelInfo, Model, bundle, executable_of, preference
-from tilewright.runtime.program import Port, Program, Step
+from tilewright.runtime.program import DeviceCode, Port, Program, Step
 from tilewright.target.host import resolve_threads, why_cannot_run
 
 MAGIC = b"TILEWRT\0"
@@ -55,6 +55,7 @@ def _describe(model: Model, sections: list[memoryview]) -> Entry:
         "kernels": [{field: getattr(kernel, field) for field in _KERNEL_FIELDS} for kernel in kernels],
         "steps": [asdict(step) for step in program.steps],
         "messages": program.messages,
+        "device": program.device and program.device.to_json(),
         "sources": section(zlib.compress(json.dumps(list(map(_sources_of, kernels))).encode(), 1)),
         "support": section(program.support),
         "objects": list(map(section, program.objects)),
@@ -186,13 +187,15 @@ def _model(entry: Entry, sections: Mapping[int, Any], threads: int, name: str) -
         outputs,
         {int(number): text for number, text in entry["messages"].items()},
         tuple(Step(**step) for step in entry["steps"]),
+        DeviceCode.from_json(entry["device"]) if entry.get("device") else None,
     )
     sources = _Sources(sections[entry["sources"]], name)
+    language = "cuda" if program.device else "llvm"
     kernels = [
-        KernelInfo(**kernel, _sources=functools.partial(sources.of_kernel, at))
+        KernelInfo(**kernel, language=language, _sources=functools.partial(sources.of_kernel, at))
         for at, kernel in enumerate(entry["kernels"])
     ]
-    return Model(Executable(program, threads, sections[entry["weights"]], int(entry["abi"])), kernels)
+    return Model(executable_for(program, threads, sections[entry["weights"]], int(entry["abi"])), kernels)
 
 
 class _Sources:
