@@ -48,7 +48,7 @@ def outcome(case):
             Runner.assert_similar_outputs(_arrays(expected), prepared.run(_arrays(inputs)), case.rtol, tolerance)
     except Exception as error:
         text = str(error)
-        is_refusal = isinstance(error, ModelError | ExecutionError) and re.search("supported|outside 7 to", text)
+        is_refusal = isinstance(error, ModelError | ExecutionError) and "supported" in text
         if is_refusal:
             return REFUSED, text
         return WRONG, f"{type(error).__name__}: {' '.join(text.split())[:400]}"

@@ -99,6 +99,8 @@ def test_narrow_types_convert_as_ml_dtypes_does(dtype):
         wide = np.hstack([wide, ties, *(np.nextafter(ties, end) for end in (-np.inf, np.inf)), beyond, -beyond, np.inf])
     source = wide.astype("float32") if is_float else np.arange(-20, 20, dtype="int32")
     assert_same_numbers(converted(source, dtype), source.astype(dtype))
+    inside = np.linspace(*dtypes.limits(dtype), 50).astype("float32")
+    assert_same_numbers(converted(inside, dtype), inside.astype(dtype))
 
 
 def test_a_double_is_rounded_to_float16_once():

@@ -97,8 +97,13 @@ def _to_odd_float32(x: Expr) -> Expr:
 
 
 def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
-    """The number of `dtype` nearest to `x`, in the wide type. Ties go to even, and integers wrap."""
+    """The number of `dtype` nearest to `x`, in the wide type. Ties go to even.
+
+    For the integer types, an integer that is out of range wraps and such a float gives zero, as in ml_dtypes.
+    """
     if dtype in dtypes.NARROW_INTEGERS:
+        low, high = dtypes.limits(dtype)
+        x = scalar.select((x > low - 1) & (x < high + 1), x, 0) if dtypes.is_float(x.dtype) else x
         return _wrapped(scalar.cast(scalar.cast(x, "int64"), dtypes.widen(dtype)), dtype)
     x, form = _to_odd_float32(x) if x.dtype == "float64" else scalar.cast(x, "float32"), _format(dtype)
     if dtype == "bfloat16":

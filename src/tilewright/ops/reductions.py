@@ -63,17 +63,27 @@ def _below_maximum(x: Tensor, axes: Collection[int]) -> Tensor:
     )
 
 
-def softmax(x: Tensor, axes: Collection[int]) -> Tensor:
-    powers = elementwise(functions.exp, _below_maximum(x, axes), name="exp")
-    share = reduce_axes(powers, axes, True, lambda value, over: 1.0 / reduce.sum(value, over), "row_scale")
+def softmax(x: Tensor, axes: Collection[int], rounded: Callable[[Expr], Expr] = lambda value: value) -> Tensor:
+    """`rounded` is applied to the result of each step."""
+    powers = elementwise(lambda value: rounded(functions.exp(rounded(value))), _below_maximum(x, axes), name="exp")
+    share = reduce_axes(powers, axes, True, lambda value, over: 1.0 / rounded(reduce.sum(value, over)), "row_scale")
     return elementwise(lambda value, scale: value * scale, powers, share, name="softmax")
+
+
+def log_of_summed_powers(x: Tensor, axes: Collection[int], keep: bool) -> Tensor:
+    """`log(sum(exp(x)))`. A term of exactly one is kept out of the sum, where it would swamp the small ones."""
+    ones = reduce_axes(x, axes, keep, lambda value, over: reduce.sum(value.equal(0).astype(x.dtype), over), "ones")
+    others = elementwise(lambda value: scalar.select(value.equal(0), 0, functions.exp(value)), x, name="exp")
+
+    def logarithm(count: Expr, rest: Expr) -> Expr:
+        return scalar.select(count > 0, scalar.call("log1p", count - 1 + rest), functions.log(rest))
+
+    return elementwise(logarithm, ones, reduce_axes(others, axes, keep, reduce.sum, "row_total"), name="log")
 
 
 def log_softmax(x: Tensor, axes: Collection[int]) -> Tensor:
     shifted = _below_maximum(x, axes)
-    total = reduce_axes(
-        shifted, axes, True, lambda value, over: functions.log(reduce.sum(functions.exp(value), over)), "row_total"
-    )
+    total = log_of_summed_powers(shifted, axes, True)
     return elementwise(lambda value, offset: value - offset, shifted, total, name="log_softmax")
 
 

@@ -127,6 +127,11 @@ class Call:
     def inputs(self) -> list[Value]:
         return [self[at] for at, item in enumerate(self.items) if item is not None]
 
+    def producer(self, position: int, op: str) -> Call | None:
+        """The node that computed an input, if it is a standard `op`."""
+        found = self.builder.notes.get(("producer", self[position]))
+        return found if found and found.op == op and found._schema else None
+
     def without_inputs(self, *positions: int) -> None:
         for position in positions:
             self.require(self.optional(position) is None, f"its input {position} is not supported")

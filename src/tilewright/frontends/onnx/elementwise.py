@@ -67,7 +67,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Mish": (lambda x: x * f.tanh(_softplus(x)),),
 }  # fmt: skip
 for _name in (
-    "Exp", "Expm1", "Log", "Log1p", "Sqrt", "Erf", "Floor", "Ceil", "Round",
+    "Exp", "Expm1", "Log1p", "Sqrt", "Erf", "Floor", "Ceil", "Round",
     "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 ):  # fmt: skip
     FUNCTIONS[_name] = (functools.partial(scalar.call, _name.lower()),)

@@ -23,6 +23,7 @@ from tilewright.ir import dtypes
 from tilewright.ops.shapes import identity
 from tilewright.tensor import Tensor
 
+_OLDEST_OPSET = 7
 _NAMES_LISTED = 3
 # How a converter fails on ranks, lengths and attribute values that no valid model has.
 _MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
@@ -40,6 +41,12 @@ class Refusals(ModelError):
             for cause, names in causes.items()
         ]
         super().__init__("\n".join(["the model cannot be compiled:", *lines]))
+
+
+def _is_current(op: str, schema: Schema) -> bool:
+    """Whether an operator of an older opset is unchanged in the oldest one that is supported."""
+    later = find_schema("", op, _OLDEST_OPSET)
+    return later is not None and later.version == schema.version
 
 
 def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -133,6 +140,8 @@ class Scope:
         if schema is None and (converter is None or onnx.defs.has(op, domain)):
             where = f"the domain {domain!r}" if domain else f"opset {opset}"
             raise ModelError(f"there is no supported operator of that name in {where}")
+        if schema and not domain and opset < _OLDEST_OPSET and not _is_current(op, schema):
+            raise ModelError(f"its form in opset {opset} is not supported; convert the model with onnx.version_converter")
         if schema and not converter and not schema.is_function:
             raise ModelError("this operator is not supported")
         return schema, converter
@@ -154,17 +163,19 @@ class Scope:
         for at, output in enumerate(node.output):
             if output and (at >= len(results) or results[at] is None):
                 raise ModelError(f"its output {at} is not supported")
-        if converter in TYPED or not any(dtype in dtypes.NARROW for dtype in types):
-            return results
-        added = self.builder.graph.nodes[start:]
-        only_moved = bool(added) and all(isinstance(new, Operator) and new.kind is Kind.VIEW for new in added)
+        if converter not in TYPED and any(dtype in dtypes.NARROW for dtype in types):
+            results = self._rounded(results, types, name, self.builder.graph.nodes[start:])
+        if converter not in TYPED and isinstance(results[0], Value):
+            self.builder.notes["producer", precision.widened(self.builder, results[0])] = call
+        return results
+
+    def _rounded(self, results: list[Any], types: list[str | None], name: str, added: list[Any]) -> list[Any]:
+        """Gives results that were computed in wide types, by the `added` nodes, the `types` that they should have."""
+        only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
         finish = precision.narrowed if only_moved else precision.converted
-        types += types[-1:] * len(results)
         return [
-            finish(self.builder, item, dtype, name)
-            if isinstance(item, Value) and dtype and item.dtype == dtypes.widen(dtype) != dtype
-            else item
-            for item, dtype in zip(results, types, strict=False)
+            finish(self.builder, item, dtype, name) if item and dtype and item.dtype == dtypes.widen(dtype) != dtype else item
+            for item, dtype in zip(results, types + types[-1:] * len(results), strict=False)
         ]
 
     def _expand(self, node: onnx.NodeProto, name: str, schema: Schema | None, inputs: Items) -> Items:

@@ -26,7 +26,8 @@ def common_value(
     first = candidates[0]
     if any((other.ndim, other.dtype) != (first.ndim, first.dtype) for other in candidates):
         raise ModelError(
-            f"the rank or element type of {first.name!r} depends on the path taken, which is not supported"
+            f"the rank or element type of {first.name!r} depends on the path taken, which is not supported; "
+            "if sizes decide the path, fix them with shapes="
         )
     shape: list[Size] = []
     for dim, size in enumerate(first.shape):

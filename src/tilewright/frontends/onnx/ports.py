@@ -15,7 +15,6 @@ from tilewright.graph.builder import check_shape
 from tilewright.graph.model import Graph, Value
 from tilewright.ir.expr import Size, Var
 
-OLDEST_OPSET = 7
 Shapes = Mapping[str, Sequence[Any] | None]
 
 
@@ -99,10 +98,9 @@ def _outputs(name: str, item: Item) -> list[tuple[Value, str]]:
 def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_products: bool = True) -> Graph:
     """With `integer_products`, operators on dequantised tensors work on the integers; see `qdq`."""
     scope, shapes = Scope(model, integer_products), shapes or {}
-    opset, newest = scope.opsets.get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
-    if not OLDEST_OPSET <= opset <= newest:
-        advice = "convert it with onnx.version_converter" if opset < OLDEST_OPSET else "upgrade the onnx package"
-        raise ModelError(f"the model has opset {opset}, outside {OLDEST_OPSET} to {newest}; {advice}")
+    opset, newest = scope.opsets.get("", 0), onnx.defs.onnx_opset_version()
+    if opset > newest:
+        raise ModelError(f"the model has opset {opset}, but the onnx package knows only up to {newest}; upgrade it")
     if not model.graph.output:
         raise ModelError("the model has no outputs")
     check_size(model.graph, scope.functions)

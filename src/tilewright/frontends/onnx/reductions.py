@@ -8,7 +8,7 @@ from typing import Any
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.shapes import is_among, reshaped, without_axes
 from tilewright.graph.model import Value
-from tilewright.ir import arith, scalar
+from tilewright.ir import arith, dtypes, narrow, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops import indexing, reductions
 from tilewright.ops.broadcast import elementwise
@@ -76,10 +76,34 @@ def _softmax_axes(call: Call) -> list[int]:
     return [axis] if call.version >= 13 else list(range(axis, call[0].ndim))
 
 
-@converts("Softmax", "LogSoftmax")
+def _in_half_precision(x: Expr) -> Expr:
+    return scalar.select(abs(x) < dtypes.limits("float16")[1], narrow.rounded(x, "float16"), x)
+
+
+@converts("Softmax", typed=True)
 def _softmax(call: Call) -> Value:
-    axes, recipe = _softmax_axes(call), reductions.softmax if call.op == "Softmax" else reductions.log_softmax
-    return call.apply(lambda x: recipe(x, axes), call[0])
+    # ONNX defines it by steps in the input's type, and its tests of float16 can tell.
+    rounding = [_in_half_precision] if call[0].dtype == "float16" else []
+    axes = _softmax_axes(call)
+    return call.cast(call.apply(lambda x: reductions.softmax(x, axes, *rounding), call.widened(call[0])), call[0].dtype)
+
+
+@converts("LogSoftmax")
+def _log_softmax(call: Call) -> Value:
+    axes = _softmax_axes(call)
+    return call.apply(lambda x: reductions.log_softmax(x, axes), call[0])
+
+
+@converts("Log")
+def _log(call: Call) -> Value:
+    """Of a sum of exponentials, as in a log-softmax that is spelled out, it keeps the digits of a tiny result."""
+    total = call.producer(0, "ReduceSum")
+    powers = total.producer(0, "Exp") if total else None
+    axes: list[Any] = (total.axes(1, total[0].ndim) or []) if total and powers else []
+    if not (total and powers and axes and all(isinstance(axis, int) for axis in axes)):
+        return call.map(f.log, call[0])
+    keep = bool(total.attribute("keepdims"))
+    return call.apply(lambda x: reductions.log_of_summed_powers(x, axes, keep), powers[0])
 
 
 @converts("Hardmax")
