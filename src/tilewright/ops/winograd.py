@@ -30,8 +30,17 @@ def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
     return coefficients
 
 
-def transform_matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return toom_cook([Fraction(0), *(sign * Fraction(point) for point in _POINTS[tile] for sign in (1, -1))], KERNEL)
+def transform_matrices(tile: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if stride == 1:
+        return toom_cook([Fraction(0), *(sign * Fraction(p) for p in _POINTS[tile] for sign in (1, -1))], KERNEL)
+    # The outer taps are a kernel of two over the even inputs, and the middle one just scales the odd inputs.
+    output, weight, data = toom_cook([Fraction(p) for p in ("0", "1", "-1", "1/2")[:tile]], 2)
+    taps, inputs = np.eye(KERNEL), np.eye(2 * tile + 1)
+    return (
+        np.hstack([output, np.eye(tile)]),
+        np.vstack([weight @ taps[::2], *[taps[1]] * tile]),
+        np.vstack([data @ inputs[::2], inputs[1::2]]),
+    )
 
 
 def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -51,13 +60,20 @@ def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.n
     return np.array(powers(tile), float).T, np.array(weight, float), np.array(data, float)
 
 
-def applies(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> bool:
-    wide = all(isinstance(size, int) and size >= 8 for size in weights_shape[:2])
-    return wide and groups == 1 and len(windows) == 2 and all((w.kernel, w.stride) == (KERNEL, 1) for w in windows)
+def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> dict[str, int]:
+    """The tile size of each that applies."""
+    if groups > 1 or len(windows) != 2 or any(w.kernel != KERNEL for w in windows):
+        return {}
+    narrowest = min(size if isinstance(size, int) else 0 for size in weights_shape[:2])
+    if narrowest >= 8 and all(w.stride == 1 for w in windows):
+        return {f"winograd{tile}": tile for tile in TILE_SIZES}
+    if narrowest >= 64 and all((w.stride, w.dilation) == (2, 1) for w in windows):
+        return {f"strided_winograd{tile}": tile for tile in (2, 4)}
+    return {}
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -> Tensor:
-    """The same as `convolution.convolve`, where `applies`. Each transform is two one-dimensional passes.
+    """The same as `convolution.convolve`, for one of the `variants`. Each transform is two one-dimensional passes.
 
     A dilated convolution is a plain one on each of the interleaved grids of its input, so those
     grids simply count as more tiles.
@@ -65,8 +81,8 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
     (batch, channels, *_), filters = x.shape, weights.shape[0]
     require_same(channels, weights.shape[1], "the channels of the input and of the weights")
     rows, columns = windows
-    size = tile + KERNEL - 1
-    output_matrix, weight_matrix, data_matrix = transform_matrices(tile)
+    output_matrix, weight_matrix, data_matrix = transform_matrices(tile, rows.stride)
+    size, step = len(data_matrix), tile * rows.stride
     to_output, to_data = (
         table(output_matrix, x.dtype, "output_transform"),
         table(data_matrix, x.dtype, "data_transform"),
@@ -77,8 +93,8 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
 
     def patch(i: Expr, j: Expr, t: Expr, c: Expr) -> Expr:
         n, tile_row, row_phase, tile_column, column_phase = arith.unravel(t, grid)
-        h = (tile_row * tile + i) * rows.dilation + row_phase - rows.before
-        w = (tile_column * tile + j) * columns.dilation + column_phase - columns.before
+        h = (tile_row * step + i) * rows.dilation + row_phase - rows.before
+        w = (tile_column * step + j) * columns.dilation + column_phase - columns.before
         return scalar.select((h >= 0) & (h < rows.size) & (w >= 0) & (w < columns.size), x[n, c, h, w], 0)
 
     def result(n: Expr, h: Expr, w: Expr, k: Expr) -> Expr:

@@ -79,6 +79,7 @@ class Module:
         self.functions: list[str] = []
         self.declarations: dict[str, None] = {}
         self.messages: dict[int, str] = {}
+        self.extensions: set[str] = set()
         self.serials = itertools.count()
         self._tables: dict[Buffer, str] = {}
 
@@ -95,6 +96,9 @@ class Module:
     def text(self) -> str:
         bits = 8 * self.target.instructions.vector_bytes
         attributes = f'"tune-cpu"="{self.target.cpu}" "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        if self.extensions:
+            features = ",".join(f"+{name}" for name in (*self.target.instructions.features, *sorted(self.extensions)))
+            attributes += f' "target-features"="{features}"'
         return "\n".join([
             f'target triple = "{self.target.triple}"',
             f"{ZEROS} = private constant [256 x i8] zeroinitializer, align 64",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import Builder, Module, Value, constant, memory_type, scalar_type
+from tilewright.codegen.llvm.dots import emit_dot, find_dot
 from tilewright.codegen.llvm.values import CONTEXT, Values
 from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.bytes import GROUP
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, free_vars
 from tilewright.ir.stmt import (
@@ -39,6 +41,8 @@ class Source:
 
     text: str
     messages: dict[int, str]
+    # The features that it uses beyond the target's instruction set.
+    extensions: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 def emit_function(function: Function, target: Target) -> Source:
@@ -53,7 +57,7 @@ def emit_function(function: Function, target: Target) -> Source:
     writer.statement(function.body)
     b.line(f"ret {b.emit(f'load i32, {CONTEXT}', 'i32')}")
     b.define(f"i32 @{function.name}({parameters})")
-    return Source(module.text(), module.messages)
+    return Source(module.text(), module.messages, extensions=tuple(sorted(module.extensions)))
 
 
 class _Writer:
@@ -79,8 +83,7 @@ class _Writer:
         values.forget_loads()
         match stmt:
             case Block(stmts):
-                for part in stmts:
-                    self.statement(part)
+                self._block(stmts)
             case Store(buffer, indices, value):
                 memory.store(values, buffer, buffer.offset(indices), value)
             case Let(var, value):
@@ -108,6 +111,17 @@ class _Writer:
             case Call(name, args):
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
                 self._return_if(b.op("icmp ne", status, 0), status)
+
+    def _block(self, stmts: tuple[Stmt, ...]) -> None:
+        at = 0
+        while at < len(stmts):
+            if dot := find_dot(stmts[at : at + GROUP]):
+                self.values.forget_loads()
+                with self.values.vector_loop(dot.lane):
+                    self.statement(emit_dot(self.values, dot))
+            else:
+                self.statement(stmts[at])
+            at += GROUP if dot else 1
 
     def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> Value:
         if isinstance(arg, Expr):

@@ -28,6 +28,7 @@ class Values:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
         self.pointers: dict[Buffer, Value] = {}
+        self.as_words: dict[Buffer, Buffer] = {}  # Buffers of bytes, seen four at a time.
         self.lane: Var | None = None
         self.lanes = 0
         self.varying: set[Var] = set()

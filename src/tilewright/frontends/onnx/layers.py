@@ -11,7 +11,7 @@ from tilewright.graph.model import DIRECT, Recipe, Value
 from tilewright.ir import arith
 from tilewright.ir.expr import Size
 from tilewright.ir.prove import prove
-from tilewright.ops import convolution, matrices, pooling, reductions, winograd
+from tilewright.ops import convolution, matrices, pooling, reductions, taps, winograd
 from tilewright.ops.windows import Window, slide
 from tilewright.tensor import functions as f
 from tilewright.tensor import reductions as reduce
@@ -50,9 +50,11 @@ def _conv(call: Call) -> Value:
     x, weights, groups = call[0], call[1], call.attribute("group")
     windows = windows_of(call, weights.shape[2:])
     algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
-    if weights.is_constant and winograd.applies(weights.shape, windows, groups):
-        for tile in winograd.TILE_SIZES:
-            algorithms[f"winograd{tile}"] = functools.partial(winograd.convolve, windows=windows, tile=tile)
+    if weights.is_constant:
+        for name, tile in winograd.variants(weights.shape, windows, groups).items():
+            algorithms[name] = functools.partial(winograd.convolve, windows=windows, tile=tile)
+        if taps.applies(weights.shape, windows, groups):
+            algorithms["taps"] = functools.partial(taps.convolve, windows=windows)
     return _with_bias(call, call.apply(algorithms, x, weights, spatial=True, weight_axis=0))
 
 
