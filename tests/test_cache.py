@@ -11,9 +11,11 @@ from support.commands import python
 from support.models import assert_matches, parse, random_feed, small_classifier
 
 import tilewright as tw
+from tilewright import te
 from tilewright.codegen.llvm import objects
 from tilewright.driver import api
 from tilewright.errors import UsageError
+from tilewright.frontends.custom import OPERATORS
 from tilewright.runtime import cache
 
 
@@ -72,6 +74,12 @@ def test_new_weights_under_the_old_name_and_date_are_noticed(builds, tmp_path, e
             os.utime(path, (0, 0))
         assert factor_of(folder / "net.onnx") == factor
     assert len(builds) == 2
+
+
+def test_an_operator_that_the_user_redefines_is_noticed(monkeypatch):
+    assert factor_of(scaling(2)) == 2
+    monkeypatch.setitem(OPERATORS, ("", "MatMul"), lambda x, w: te.compute((x.shape[0], 1), lambda i, j: 7 * x[i, j]))
+    assert factor_of(scaling(2)) == 7
 
 
 def test_new_records_are_noticed():

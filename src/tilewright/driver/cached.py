@@ -60,6 +60,8 @@ def _source(kernel: KernelInfo, target: Target, form: str) -> str:
 
 def _model_digest(source: Any) -> list[str]:
     if isinstance(source, str) and source.startswith("zoo:"):
+        if OPERATORS:
+            raise ValueError("a user's operator may stand in for a standard one")
         return [source]  # The zoo is part of the compiler's source.
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         data, folder = source.SerializeToString(), None
