@@ -48,9 +48,9 @@ def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch)
 
 
 def test_the_example_operator_and_rule_work(monkeypatch, rng):
-    monkeypatch.setitem(CONVERTERS, "LpNormalization", None)
+    monkeypatch.setitem(CONVERTERS, ("", "LpNormalization"), None)
     written = follow("extending.md")
-    assert CONVERTERS["LpNormalization"] is written["_lp_normalization"]
+    assert CONVERTERS["", "LpNormalization"] is written["_lp_normalization"]
     feed = {"x": rng.standard_normal((3, 70), np.float32)}
     for order in (1, 2):
         assert_matches(parse(f"(float[3, 70] x) => (y) {{ y = LpNormalization<p = {order}>(x) }}"), feed)

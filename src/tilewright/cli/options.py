@@ -1,6 +1,7 @@
 """The flags that commands share, and the parsers of their values."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +9,18 @@ from typer import Argument, Option
 
 from tilewright.errors import FileError, UsageError
 
+
+def _only_target(target: str | None) -> str | None:
+    """The parser would keep the last of several, in silence."""
+    if sum(word.partition("=")[0] == "--target" for word in sys.argv) > 1:
+        raise UsageError("only `compile` takes several targets; run this command once for each")
+    return target
+
+
 ModelSource = Annotated[str, Argument(metavar="MODEL", help="An ONNX file, or zoo:NAME.")]
-Target = Annotated[str | None, Option(help='Such as "llvm -mcpu=skylake-avx512". Default: this machine.')]
+Target = Annotated[
+    str | None, Option(callback=_only_target, help='Such as "llvm -mcpu=skylake-avx512". Default: this machine.')
+]
 Targets = Annotated[
     list[str] | None, Option("--target", help="Such as x86-64-v3. Repeat it for several. Default: this machine.")
 ]
