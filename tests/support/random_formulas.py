@@ -13,8 +13,8 @@ SIZES = (1, 2, 3, 5, 7, 8, 13, 16, 17, 33)
 class Pipeline:
     """`pool` holds (tensor, value) pairs of rank 2. Some sizes are symbolic."""
 
-    def __init__(self, rng, dtype=None, differentiable=False):
-        self.rng = rng
+    def __init__(self, rng, dtype=None, differentiable=False, sizes=SIZES):
+        self.rng, self.sizes = rng, sizes
         self.dtype = dtype or str(rng.choice(["float32", "float32", "float64", "int32"]))
         self.inputs, self.arrays = [], []
         self.symbolic = rng.random() < 0.35
@@ -26,7 +26,7 @@ class Pipeline:
         self.output, self.expected = self.pool[-1]
 
     def size(self):
-        value = int(self.rng.choice(SIZES))
+        value = int(self.rng.choice(self.sizes))
         return te.var("n") if self.symbolic and self.rng.random() < 0.5 else value, value
 
     def input(self, *sizes, array=None):

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
-from tilewright.codegen.build import Draft, place, show_source
+from tilewright.codegen.build import Draft, emit_kernel, place, show_source
+from tilewright.codegen.cuda.host import GpuSource, with_gpu_memory
 from tilewright.codegen.entry import ports_of, weight_bytes
-from tilewright.codegen.llvm.functions import emit_function
+from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_object
 from tilewright.driver.plan import Plan
 from tilewright.errors import CompileError, ScheduleError
@@ -18,7 +19,7 @@ from tilewright.graph.entry import EntryWriter, Launch
 from tilewright.ir.verify import verify
 from tilewright.lower import Lowered, lower
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.executable import Executable
+from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.model import KernelInfo, Model
 from tilewright.search.lookup import Origin
 from tilewright.search.task import Candidate, Task
@@ -43,7 +44,7 @@ def assemble(plan: Plan, selection: Selection) -> Model:
             plan, selection, lambda text: objects.append(llvm.submit(compile_object, text, plan.options.target))
         )
     program = draft.compile([future.result() for future in objects])
-    return Model(Executable(program, plan.options.threads, weights), kernels)
+    return Model(executable_for(program, plan.options.threads, weights), kernels)
 
 
 def draft_model(
@@ -51,23 +52,16 @@ def draft_model(
 ) -> tuple[Draft, np.ndarray, list[KernelInfo]]:
     """The model's code and weights. `on_written` is given each kernel's LLVM IR as soon as that exists."""
     target = plan.options.target
-    lowered: dict[Task, Lowered] = {}
     sources, kernels = [], []
-    for at, task in enumerate(plan.tasks):
-        candidate, origin = selection[task]
-        if (task, candidate.identity) not in plan.written:
-            with blaming(task):
-                code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
-                plan.written[task, candidate.identity] = candidate, code, emit_function(code.function, target)
-        candidate, lowered[task], source = plan.written[task, candidate.identity]
+    for task, (candidate, code, source) in _write_kernels(plan, selection):
         sources.append(source)
         on_written(source.text)
-        show = functools.partial(show_source, lowered=lowered[task], schedule=candidate.schedule, target=target)
-        kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, _keeping(sources[-1].text, show)))
-    launches, weights = _lay_out(plan, selection, lowered)
-
-    writer = EntryWriter(plan.graph, plan.layouts, launches)
-    entry = writer.function()
+        show = functools.partial(show_source, lowered=code, schedule=candidate.schedule, target=target)
+        language, text = ("cuda", source.module.text) if isinstance(source, GpuSource) else ("llvm", source.text)
+        kept, origin = _keeping(language, text, show), selection[task][1]
+        kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, kept, language=language))
+    _, writer, weights = write_model(plan, selection)
+    entry = with_gpu_memory(writer.function()) if target.gpu else writer.function()
     verify(entry)
     ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
     draft = Draft(
@@ -76,8 +70,25 @@ def draft_model(
     return draft, weights, kernels
 
 
-def _keeping(llvm: str, show: Callable[[str], str]) -> Callable[[str], str]:
-    return lambda form: llvm if form == "llvm" else show(form)
+def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryWriter, np.ndarray]:
+    """The model as loop IR: its kernels and the writer of its entry. Then its weights."""
+    lowered = {task: code for task, (_, code, _) in _write_kernels(plan, selection)}
+    launches, weights = _lay_out(plan, selection, lowered)
+    return list(lowered.values()), EntryWriter(plan.graph, plan.layouts, launches), weights
+
+
+def _write_kernels(plan: Plan, selection: Selection) -> Iterator[tuple[Task, tuple[Candidate, Lowered, Source]]]:
+    for at, task in enumerate(plan.tasks):
+        candidate, target = selection[task][0], plan.options.target
+        if (task, candidate.identity) not in plan.written:
+            with blaming(task):
+                code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
+                plan.written[task, candidate.identity] = candidate, code, emit_kernel(code.function, target)
+        yield task, plan.written[task, candidate.identity]
+
+
+def _keeping(language: str, text: str, show: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda form: text if form == language else show(form)
 
 
 def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) -> tuple[dict, np.ndarray]:

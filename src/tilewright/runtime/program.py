@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 # What the host code of a GPU program may ask of the runtime, with the number of arguments. A request's
@@ -46,6 +46,7 @@ class DeviceKernel:
 class DeviceModule:
     text: str
     kernels: tuple[DeviceKernel, ...]
+    images: dict[str, bytes] = field(default_factory=dict)  # Machine code by architecture, if any is at hand.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class DeviceCode:
     host_inputs: tuple[int, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        modules = [{"text": module.text, "kernels": list(map(asdict, module.kernels))} for module in self.modules]
+        return {"modules": modules, "written": self.written, "host_inputs": self.host_inputs}
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> DeviceCode:

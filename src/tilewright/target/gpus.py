@@ -12,6 +12,7 @@ MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_SHARED_BYTES = 48 * 1024  # For a block, without asking the driver for more.
 MAX_LOCAL_BYTES = 512 * 1024  # For a thread.
+REGISTERS = 65536  # In a multiprocessor.
 VECTOR_BYTES = 16
 DEFAULT_ARCH = "sm_80"
 

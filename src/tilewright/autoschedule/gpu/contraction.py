@@ -23,7 +23,7 @@ from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr, Load, Var
 from tilewright.lower.nests import Loop
 from tilewright.schedule.placement import contracted_factors
-from tilewright.target.gpus import MAX_SHARED_BYTES, WARP
+from tilewright.target.gpus import MAX_SHARED_BYTES, REGISTERS, WARP
 from tilewright.tensor import Tensor
 
 _SIDES = list(itertools.product((2, 4, 8, 16, 32), (1, 2, 4, 8)))  # Threads, and the elements of each.
@@ -33,6 +33,7 @@ _RUN = 4  # A thread's neighbouring elements. More would collide in the banks of
 _MAX_TILE_BYTES = 256  # Of a thread's accumulators.
 _MAX_FETCHED = 16  # Elements that a thread holds for the next tiles.
 _BUSY_WARPS = 8  # On a processor, to hide the latency of shared memory.
+_ENOUGH_ELEMENTS = 128 * 128  # For each processor. With fewer, slicing the depth among blocks may pay.
 _OFFERED = 12
 
 
@@ -94,7 +95,7 @@ class Contraction:
         blocks = batch * ceildiv(rows, tile.height) * ceildiv(columns, tile.width) * slices
         turns, warps = ceildiv(depth // slices, step), tile.threads / WARP
         each = ceildiv(blocks, gpu.processors)  # Blocks for each processor.
-        resident = min(each, max(1, min(2048, 65536 // (2 * tile.rows * tile.columns + 32)) // tile.threads))
+        resident = min(each, max(1, min(2048, REGISTERS // (2 * tile.rows * tile.columns + 32)) // tile.threads))
 
         reads = ceildiv(tile.rows, _RUN) + ceildiv(tile.columns, _RUN)
         fetches = (tile.height + tile.width) / tile.threads
@@ -122,8 +123,9 @@ class Contraction:
     @cached_property
     def options(self) -> list[tuple[float, int, Tile, int]]:
         """The cycles of each number of slices, tile and depth step, best first."""
-        _, rows, columns, depth = self._extents
-        exact = self.may_slice and all(isinstance(loop.var.size, int) for loop in self.depth)
+        batch, rows, columns, depth = self._extents
+        starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu_of(self.view).processors
+        exact = self.may_slice and starved and all(isinstance(loop.var.size, int) for loop in self.depth)
         slicings = [n for n in _SLICES if n == 1 or (exact and depth % (n * _DEPTHS[0]) == 0 and depth // n >= 32)]
         tiles = [Tile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
         return sorted(

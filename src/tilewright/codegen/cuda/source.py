@@ -113,7 +113,8 @@ class CudaFile:
         for item in outside:
             values.declare(item)
         for kind, var in sorted(launch.indices.items()):
-            writer.line(f"const {type_of(var)} {values.declare(var)} = {kind};")
+            index = values.declare(var, wanted=kind[0] + kind[-1])
+            writer.line(f"const {type_of(var)} {index} = {kind};  {comment(var.name)}")
         writer.statement(launch.body)
 
         arguments, names = tuple(item for item in outside if item in values.used), values.scopes[0].names

@@ -66,6 +66,8 @@ def literal(value: float, dtype: str) -> str:
 
 def identifier(wanted: str, *taken: Container[str]) -> str:
     """A user's name becomes an identifier and nothing more."""
+    # A loop that was split again and again keeps the initials: i_outer_inner is i_oi.
+    wanted = re.sub(r"(_outer|_inner){2,}", lambda pieces: "_" + "".join(re.findall("_(.)", pieces[0])), wanted)
     base = re.sub(r"[\W_]+", "_", wanted, flags=re.ASCII)[:40].strip("_") or "t"
     base = f"t{base}" if base[0].isdigit() or base.startswith("tw_") else base
     name, count = f"{base}_" if base in _RESERVED or _RISKY.fullmatch(base) else base, 1

@@ -70,8 +70,8 @@ class Values:
         (scope or self.scopes[-1]).taken.add(name)
         return name
 
-    def declare(self, item: Var | Buffer, scope: Scope | None = None) -> str:
-        name = (scope or self.scopes[-1]).names[item] = self.fresh(item.name, scope)
+    def declare(self, item: Var | Buffer, scope: Scope | None = None, wanted: str = "") -> str:
+        name = (scope or self.scopes[-1]).names[item] = self.fresh(wanted or item.name, scope)
         return name
 
     @contextmanager

@@ -60,7 +60,9 @@ def _vector_loads(value: Expr, lane: Var) -> dict[Load, Conditions]:
 
 
 def uses_vectors(store: Store, lane: Var) -> bool:
-    return bool(_vector_type(store.buffer, store.indices, lane) or _vector_loads(store.value, lane))
+    """The compiler joins neighbouring reads of shared memory by itself, and a plain loop is easier to read."""
+    fetched = [read for read in _vector_loads(store.value, lane) if read.buffer.scope != "shared"]
+    return bool(_vector_type(store.buffer, store.indices, lane) or fetched)
 
 
 def _address(values: Values, buffer: Buffer, indices: tuple[Expr, ...], lane: Var) -> str:

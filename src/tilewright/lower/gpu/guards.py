@@ -9,6 +9,7 @@ barrier. So a guard that differs among threads moves inward, around everything b
             use it
 """
 
+import itertools
 from dataclasses import replace
 
 from tilewright.errors import ScheduleError
@@ -18,6 +19,7 @@ from tilewright.ir.rewrite import buffers_read
 from tilewright.ir.stmt import (
     NOTHING,
     THREAD_KINDS,
+    Block,
     For,
     If,
     Launch,
@@ -26,6 +28,7 @@ from tilewright.ir.stmt import (
     Stmt,
     Store,
     allocated_in,
+    block,
     branch,
     map_children,
     walk_stmts,
@@ -62,6 +65,9 @@ def sink_guards(launch: Launch) -> Launch:
             sunk = tuple(part for part in parts if part.vars & varying)
             uniform = scalar.all_of(part for part in parts if not part.vars & varying)
             return branch(uniform, visit(stmt.then, guards + sunk))
+        if isinstance(stmt, Block):  # Neighbours stay under one guard, since one may bind what the next uses.
+            runs = itertools.groupby(stmt.stmts, lambda part: isinstance(part, Producer) or _is_cooperative(part))
+            return block(visit(part, guards) for apart, run in runs for part in (run if apart else [block(run)]))
         return map_children(stmt, lambda child: visit(child, guards))
 
     return replace(launch, body=visit(launch.body, ()))

@@ -13,6 +13,7 @@ from typing import Any
 from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
 from tilewright.runtime.cuda.nvrtc import compile_cuda, why_no_nvrtc
+from tilewright.runtime.program import DeviceModule
 from tilewright.target.gpus import emulating, local_gpu
 
 DEFAULT_STREAM = 1  # The legacy default stream, to the driver and to DLPack alike.
@@ -91,14 +92,16 @@ class Device:
         finally:
             self.call("cuCtxPopCurrent")
 
-    def load(self, texts: Sequence[str]) -> list[Any]:
-        """Compiles each text for this GPU, whichever it was scheduled for, and gives the modules."""
+    def load(self, modules: Sequence[DeviceModule]) -> list[Any]:
+        """Compiles each module for this GPU, whichever it was scheduled for, and gives their handles."""
         with ThreadPoolExecutor(os.cpu_count()) as compilers:
-            images = list(compilers.map(self._image, texts))
+            images = list(compilers.map(self._image, modules))
         return [self.call("cuModuleLoadData", image) for image in images]
 
-    def _image(self, text: str) -> bytes:
-        return self.api.compile(text) if self.emulated else compile_cuda(text, self.arch).cubin
+    def _image(self, module: DeviceModule) -> bytes:
+        if self.emulated:
+            return self.api.compile(module.text)
+        return module.images.get(self.arch) or compile_cuda(module.text, self.arch).cubin
 
     def allocate(self, count: int, stream: int) -> int:
         return int(self.call("cuMemAllocAsync", max(count, 1), stream))

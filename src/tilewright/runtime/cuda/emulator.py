@@ -268,7 +268,3 @@ class EmulatedDriver:
     @_driver_call()
     def cuEventElapsedTime(self, start: int, end: int) -> float:
         return 1e3 * (self._objects[end] - self._objects[start])
-
-    @_driver_call()
-    def cuEventDestroy(self, event: int) -> None:
-        del self._objects[event]

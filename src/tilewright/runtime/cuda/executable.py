@@ -32,7 +32,7 @@ class _Resident:
 
     def __init__(self, device: Device, code: DeviceCode) -> None:
         modules = [module for module in code.modules if module.kernels]
-        handles = device.load([module.text for module in modules])
+        handles = device.load(modules)
         weakref.finalize(self, _unload, device, handles).atexit = False  # type: ignore[misc]
         self.kernels = [
             (kernel, device.call("cuModuleGetFunction", handle, kernel.name.encode()))
