@@ -80,7 +80,9 @@ class Roofline:
         self._bounds: dict[Task, float] = {}
 
     def least_seconds(self, task: Task) -> float:
-        """Zero if nothing is known."""
+        """Zero if nothing is known, as on a GPU."""
+        if self._target.gpu:
+            return 0.0
         if task not in self._bounds:
             moved = bytes_touched(task)
             self._bounds[task] = max(least_operations(task) / self.peak, moved / self.bandwidth(moved))

@@ -13,6 +13,7 @@ from tilewright.codegen.entry import aligned
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.program import Program
+from tilewright.search.gpu_timing import GpuRunner, precompiled
 
 _SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself would show.
 _HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
@@ -55,6 +56,8 @@ def _copy_aligned(array: np.ndarray) -> np.ndarray:
 
 
 def _sample(run: Callable[[], object], number: int) -> float:
+    if isinstance(run, GpuRunner):
+        return run.sample(number)
     start = time.perf_counter()
     for _ in range(number):
         run()
@@ -70,7 +73,7 @@ class Stopwatch:
         self._cold_bytes = self._cursor = 0
 
     def compile(self, draft: Draft) -> Program:
-        return draft.compile()
+        return precompiled(draft.compile(), draft.target)
 
     def set_up(self, arrays: Sequence[np.ndarray], threads: int, cold_bytes: int) -> None:
         """`cold_bytes` of other weights pass through the caches between two uses of a kernel's own."""
@@ -78,6 +81,8 @@ class Stopwatch:
         self._loaded.clear()
 
     def _runner(self, entrant: Entrant) -> Callable[[], object]:
+        if entrant.program.device:
+            return GpuRunner(entrant.program, self._arrays, entrant.weights, entrant.weight_bytes)
         if entrant.identity not in self._loaded:
             self._loaded[entrant.identity] = Executable(entrant.program, self._threads)
         executable, size = self._loaded[entrant.identity], aligned(entrant.weight_bytes)
@@ -98,7 +103,7 @@ class Stopwatch:
 
     def race(self, challenger: Entrant, incumbent: Entrant, pacing: Pacing) -> Timing:
         runners = [self._runner(challenger), self._runner(incumbent)]
-        self._loaded = {name: self._loaded[name] for name in (challenger.identity, incumbent.identity)}
+        self._loaded = {k: v for k, v in self._loaded.items() if k in (challenger.identity, incumbent.identity)}
 
         cold = [_sample(run, 1) for run in runners]  # Loads the code and touches its memory.
         if cold[0] > _LOADING + _FAR_BEHIND * cold[1]:
