@@ -35,6 +35,11 @@ class Draft:
     written: tuple[int, ...] = ()  # The inputs that are a kernel's outputs.
     host_inputs: tuple[int, ...] = ()  # Those that only the entry reads.
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What a CPU needs to run it."""
+        return (*self.target.instructions.features, *{name for source in self.kernels for name in source.extensions})
+
     def compile(self, kernel_objects: Sequence[bytes] | None = None) -> Program:
         target = self.target
         if kernel_objects is None:
@@ -42,7 +47,7 @@ class Draft:
         # The entry is straight-line calls, which gain nothing from optimising and can be very long.
         objects = (*kernel_objects, compile_object(self.entry.text, target, optimise=False))
         messages = {number: text for source in (*self.kernels, self.entry) for number, text in source.messages.items()}
-        features, support = target.instructions.features, support_object(target)
+        features, support = self.features, support_object(target)
         device = None
         if target.gpu:
             modules = tuple(source.module for source in self.kernels if isinstance(source, GpuSource))
