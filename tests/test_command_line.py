@@ -63,7 +63,7 @@ def test_a_bottleneck_tunes_with_tvmc_flags_and_too_many_repeats(cli, dilation):
         ("tune net.onnx --output net.onnx", 2, "is an input of this command"),
         ("tune net.onnx --tim 5m", 2, "--time"),
         ("tune net.onnx --target x86-64-v3 --target=x86-64-v4", 2, "run this command once for each"),
-        ("compile net.onnx --target x86-64-v5", 2, "x86-64-v4"),
+        ("compile net.onnx --target x86-64-v5", 2, "target 'x86-64-v5'"),
         ("compile net.onnx --threads many", 2, "--threads"),
         ("complie net.onnx", 2, "compile"),
         ("export net.onnx --output net.onnx", 1, "it is not a folder"),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import socket
 import sys
 from pathlib import Path
 
@@ -46,3 +47,12 @@ def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
         print(*result.notes)
     """
     assert python(script).startswith("8 True True\nthe model cannot run here (this is a laptop), so the times are sums")
+
+
+def test_a_wrong_address_is_reported_at_once(cli, rng):
+    onnx.save(small_classifier(rng), "net.onnx")
+    assert "or HOST:PORT, not 'locl'" in cli("tune", "net.onnx", "--ray", "locl", status=2).err
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert f"no Ray cluster answers at '{address}'" in cli("tune", "net.onnx", "--ray", address, status=1).err

@@ -27,7 +27,7 @@ from tilewright.driver.cached import cached_model
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
 from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.kernel import Kernel
-from tilewright.runtime.model import Model, bundle, preference
+from tilewright.runtime.model import Model, bundle, executable_of, preference
 from tilewright.schedule import Schedule
 from tilewright.search.coverage import Coverage
 from tilewright.search.lookup import choose
@@ -139,10 +139,10 @@ def compile(
         _log(coverage_of(model))
         return model
 
-    builds = {machine: build_for(machine) for machine in targets}
-    best = builds[max(targets, key=lambda machine: preference(machine.triple, machine.instructions.features))]
+    builds = list(map(build_for, targets))
+    best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
     best = exported.wrap(best) if exported else best
-    return bundle(best, lambda: list(builds.values())) if len(builds) > 1 else best
+    return bundle(best, lambda: builds) if len(builds) > 1 else best
 
 
 def tasks(

@@ -4,16 +4,19 @@ import importlib.util
 import logging
 import os
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.target.host import available_cores
 
 LOCAL = "local"
+_CONNECTING_SECONDS = 10
 _STORE_BYTES = 1 << 30  # Enough for one task's arrays; more spills to disk.
 
 
@@ -45,13 +48,27 @@ def on_loopback(home: str) -> Iterator[None]:
         yield
 
 
+def _check_address(address: str) -> None:
+    """Ray would go on trying a wrong one for many minutes."""
+    if address in (LOCAL, "auto"):
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), _CONNECTING_SECONDS).close()
+    except (TypeError, ValueError):
+        raise UsageError(f'a Ray address is "local", "auto" or HOST:PORT, not {address!r}') from None
+    except OSError as error:
+        raise ExecutionError(f"no Ray cluster answers at {address!r}: {error.strerror or error}") from None
+
+
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """A connection that the program already has is used, and left open."""
-    if not isinstance(address, str) or not address.strip():
-        raise UsageError(f'a Ray address is "local", "auto" or HOST:PORT, not {address!r}')
     if importlib.util.find_spec("ray") is None:
         raise ExecutionError("tuning on a cluster needs Ray; install Tilewright's 'ray' extra")
+    _check_address(address)
     with ExitStack() as cleanup:
         cleanup.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of lost nodes.
         if address == LOCAL:
@@ -73,4 +90,4 @@ def connected(address: str) -> Iterator[None]:
 
 def last_line(error: BaseException) -> str:
     """Ray's errors carry a traceback in their text."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()[:300]
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()[:600]
