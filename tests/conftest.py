@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tilewright.cli import main
+from tilewright.runtime.cuda import why_no_gpu
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -19,6 +20,19 @@ def private_home(tmp_path, monkeypatch):
     """No test sees, or adds to, the user's own records and cache."""
     monkeypatch.setenv("TILEWRIGHT_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def gpu_or_emulation(request, monkeypatch):
+    """Tests marked `gpu` run under emulation, unless --gpu asks for the real thing; then its absence is a failure."""
+    monkeypatch.delenv("TILEWRIGHT_CUDA", raising=False)
+    marker = request.node.get_closest_marker("gpu")
+    if marker and (marker.kwargs.get("emulated") or not request.config.getoption("gpu")):
+        monkeypatch.setenv("TILEWRIGHT_CUDA", "emulate")
+        if reason := why_no_gpu():
+            pytest.skip(reason)
+    elif marker and (reason := why_no_gpu()):
+        pytest.fail(f"--gpu needs a GPU, but {reason}")
 
 
 @pytest.fixture
@@ -45,6 +59,7 @@ def cli(monkeypatch, capsys, tmp_path):
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="Run this many times the usual number of random cases.")
     parser.addoption("--long", action="store_true", help="Also run the tests on large and downloaded models.")
+    parser.addoption("--gpu", action="store_true", help="Run the tests marked gpu on a real GPU, not under emulation.")
 
 
 def pytest_runtest_setup(item):

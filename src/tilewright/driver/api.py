@@ -225,7 +225,8 @@ def tune_within(
     ray: str | None = None,
     **options: Any,
 ) -> TuneResult:
-    from tilewright.driver.tuning import estimate_only, tune_kernels, tune_model
+    from tilewright.driver.estimating import estimate_only
+    from tilewright.driver.tuning import tune_kernels, tune_model
 
     samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
     plan = None if is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
@@ -247,7 +248,7 @@ def tune_within(
         return tune_model(plan, chosen, samples or example, store, budget)
 
     if ray is None or not chosen:
-        return estimate_only(chosen, store, reason) if reason else search(budget)
+        return estimate_only(chosen, store, reason, budget) if reason else search(budget)
     from tilewright.search.fleet import open_fleet
 
     budget.report("joining the cluster")

@@ -18,6 +18,7 @@ import numpy as np
 from tilewright.codegen.build import Draft
 from tilewright.codegen.llvm.library import ERROR_SIZE, greatest_rank, library_object
 from tilewright.driver.assemble import Selection, draft_model
+from tilewright.driver.cuda_export import cuda_files
 from tilewright.driver.plan import Plan
 from tilewright.errors import FileError, TilewrightWarning, UsageError
 from tilewright.ir.rewrite import evaluate_size
@@ -42,6 +43,8 @@ def check_destination(folder: Path, name: str) -> None:
 def export_model(plan: Plan, selection: Selection, folder: Path, name: str) -> list[Path]:
     """Returns the files that it wrote. Nothing is written until all of them have been made."""
     check_destination(folder, name)
+    if plan.options.target.gpu:
+        return _write_all(folder, cuda_files(plan, selection, name, MARKER))
     draft, weights, _ = draft_model(plan, selection)
     code = library_object(draft, weights, name, plan.options.threads)
     files: dict[str, Any] = {f"{name}.o": code, f"{name}.weights": weights.data, **_c_sources(plan, draft, name)}
