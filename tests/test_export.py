@@ -19,6 +19,13 @@ MACHINES = {
     "host": ("llvm", ["cc"], []),
     "arm": ("llvm -mtriple=aarch64-linux-gnu", ["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
 }
+ARM_GCC = MACHINES["arm"][1]
+WITH_DOT_PRODUCTS = {
+    "dotprod": ("neoverse-n1", ARM_GCC, ["qemu-aarch64", "-cpu", "neoverse-n1"]),
+    "no dotprod": ("neoverse-n1", ARM_GCC, ["qemu-aarch64", "-cpu", "cortex-a53"]),
+    "no avxvnni": ("alderlake", ["x86_64-linux-gnu-gcc", "-static"], ["qemu-x86_64", "-cpu", "Haswell"]),
+    "no avx512": ("cascadelake", ["x86_64-linux-gnu-gcc", "-static"], ["qemu-x86_64", "-cpu", "Haswell"]),
+}
 SELECTION = """(float[n, 3] x, int64[m] rows) => (picked, positive, total, any) {
     [pick] picked = Gather(x, rows)
     above = Greater(picked, zero)
@@ -55,8 +62,8 @@ def example(export):
     """Builds a model's main.c, and returns a function that runs it."""
 
     def build(model, machine="host"):
-        target, compiler, emulator = MACHINES[machine]
-        needs(compiler[0], *emulator)
+        target, compiler, emulator = (MACHINES | WITH_DOT_PRODUCTS)[machine]
+        needs(compiler[0], *emulator[:1])
         export(model, "--target", target)
         program(*compiler, *STRICT, "main.c", "model.o", "-lm", "-pthread", "-o", "example", cwd="out")
 
@@ -108,6 +115,16 @@ def test_winograd_depthwise_and_attention_on_arm(example, rng):
     )
     model = net.model(net.op("Tanh", net.op("Erf", net.op("MatMul", net.op("Softmax", scores), rows))))
     example(model, "arm")(random_feed(model, rng))
+
+
+@pytest.mark.parametrize("machine", [*MACHINES, *WITH_DOT_PRODUCTS])
+def test_int8_products_run_or_an_older_processor_is_told(example, machine, rng):
+    weights, x = rng.integers(-64, 64, (64, 48), np.int8), rng.integers(0, 256, (9, 64), np.uint8)
+    run = example(parse("(uint8[n, 64] x) => (y) { y = MatMulInteger(x, w) }", w=weights), machine)
+    if machine.startswith("no "):
+        assert "this processor lacks instructions" in run({"x": x}, status=1)
+    else:
+        run({"x": x})
 
 
 @pytest.mark.long

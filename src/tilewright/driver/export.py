@@ -29,8 +29,18 @@ from tilewright.target.host import architecture_of, system_of, why_cannot_run
 
 MARKER = "Written by `tilewright export`, which replaces any file that begins with this line."
 _SOURCE_SUFFIXES = (".c", ".h", ".cu")
-# Those that GCC and Clang can both test for. No processor has these and lacks the rest of its level.
-_TESTABLE = ("sse4.2", "avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512vnni")
+# How C tests for a feature, and with which header. No processor has these and lacks the rest of its level.
+_TESTS = {
+    **{
+        feature: ("", f'__builtin_cpu_supports("{feature}")')
+        for feature in ("sse4.2", "avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512vnni")
+    },
+    "avxvnni": (
+        "cpuid.h",
+        "__extension__({ unsigned a, b, c, d; __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 16; })",
+    ),
+    "dotprod": ("sys/auxv.h", "(getauxval(AT_HWCAP) >> 20 & 1)"),
+}
 
 
 def check_destination(folder: Path, name: str) -> None:
@@ -80,7 +90,8 @@ def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
 
     target = draft.target
     shapes = ([evaluate_size(size, plan.sizes) for size in value.shape] for value in plan.graph.inputs)
-    tests = [f'__builtin_cpu_supports("{feature}")' for feature in target.instructions.features if feature in _TESTABLE]
+    standard = "dotprod" if system_of(target.triple) == "darwin" else None
+    tests = [_TESTS[feature] for feature in draft.features if feature in _TESTS and feature != standard]
     values = {
         "marker": MARKER,
         "name": name,
@@ -97,7 +108,8 @@ def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
         "rank": greatest_rank(draft),
         "error_size": ERROR_SIZE,
         "threads": plan.options.threads,
-        "supported": " &&\n           ".join(tests) or "1",
+        "supported": " &&\n           ".join(test for _, test in tests) or "1",
+        "includes": "\n".join(f"#include <{header}>" for header in ("stdint.h", *(h for h, _ in tests if h))),
         "input_codes": codes(draft.inputs),
         "output_codes": codes(draft.outputs),
         "example_shapes": ", ".join(f"{{{listed(shape)}}}" for shape in shapes) or "{0}",

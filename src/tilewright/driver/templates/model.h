@@ -6,7 +6,7 @@ $ports
 #ifndef ${NAME}_TILEWRIGHT_H
 #define ${NAME}_TILEWRIGHT_H
 
-#include <stdint.h>
+$includes
 
 #ifdef __cplusplus
 extern "C" {
