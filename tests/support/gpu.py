@@ -1,6 +1,5 @@
 """What the GPU tests share. They run under emulation, or on a real GPU with `pytest --gpu`."""
 
-import numpy as np
 import pytest
 
 from support.random_formulas import random_step
@@ -97,9 +96,3 @@ def random_gpu_schedule(rng, formula):
         except ScheduleError:
             pass
     return _bind_the_rest(s)
-
-
-def torch_result(function, *arrays):
-    import torch
-
-    return np.asarray(function(*(torch.from_numpy(array).double() for array in arrays)).detach(), np.float32)
