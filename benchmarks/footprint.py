@@ -1,5 +1,6 @@
 """Compile time, load time and peak memory of ResNet-50 with its real weights; and the error of each algorithm."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ THEIRS = """
 import sys, numpy, onnxruntime
 numpy.savez("ort.npz", *onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load("in.npz"))))
 """
+IMPORT = "import time; start = time.perf_counter(); import tilewright; print(time.perf_counter() - start)"
 LOAD = """
 import time, tilewright
 start = time.perf_counter()
@@ -46,9 +48,12 @@ def resnet50(folder):
 
     model = cached("resnet50-timm", write_resnet50)
     np.savez(folder / "in.npz", input=np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32))
-    start = time.monotonic()
-    last_number(PEAK + OURS, "compile", model, "--output", "fast.tw")
-    print_row("`tilewright compile`, cold", f"{time.monotonic() - start:.1f} s")
+    os.environ["TILEWRIGHT_HOME"] = str(folder / "home")  # So that the cache starts empty.
+    for turn in ("cold", "again"):
+        start = time.monotonic()
+        last_number(PEAK + OURS, "compile", model, "--output", "fast.tw")
+        print_row(f"`tilewright compile`, {turn}", f"{time.monotonic() - start:.1f} s")
+    print_row("`import tilewright`", f"{last_number(IMPORT):.3f} s")
     print_row("`tw.load`, imports included", f"{last_number(LOAD):.2f} s")
     last_number(PEAK + OURS, "compile", model, "--output", "direct.tw", "--no-fast-algorithms")
     print_row("Peak memory of ONNX Runtime", f"{last_number(PEAK + THEIRS, model) / 1024:.0f} MiB")
