@@ -165,6 +165,33 @@ class TestCalling:
             kernel(good, good, np.broadcast_to(good, (4, 4)))
 
 
+def test_whole_tensors_broadcast_and_indices_chain(rng):
+    X, Y, scale = te.placeholder((3, 1, 5)), te.placeholder((4, 1)), te.var("scale", "float32")
+    Z = -(scale * X + Y) / np.float32(2) - 1
+    W = te.compute((3, 4), lambda i, j: te.max(Z[i][j][0], Z[i, j][1], Z[i][j, 2], 0.0))
+    x, y = random_array(rng, (3, 1, 5)), random_array(rng, (4, 1))
+    assert_close(run([X, Y, scale, W], [x, y, -3.0]), np.maximum((-(-3 * x + y) / 2 - 1)[..., :3].max(-1), 0))
+
+
+def test_a_scan_with_two_states_and_a_reduction(rng):
+    steps, k = te.var("steps"), te.reduce_axis((0, 6))
+    X, W = te.placeholder((steps, 6)), te.placeholder((6, 6))
+    hidden, total = te.placeholder((steps, 6)), te.placeholder((steps, 6))
+    mixed = te.compute((steps, 6), lambda t, i: te.sum(hidden[t - 1, k] * W[k, i], k))
+    new_hidden = te.compute((steps, 6), lambda t, i: te.tanh(mixed[t, i] + X[t, i]))
+    new_total = te.compute((steps, 6), lambda t, i: total[t - 1, i] + new_hidden[t, i])
+    first = te.compute((1, 6), lambda t, i: X[0, i])
+    kernel = tw.build([X, W, *te.scan([first, first], [new_hidden, new_total], [hidden, total])])
+    for count in (0, 1, 9):
+        x, w = random_array(rng, (count, 6)), random_array(rng, (6, 6))
+        expected = x.copy()
+        for t in range(1, count):
+            expected[t] = np.tanh(expected[t - 1] @ w + x[t])
+        results = call(kernel, [x, w], *[(x.shape, "float32")] * 2)
+        assert_close(results[0], expected, 1e-4)
+        assert_close(results[1], expected.cumsum(0), 1e-4)
+
+
 A, K = te.placeholder((4, 4), name="A"), te.reduce_axis((0, 4), "k")
 
 
@@ -172,6 +199,10 @@ A, K = te.placeholder((4, 4), name="A"), te.reduce_axis((0, 4), "k")
     ("mistake", "message"),
     [
         (lambda: te.compute((4,), lambda i: A[i]), "needs 2 indices"),
+        (lambda: te.compute((4,), lambda i: A[i] + 1), "needs 2 indices"),
+        (lambda: A + te.placeholder((3,)), "cannot be broadcast"),
+        (lambda: te.scan(te.placeholder((1, 4)), A + 1, A), "only at earlier times"),
+        (lambda: te.scan(te.placeholder((1, 3)), A + 1, A), "do not fit the state"),
         (lambda: te.compute((4,), lambda i, j: A[i, j], "B"), "'B' has 1 dimensions, but its function takes 2"),
         (lambda: te.compute((4,), lambda i: A[i, K], "B"), "'B' uses the axis 'k' without reducing"),
         (lambda: te.compute((4,), lambda i: A[i / 2, 0]), "use // to round down"),

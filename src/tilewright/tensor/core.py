@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import itertools
 import numbers
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -15,10 +19,15 @@ from tilewright.ir.expr import Buffer, Expr, Reduce, Size, Var
 from tilewright.ir.rewrite import buffers_read, free_vars, walk
 
 
+def _operators(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    return (lambda self, other: _broadcast(name, self, other)), (lambda self, other: _broadcast(name, other, self))
+
+
 class Tensor(Buffer):
-    """An array defined by `op`. Index it to get the expression for one element."""
+    """An array defined by `op`. Index it to get the expression for one element; `+ - * /` give a new tensor."""
 
     __iter__ = None  # Or Python would iterate for ever through __getitem__.
+    __array_ufunc__ = None  # Makes NumPy scalars defer to the reflected operators.
 
     def __init__(
         self, op: Operation, name: str, shape: Sequence[Size], dtype: str, table: np.ndarray | None = None
@@ -30,10 +39,16 @@ class Tensor(Buffer):
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def value_index(self) -> int:
+        return self.op.outputs.index(self)
+
     def __getitem__(self, indices: Any) -> Expr:
         indices = indices if isinstance(indices, tuple | list) else (indices,)
+        if 0 < len(indices) < self.ndim:
+            return cast(Expr, _PartlyIndexed(self, tuple(indices)))
         if len(indices) != self.ndim:
-            raise FormulaError(f"{self} needs {self.ndim} indices, but got {len(indices)}")
+            raise _miscounted(self, indices)
         return scalar.load(self, [scalar.subscript(position) for position in indices])
 
     def __call__(self, *indices: Any) -> Expr:
@@ -42,21 +57,97 @@ class Tensor(Buffer):
     def as_scalar(self) -> Expr:
         return self[()]
 
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("div")
+
+    def __neg__(self) -> Tensor:
+        return _map("neg", operator.neg, self)
+
+    def astype(self, dtype: Any) -> Tensor:
+        return _map("cast", lambda value: value.astype(dtype), self)
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+
+def _miscounted(tensor: Tensor, indices: Sequence[Any]) -> FormulaError:
+    return FormulaError(f"{tensor} needs {tensor.ndim} indices, but got {len(indices)}")
+
+
+class _PartlyIndexed:
+    """`T[i]` on its way to `T[i][j]`. Any other use is a mistake."""
+
+    __iter__ = None
+
+    def __init__(self, tensor: Tensor, indices: tuple[Any, ...]) -> None:
+        self._tensor, self._indices = tensor, indices
+
+    def __getitem__(self, more: Any) -> Expr:
+        return self._tensor[(*self._indices, *(more if isinstance(more, tuple | list) else (more,)))]
+
+    def as_scalar(self, *_: Any) -> NoReturn:
+        raise _miscounted(self._tensor, self._indices)
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = as_scalar
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __neg__ = astype = as_scalar
+
+
+def _broadcast(name: str, left: Any, right: Any) -> Any:
+    if any(isinstance(side, Expr) for side in (left, right)) and not any(getattr(x, "ndim", 0) for x in (left, right)):
+        return scalar.binary(name, left, right)  # A tensor of no dimensions, inside a formula.
+    return _map(name, functools.partial(scalar.binary, name), left, right)
+
+
+def _map(name: str, function: Callable[..., Expr], *operands: Any) -> Tensor:
+    """Broadcasts as NumPy does, except that a symbolic size never stretches."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    shape: list[Size] = []
+    for sizes in itertools.zip_longest(*(reversed(tensor.shape) for tensor in tensors)):
+        present = [size for size in sizes if size is not None]
+        shape.insert(0, next((size for size in present if not arith.same(size, 1)), present[0]))
+        if not all(arith.same(size, 1) or arith.same(size, shape[0]) for size in present):
+            raise FormulaError(f"{' and '.join(map(str, tensors))} cannot be broadcast together")
+
+    def read(operand: Any, indices: Sequence[Expr]) -> Any:
+        if not isinstance(operand, Tensor):
+            return operand
+        own = zip(operand.shape, indices[len(shape) - operand.ndim :], strict=True)
+        return operand[[0 if arith.same(size, 1) else at for size, at in own]]
+
+    result = compute(shape, lambda *i: function(*(read(operand, i) for operand in operands)), name, "broadcast")
+    result.shape = tuple(shape)  # The operands' own sizes, which may be of a subclass of int.
+    return result
+
 
 class Operation:
     """What defines one or more tensors. They are `constant` if their values are known at compile time."""
+
+    tag = ""
+    attrs: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, name: str, constant: bool = False) -> None:
         self.name = name
         self.constant = constant
         self.outputs: tuple[Tensor, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__.lower()}({', '.join(map(repr, self.outputs))})"
+
     @property
     def input_tensors(self) -> list[Tensor]:
         return []
 
+    @property
+    def num_outputs(self) -> int:
+        return len(self.outputs)
+
     def output(self, position: int) -> Tensor:
         return self.outputs[position]
+
+    def same_as(self, other: object) -> bool:
+        return self is other
 
 
 class Placeholder(Operation):
@@ -116,20 +207,14 @@ def topological_order(
 
 def size_var(name: str = "size", dtype: str = "int32") -> Var:
     """A size that is known only when the code runs. It is 64 bits wide whatever `dtype` says."""
-    _require_integer(name, dtype)
+    if not dtypes.is_integer(dtypes.parse(dtype)):
+        raise FormulaError(f"the size {name!r} must be an integer, not a {dtype}")
     return Var(name)
 
 
-def var(name: str = "tindex", dtype: str = "int32") -> Var:
-    """The same as `size_var`."""
-    return size_var(name, dtype)
-
-
-def _require_integer(name: str, dtype: str) -> None:
-    if not dtypes.is_integer(dtypes.parse(dtype)):
-        raise FormulaError(
-            f"the variable {name!r} must be an integer; for a {dtype} scalar use a placeholder of shape ()"
-        )
+def var(name: str = "tindex", dtype: str = "int32") -> Any:
+    """With an integer `dtype`, a `size_var`. Otherwise a scalar input: list it among the kernel's arguments."""
+    return size_var(name) if dtypes.is_integer(dtypes.parse(dtype)) else placeholder((), dtype, name)[()]
 
 
 def parse_shape(shape: Any, owner: str) -> tuple[Size, ...]:
@@ -199,9 +284,11 @@ def compute_many(shape: Any, fcompute: Callable[..., Any], name: str = "compute"
 def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None) -> Any:
     """The tensor whose element at `i, j, ...` is `fcompute(i, j, ...)`; several if that gives a tuple.
 
-    The body may hold one reduction, and do more with its result. `attrs` has no effect.
+    The body may hold one reduction, and do more with its result. `tag` and `attrs` are only labels.
     """
     outputs = compute_many(shape, fcompute, name, tag)
+    if attrs:
+        outputs[0].op.attrs = attrs
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from tilewright.errors import FormulaError
-from tilewright.ir.expr import Size, Var
+from tilewright.ir.expr import Load, Size, Var
 from tilewright.ir.rewrite import free_vars
 from tilewright.ir.stmt import For, Let, all_exprs, walk_stmts
 from tilewright.tensor.core import Compute, Placeholder, Table, Tensor, topological_order
@@ -16,6 +16,8 @@ class Formula:
     """`arguments` are placeholders and computed tensors, in the order in which the kernel takes them."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
+        if isinstance(arguments, list | tuple):  # A float `te.var` is the element of a placeholder.
+            arguments = [item.buffer if isinstance(item, Load) and not item.args else item for item in arguments]
         if not isinstance(arguments, list | tuple) or not all(isinstance(item, Tensor) for item in arguments):
             raise FormulaError("a kernel is described by the list of its input and output tensors, such as [A, B, C]")
         self.arguments: tuple[Tensor, ...] = tuple(arguments)
@@ -32,6 +34,11 @@ class Formula:
         for op in self.ops:
             if isinstance(op, Placeholder) and op.outputs[0] not in self.inputs:
                 raise FormulaError(f"the placeholder {op.name!r} is read, but is not in the kernel's argument list")
+
+    @classmethod
+    def of_outputs(cls, outputs: Sequence[Tensor]) -> "Formula":
+        """With the placeholders that `outputs` depend on as its first arguments."""
+        return cls([*(op.outputs[0] for op in topological_order(outputs) if isinstance(op, Placeholder)), *outputs])
 
     @cached_property
     def symbols(self) -> list[Var]:

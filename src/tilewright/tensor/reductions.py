@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Reduce, Reducer, Var
@@ -74,10 +72,11 @@ def comm_reducer(
             name, lhs, rhs, tuple(map(scalar.cast, results, types)), tuple(map(scalar.cast, identities, types))
         )
 
-    def apply(expr: Any, other: Any = None, /, where: Any = None, init: Any = None, *, axis: Any = None) -> Any:
+    def apply(expr: Any, other: Any = None, where: Any = None, init: Any = None, *more: Any, axis: Any = None) -> Any:
         is_tuple = isinstance(expr, tuple | list)
-        if not is_tuple and isinstance(other, Expr | int | float | np.number) and not isinstance(other, ReduceAxis):
-            return fcombine(*scalar.unify(expr, other))  # te.max(a, b)
+        if not is_tuple and not isinstance(other, ReduceAxis | tuple | list | None):  # te.max(a, b, ...)
+            values = [value for value in (other, where, init, *more) if value is not None]
+            return functools.reduce(lambda a, b: fcombine(*scalar.unify(a, b)), values, expr)
         axis = other if axis is None else axis
         sources = [scalar.convert(value) for value in _as_list(expr)]
         sources = [scalar.cast(value, "int32") if value.dtype == dtypes.INDEX else value for value in sources]
