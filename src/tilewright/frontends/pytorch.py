@@ -113,20 +113,30 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
         }
         for name, shape in (shapes or {}).items()
     }
-    flat, file, modes = (
-        _Flat(module, leaves, structure),
-        io.BytesIO(),
-        [(part, part.training) for part in module.modules()],
-    )
+    flat, modes = _Flat(module, leaves, structure), [(part, part.training) for part in module.modules()]
     fast_attention = torch.backends.mha.get_fastpath_enabled()
     try:
         torch.backends.mha.set_fastpath_enabled(False)  # That fused operator has no ONNX form.
+        model = export_flat(flat, tensors, dynamic, type(module).__name__)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
+        for part, training in modes:
+            part.training = training
+    return Exported(model, {name: tensor.detach().numpy() for name, tensor in tensors.items()}, flat, _Snapshot(module))
+
+
+def export_flat(
+    module: torch.nn.Module, tensors: Mapping[str, torch.Tensor], dynamic: Mapping[str, Mapping[int, str]], label: str
+) -> onnx.ModelProto:
+    """Of a module, or a TorchScript one, whose arguments are just `tensors`."""
+    file = io.BytesIO()
+    try:
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # Clones, since the tracer takes one tensor given twice for a single input.
             examples = tuple(tensor.detach().clone() for tensor in tensors.values())
             torch.onnx.export(
-                flat,
+                module,
                 examples,
                 file,
                 input_names=list(tensors),
@@ -138,18 +148,14 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
         raise
     except Exception as error:
         reason = str(error).strip().splitlines()[0][:400] if str(error).strip() else type(error).__name__
-        raise ModelError(f"PyTorch could not export {type(module).__name__} to ONNX: {reason}") from error
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fast_attention)
-        for part, training in modes:
-            part.training = training
+        raise ModelError(f"PyTorch could not export {label} to ONNX: {reason}") from error
     model = onnx.load_from_string(file.getvalue())
     present = {info.name for info in model.graph.input}
     for name, tensor in tensors.items():
         if name not in present:  # The exporter drops inputs that nothing uses.
             kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.detach().numpy().dtype)
             model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, tensor.shape))
-    return Exported(model, {name: tensor.detach().numpy() for name, tensor in tensors.items()}, flat, _Snapshot(module))
+    return model
 
 
 def _depends_on_mode(module: torch.nn.Module) -> bool:
@@ -182,6 +188,11 @@ def _input_name(module: torch.nn.Module, path: Sequence[Any]) -> str:
     return ".".join(map(str, [first, *keys[2:]]))
 
 
+def _as_tensor(result: Any) -> torch.Tensor:
+    """A model's outputs stay on the GPU if its inputs were there."""
+    return torch.from_numpy(result) if isinstance(result, np.ndarray) else torch.from_dlpack(result)
+
+
 class TorchModel(Model):
     """Called like the module, it gives tensors in the module's own structure. No data is copied."""
 
@@ -207,4 +218,4 @@ class TorchModel(Model):
                 "an input requires gradients, which a compiled model does not give; use torch.no_grad() or detach it"
             )
         results = self.run({name: value.detach() if torch.is_tensor(value) else value for name, value in given.items()})
-        return _rebuilt(flat.result_leaves, list(map(torch.from_numpy, results)), flat.result_structure)
+        return _rebuilt(flat.result_leaves, list(map(_as_tensor, results)), flat.result_structure)

@@ -13,7 +13,7 @@ from tilewright.errors import UsageError
 PREFIX = "zoo:"
 
 
-class _Network:
+class Network:
     """Weights are scaled so that activations keep a variance near one."""
 
     def __init__(self) -> None:
@@ -47,21 +47,22 @@ class _Network:
         self,
         x: str,
         filters: int,
-        kernel: int = 1,
+        kernel: int | tuple[int, int] = 1,
         stride: int = 1,
         groups: int = 1,
         dilation: int = 1,
         gain: float = 1.0,
+        padded: bool = True,
     ) -> str:
         """A convolution and its batch normalisation."""
-        depth = self.channels[x] // groups
-        weights = self.normal([filters, depth, kernel, kernel], math.sqrt(2 / (depth * kernel * kernel)))
+        depth, sides = self.channels[x] // groups, (kernel, kernel) if isinstance(kernel, int) else kernel
+        weights = self.normal([filters, depth, *sides], math.sqrt(2 / (depth * math.prod(sides))))
         y = self.op(
             "Conv",
             x,
             weights,
             strides=[stride] * 2,
-            pads=[kernel // 2 * dilation] * 4,
+            pads=[side // 2 * dilation * padded for side in sides] * 2,
             dilations=[dilation] * 2,
             group=groups,
         )
@@ -87,10 +88,28 @@ class _Network:
             "Add", self.op("MatMul", x, self.normal([inputs, outputs], inputs**-0.5)), self.normal([outputs], 0.1)
         )
 
-    def classifier(self, x: str) -> onnx.ModelProto:
-        features = self.op("Flatten", self.op("GlobalAveragePool", x))
-        weights = self.normal([1000, self.channels[x]], self.channels[x] ** -0.5)
-        return self.finish(self.op("Gemm", features, weights, self.normal([1000], 0.1), transB=1), [1, 1000])
+    def dense(self, x: str, inputs: int, outputs: int) -> str:
+        return self.op("Gemm", x, self.normal([outputs, inputs], inputs**-0.5), self.normal([outputs], 0.1), transB=1)
+
+    def scores(self, x: str, classes: int = 1000) -> str:
+        return self.dense(self.op("Flatten", self.op("GlobalAveragePool", x)), self.channels[x], classes)
+
+    def residual_levels(self, x: str, depths: Sequence[int], bottlenecks: bool, first_width: int = 64) -> str:
+        for level, depth in enumerate(depths):
+            width = first_width << level
+            for block in range(depth):
+                stride, filters = 2 if level and not block else 1, 4 * width if bottlenecks else width
+                y = self.op("Relu", self.conv(x, width)) if bottlenecks else x
+                y = self.op("Relu", self.conv(y, width, 3, stride))
+                y = self.conv(y, filters, 1 if bottlenecks else 3, gain=0.3)
+                if stride > 1 or self.channels[x] != filters:
+                    x = self.conv(x, filters, 1, stride, gain=0.7)
+                x = self.op("Relu", self.op("Add", y, x))
+        return x
+
+    def resnet_stem(self, x: str) -> str:
+        x = self.op("Relu", self.conv(x, 64, 7, 2))
+        return self.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
 
     def finish(self, result: str, shape: Sequence[int | str]) -> onnx.ModelProto:
         self.graph.node[-1].output[0] = "output"
@@ -100,41 +119,30 @@ class _Network:
 
 
 def _resnet(depths: Sequence[int], bottlenecks: bool) -> onnx.ModelProto:
-    net = _Network()
-    x = net.op("Relu", net.conv(net.input("input", [1, 3, 224, 224]), 64, 7, 2))
-    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for level, depth in enumerate(depths):
-        width = 64 << level
-        for block in range(depth):
-            stride, filters = 2 if level and not block else 1, 4 * width if bottlenecks else width
-            y = net.op("Relu", net.conv(x, width)) if bottlenecks else x
-            y = net.op("Relu", net.conv(y, width, 3, stride))
-            y = net.conv(y, filters, 1 if bottlenecks else 3, gain=0.3)
-            if stride > 1 or net.channels[x] != filters:
-                x = net.conv(x, filters, 1, stride, gain=0.7)
-            x = net.op("Relu", net.op("Add", y, x))
-    return net.classifier(x)
+    net = Network()
+    x = net.residual_levels(net.resnet_stem(net.input("input", [1, 3, 224, 224])), depths, bottlenecks)
+    return net.finish(net.scores(x), [1, 1000])
 
 
 def _mobilenet_v2() -> onnx.ModelProto:
-    net = _Network()
+    net = Network()
     x = net.relu6(net.conv(net.input("input", [1, 3, 224, 224]), 32, 3, 2))
     levels = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
     for expansion, filters, depth, stride in levels:
         for block in range(depth):
             y = net.inverted_bottleneck(x, expansion, filters, 1 if block else stride)
             x = net.op("Add", y, x) if block else y
-    return net.classifier(net.relu6(net.conv(x, 1280)))
+    return net.finish(net.scores(net.relu6(net.conv(x, 1280))), [1, 1000])
 
 
 def bottleneck(channels: int = 312, size: int = 38, dilation: int = 1) -> onnx.ModelProto:
-    net = _Network()
+    net = Network()
     shape = [1, channels, size, size]
     return net.finish(net.inverted_bottleneck(net.input("input", shape), 6, channels, dilation=dilation), shape)
 
 
 def bert(layers: int = 12, width: int = 768, heads: int = 12, vocabulary: int = 30522) -> onnx.ModelProto:
-    net = _Network()
+    net = Network()
     tokens, mask = (
         net.input(name, ["batch", "sequence"], onnx.TensorProto.INT64) for name in ("input_ids", "attention_mask")
     )
