@@ -1,0 +1,1 @@
+"""The auto-scheduler: its tasks, logs and options, over `tilewright.search`."""

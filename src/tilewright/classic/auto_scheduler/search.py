@@ -1,0 +1,256 @@
+"""Search tasks, and tuning one or many of them."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright.classic import logs, measuring
+from tilewright.classic.auto_scheduler import records, workloads
+from tilewright.classic.auto_scheduler.records import MeasureInput, PathLike
+from tilewright.classic.auto_scheduler.workloads import ComputeDAG
+from tilewright.classic.building import build
+from tilewright.classic.errors import ClassicAssertionError, ClassicRuntimeError, ClassicValueError
+from tilewright.classic.schedules import ClassicSchedule
+from tilewright.classic.targets import target_or_current, thread_count
+from tilewright.driver import api
+from tilewright.schedule import Schedule
+from tilewright.search.lookup import choose
+from tilewright.search.records import Record, Store
+from tilewright.search.task import Point, Task
+from tilewright.tensor import Tensor
+
+
+@dataclass
+class LocalRunner(measuring.LocalRunner):
+    number: int = 3
+    repeat: int = 1
+    min_repeat_ms: float = 100
+
+
+class LocalRPCMeasureContext:
+    """Every measurement is in a process of its own already, so this is only a runner."""
+
+    def __init__(self, priority: int = 1, n_parallel: int = 1, *args: Any, **options: Any) -> None:
+        self.runner = measuring.LocalRunner(*args, **options)
+
+
+@dataclass
+class TuningOptions:
+    num_measure_trials: int = 0
+    early_stopping: int | None = None
+    num_measures_per_round: int = 64
+    verbose: int = 1
+    builder: Any = "local"
+    runner: Any = "local"
+    measure_callbacks: Sequence[Any] | None = None
+
+
+class HardwareParams:
+    """The hardware is described by the target."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        vars(self).update(kwargs)
+
+
+class LayoutRewriteOption(enum.IntEnum):
+    """Arguments always keep their layouts, and are repacked inside the kernel where that pays."""
+
+    NO_REWRITE = 0
+    INSERT_TRANSFORM_STAGE = 1
+    REWRITE_FOR_PRE_TRANSFORMED = 2
+
+
+class PreloadMeasuredStates:
+    def __init__(self, filename: PathLike) -> None:
+        self.records = records.records_in(filename)
+
+
+class XGBModel:
+    """Holds earlier trials, which the tuner learns from."""
+
+    strategy = "auto"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.records: list[Record] = []
+
+    def update_from_file(self, file_name: PathLike, n_lines: int | None = None) -> None:
+        self.records += records.records_in(file_name)
+
+
+class RandomModel(XGBModel):
+    strategy = "random"
+
+
+class SketchPolicy:
+    def __init__(
+        self,
+        task: SearchTask,
+        program_cost_model: XGBModel | None = None,
+        params: Any = None,
+        seed: int | None = None,
+        verbose: int = 1,
+        init_search_callbacks: Sequence[PreloadMeasuredStates] | None = None,
+    ) -> None:
+        self.search_task, self.strategy = task, getattr(program_cost_model, "strategy", "auto")
+        sources = filter(None, [program_cost_model, *(init_search_callbacks or ())])
+        self.records = list({record.to_line(): record for source in sources for record in source.records}.values())
+
+
+class MeasureCallback:
+    """Subclasses define `callback(policy, inputs, results)`."""
+
+
+class SearchTask:
+    def __init__(
+        self,
+        func: Any = None,
+        args: Sequence[Any] | None = None,
+        compute_dag: ComputeDAG | None = None,
+        workload_key: str | None = None,
+        target: Any = None,
+        target_host: Any = None,
+        hardware_params: Any = None,
+        layout_rewrite_option: Any = None,
+        task_inputs: Mapping[str, Any] | None = None,
+        task_inputs_overwrite: bool = False,
+        task_inputs_save_to_file: bool = False,
+        desc: str = "",
+    ) -> None:
+        if func is not None:
+            workload_key = workloads.make_workload_key(func, args or ())
+            compute_dag = compute_dag or ComputeDAG(workloads.call_workload(func, args or ()))
+        if compute_dag is None and workload_key is None:
+            raise ClassicValueError("a SearchTask needs func= and args=, or a workload_key")
+        self.compute_dag = compute_dag or ComputeDAG(workload_key)
+        self.workload_key = workload_key or self.compute_dag.workload_key()
+        self.target, self.target_host = target_or_current(target), target_host
+        self.hardware_params, self.layout_rewrite_option, self.desc = hardware_params, layout_rewrite_option, desc
+        self.task_input_names = list(task_inputs or ())
+        self.given = workloads.match_inputs(self.compute_dag.formula, task_inputs or {})
+
+    @functools.cached_property
+    def native(self) -> Task:
+        (task,) = api.tasks(self.compute_dag.tensors, target=self.target.native, threads=thread_count())
+        return task
+
+    def tune(self, tuning_options: TuningOptions, search_policy: Any = None, adaptive_training: bool = False) -> None:
+        _tune([self], tuning_options, getattr(search_policy, "records", []), search_policy)
+
+    def apply_best(
+        self, log_file: PathLike, include_compatible: bool = False, layout_rewrite_option: Any = None
+    ) -> tuple[Schedule, list[Tensor]]:
+        inp, _ = records.load_best_record(log_file, self.workload_key, self.target)
+        if inp is None or inp.state is None:
+            own = [i for i, _ in records.load_records(log_file) if i.task.workload_key == self.workload_key]
+            foreign = sum(i.state is None for i in own)
+            why = logs.cannot_replay(foreign) if foreign else "tune it with RecordToFile among the measure_callbacks"
+            raise ClassicRuntimeError(f"{str(log_file)!r} has no valid schedule for {self.workload_key}: {why}")
+        return self.best_in([inp.state])
+
+    def best_in(self, known: Sequence[Record]) -> tuple[Schedule, list[Tensor]]:
+        store = Store(False)
+        store.add(*known)
+        best = choose(self.native, store)[0]
+        return ClassicSchedule(best.formula.outputs).replay(best.schedule.steps), list(best.formula.arguments)
+
+    def print_best(self, log_file: PathLike, print_mode: str = "schedule") -> str:
+        if print_mode != "schedule" and (print_mode, self.target.kind) != ("cuda", "cuda"):
+            raise ClassicValueError(f'print_mode is "schedule", or "cuda" for a cuda target; not {print_mode!r}')
+        schedule, tensors = self.apply_best(log_file)
+        if print_mode == "schedule":
+            return schedule.to_python()
+        return build(schedule, tensors, self.target).imported_modules[0].get_source()
+
+
+def _tune(tasks: Sequence[SearchTask], options: TuningOptions, known: Sequence[Record], policy: Any) -> list[Record]:
+    """Returns the earlier records, and those of these trials."""
+    by_native = {task.native: task for task in tasks}
+    store, count = Store(False), 0
+    store.add(*logs.fastest_last(known))
+
+    def report(native: Task, _: Point, record: Record, result: logs.MeasureResult) -> None:
+        nonlocal count
+        count += 1
+        for callback in options.measure_callbacks or ():
+            callback.callback(policy, [MeasureInput(by_native[native], record)], [records.with_cost_values(result)])
+        if options.verbose > 1 or (options.verbose and record.steps):
+            outcome = f"{record.seconds * 1e3:.4f} ms" if record.seconds else record.detail or "not timed"
+            print(f"trial {count}, {native.name}: {outcome}{', the best so far' * bool(record.steps)}", flush=True)
+
+    if options.num_measure_trials > 0:
+        strategy = getattr(policy, "strategy", "auto")
+        budget = measuring.budget_of(
+            options.builder, options.runner, options.num_measure_trials, options.early_stopping, strategy
+        )
+        measuring.run_trials({task.native: task.given for task in tasks}, store, budget, report)
+    return list(store)
+
+
+def create_task(
+    func: Any, args: Sequence[Any], target: Any, target_host: Any = None, hardware_params: Any = None
+) -> Any:
+    return SearchTask(func, args, target=target)
+
+
+def auto_schedule(task: SearchTask, search_policy: Any = None, tuning_options: TuningOptions | None = None) -> Any:
+    known = getattr(search_policy, "records", [])
+    return task.best_in(_tune([task], tuning_options or TuningOptions(), known, search_policy))
+
+
+def extract_tasks(
+    mod: Any,
+    params: Any,
+    target: Any,
+    target_host: Any = None,
+    hardware_params: Any = None,
+    include_simple_tasks: bool = False,
+    **_: Any,
+) -> tuple[list[SearchTask], list[int]]:
+    from tilewright.classic.relay.building import model_tasks  # Here, so that formulas never import onnx.
+
+    tasks = []
+    for native in model_tasks(mod, params, target_or_current(target), simple_too=include_simple_tasks):
+        dag, key = ComputeDAG(native.formula().arguments), json.dumps([native.key, native.describe()])
+        tasks.append(SearchTask(compute_dag=dag, workload_key=key, target=target, desc=native.name))
+        tasks[-1].native = native
+    return tasks, [task.native.count for task in tasks]
+
+
+class TaskScheduler:
+    """Whatever the `strategy`, trials go where they are expected to gain the most time."""
+
+    def __init__(
+        self,
+        tasks: Sequence[SearchTask],
+        task_weights: Sequence[float] | None = None,
+        objective_func: Any = None,
+        strategy: str = "gradient",
+        load_model_file: Any = None,
+        load_log_file: PathLike | None = None,
+        **_: Any,
+    ) -> None:
+        if not tasks:
+            raise ClassicAssertionError("there are no tasks to tune")
+        self.tasks, self._weights = list(tasks), task_weights or [1] * len(tasks)
+        self._known = records.records_in(load_log_file) if load_log_file else []
+        self.best_costs = [logs.FAILED_COST] * len(tasks)
+
+    def tune(self, tune_option: TuningOptions, search_policy: Any = "default", **_: Any) -> None:
+        if tune_option.num_measure_trials < len(self.tasks):
+            raise ClassicValueError(f"num_measure_trials is a total, so it must be {len(self.tasks)} or more")
+        for task, weight in zip(self.tasks, self._weights, strict=True):
+            task.native.count = weight  # type: ignore[assignment]
+        policies = search_policy if isinstance(search_policy, list) else []
+        known = [*self._known, *(record for policy in policies for record in policy.records)]
+        self._known = _tune(self.tasks, tune_option, known, search_policy)
+        self.best_costs = [
+            min(
+                (r.seconds for r in self._known if r.formula == task.native.key and r.seconds), default=logs.FAILED_COST
+            )
+            for task in self.tasks
+        ]

@@ -1,0 +1,1 @@
+"""AutoTVM: its spaces, templates, logs and tuners, over `tilewright.search`."""

@@ -1,0 +1,132 @@
+"""What `tvm.build` returns: functions to call, time, read and export."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.classic.archives import Entry, PathLike, read_archive, write_archive
+from tilewright.classic.arrays import NDArray
+from tilewright.classic.errors import UnsupportedError
+from tilewright.classic.packed import Pipeline
+from tilewright.classic.relay.executors import Library
+from tilewright.classic.timing import time_on_gpu, timer
+from tilewright.errors import InputError
+from tilewright.runtime.files import replacing
+from tilewright.runtime.kernel import Kernel
+from tilewright.runtime.model import KernelInfo, Model, executable_of
+
+_FORMS = {"ll": "llvm", "s": "asm", "cu": "cuda"}
+
+
+@dataclass(frozen=True)
+class Function:
+    """`written` are the positions of its outputs, and `sizes` those of its integer `te.var`s."""
+
+    name: str
+    kernel: Kernel | Pipeline
+    written: Sequence[int]
+    sizes: Sequence[int]
+    on_gpu: bool
+
+    def __call__(self, *values: Any) -> None:
+        self.kernel(*self.arrays_for(values))
+
+    def arrays_for(self, values: Sequence[Any]) -> list[Any]:
+        arrays = [value.data if isinstance(value, NDArray) else value for value in values]
+        for at in self.sizes if len(values) > max(self.sizes, default=0) else ():
+            if not isinstance(values[at], numbers.Integral) or values[at] < 0:
+                raise InputError(
+                    f"argument {at} of {self.name!r} is an integer te.var, which takes a whole number from 0, not "
+                    f'{values[at]!r}; for one that may be negative, use te.placeholder((), "int32")'
+                )
+            arrays[at] = np.empty((values[at], 0), bool)  # No memory, and the kernel reads the size from its shape.
+        return arrays
+
+    def entry(self) -> Entry:
+        if isinstance(self.kernel, Pipeline):
+            raise UnsupportedError(f"exporting {self.name!r}, which calls Python through te.extern,", "build it anew")
+        facts = {"name": self.name, "written": self.written, "sizes": self.sizes, "on_gpu": self.on_gpu}
+        info = KernelInfo(self.name, False, "default", "direct", self.kernel.source)
+        return facts, Model(self.kernel._executable, [info])
+
+
+class Module:
+    """Calling it calls its first function."""
+
+    def __init__(self, functions: Sequence[Function], is_device_code: bool = False) -> None:
+        self._functions = list(functions)
+        self._is_device_code = is_device_code
+        self.entry_func = functions[0]
+        self.entry_name = functions[0].name
+        self.type_key = "cuda" if is_device_code else "llvm"
+
+    def __repr__(self) -> str:
+        return f"Module({self.type_key}, {', '.join(function.name for function in self._functions)})"
+
+    def __call__(self, *values: Any) -> None:
+        self.entry_func(*values)
+
+    def get_function(self, name: str, query_imports: bool = False) -> Function:
+        for function in self._functions:
+            if name in (function.name, "__tvm_main__"):
+                return function
+        raise AttributeError(f"{self} has no function {name!r}")
+
+    __getitem__ = get_function
+
+    @property
+    def imported_modules(self) -> list[Module]:
+        """A CUDA function holds both its host and its device code, so this is only another view of it."""
+        return [Module(self._functions, True)] if self.entry_func.on_gpu and not self._is_device_code else []
+
+    def import_module(self, module: Module) -> None:
+        self._functions += module._functions
+
+    def get_source(self, fmt: str = "") -> str:
+        usual = "cuda" if self._is_device_code else "loops" if self.entry_func.on_gpu else "llvm"
+        form = _FORMS.get(fmt, fmt) or usual
+        return "\n".join(function.kernel.source(form) for function in self._functions)
+
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: Any = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        **pacing: Any,
+    ) -> Callable[..., Any]:
+        function = self[func_name]
+        kernel = function.kernel
+        if function.on_gpu and isinstance(kernel, Kernel):
+            return lambda *values: time_on_gpu(kernel, function.arrays_for(values), number, repeat)
+        return lambda *values: timer(kernel, number, repeat, min_repeat_ms)(*function.arrays_for(values))
+
+    def export_library(self, file_name: PathLike, fcompile: Any = None, **linker_options: Any) -> None:
+        write_archive(file_name, [function.entry() for function in self._functions])
+
+    def save(self, file_name: PathLike, fmt: str = "") -> None:
+        form = fmt or Path(file_name).suffix[1:]
+        if form in ("ll", "s", "asm", "cu"):
+            with replacing(file_name) as file:
+                file.write(self.get_source(form).encode())
+        else:
+            self.export_library(file_name)
+
+
+def load_module(path: PathLike, fmt: str = "") -> Any:
+    entries = read_archive(path)
+    if "written" not in entries[0][0]:
+        return Library(entries[0][1], entries[0][0]["name"])
+    return Module(
+        [
+            Function(kernel=Kernel(executable_of(model), facts["written"], model.kernels[0].source, False), **facts)
+            for facts, model in entries
+        ]
+    )

@@ -1,0 +1,54 @@
+"""`tvm.transform`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from tilewright.classic.errors import UnsupportedError
+from tilewright.classic.names import PASS_ADVICE
+
+
+class PassContext:
+    """`opt_level` reaches models. The other settings chose among passes that gave the same results."""
+
+    _entered: ClassVar[list[PassContext]] = []
+
+    def __init__(
+        self,
+        opt_level: int = 2,
+        required_pass: Any = None,
+        disabled_pass: Any = None,
+        instruments: Any = None,
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.opt_level, self.config = opt_level, dict(config or {})
+        self.required_pass, self.disabled_pass = list(required_pass or ()), list(disabled_pass or ())
+        if instruments or self.config.get("tir.add_lower_pass"):
+            raise UnsupportedError("pass instruments" if instruments else "tir.add_lower_pass", PASS_ADVICE)
+
+    def __enter__(self) -> PassContext:
+        self._entered.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.pop()
+
+    @classmethod
+    def current(cls) -> PassContext:
+        return cls._entered[-1] if cls._entered else cls()
+
+    @classmethod
+    def level(cls) -> int:
+        """Outside any context it is 3, for extracting tasks and building alike, so that the two agree."""
+        return min(cls._entered[-1].opt_level, 3) if cls._entered else 3
+
+
+class Sequential:
+    def __init__(self, passes: Sequence[Callable[[Any], Any]] = (), opt_level: int = 0, name: str = "") -> None:
+        self.passes = list(passes)
+
+    def __call__(self, mod: Any) -> Any:
+        for run in self.passes:
+            mod = run(mod)
+        return mod

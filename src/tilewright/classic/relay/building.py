@@ -1,0 +1,71 @@
+"""`relay.build`, and the tasks that it would build."""
+
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from tilewright.classic import logs
+from tilewright.classic.relay.executors import Library, VirtualMachine
+from tilewright.classic.relay.models import IRModule, compiler_arguments
+from tilewright.classic.targets import Target
+from tilewright.driver import api
+from tilewright.search.records import Store
+from tilewright.search.task import Task
+
+_ONNX_OPERATORS = {
+    **{f"nn.conv{rank}d": ("Conv", "ConvInteger", "QLinearConv") for rank in (1, 2, 3)},
+    **{f"nn.conv{rank}d_transpose": ("ConvTranspose",) for rank in (1, 2, 3)},
+    **dict.fromkeys(("nn.dense", "nn.matmul", "nn.batch_matmul"), ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")),
+}
+
+
+def build(
+    ir_mod: Any = None,
+    target: Any = None,
+    target_host: Any = None,
+    params: Mapping[str, Any] | None = None,
+    mod_name: str = "default",
+    *,
+    mod: Any = None,
+    executor: Any = None,
+    runtime: Any = None,
+) -> Library:
+    """With the records of the `apply_history_best` and `ApplyHistoryBest` blocks around the call."""
+    with tempfile.TemporaryDirectory() as folder:
+        records = Path(folder, "records.jsonl")
+        Store(records).add(*logs.records_in_force())
+        return Library(api.compile(**compiler_arguments(ir_mod or mod, params, target), records=records), mod_name)
+
+
+class _Evaluator:
+    def __init__(self, library: Library, device: Any) -> None:
+        self._machine = VirtualMachine(library, device)
+
+    def evaluate(self, expr: None = None) -> Callable[..., Any]:
+        return self._machine.run
+
+
+def create_executor(
+    kind: str = "debug",
+    mod: Any = None,
+    device: Any = None,
+    target: Any = "llvm",
+    params: Any = None,
+    *,
+    ctx: Any = None,
+) -> _Evaluator:
+    return _Evaluator(build(mod, target, params=params), device or ctx)
+
+
+def model_tasks(
+    mod: IRModule, params: Any, target: Target, ops: Collection[str] | None = None, simple_too: bool = False
+) -> list[Task]:
+    plan = api.plan_for(**compiler_arguments(mod, params, target))
+    wanted = {name for op in ops or () for name in _ONNX_OPERATORS.get(op, ())}
+    chosen = {
+        use.task
+        for region, use in plan.uses.items()
+        if ops is None or any(node.op in wanted for node in region.operators)
+    }
+    return [task for task in plan.tasks if task in chosen and (task.tunable or simple_too)]

@@ -1,0 +1,174 @@
+"""`tvm.target`, and devices."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tilewright.classic.errors import ClassicValueError, UnsupportedError
+from tilewright.errors import UsageError
+from tilewright.runtime.cuda import why_no_gpu
+from tilewright.target.gpus import find_gpu
+
+_CPU_KINDS = ("llvm", "c", "stackvm")
+_OTHER_KINDS = ("opencl", "rocm", "vulkan", "metal", "nvptx", "webgpu", "hexagon")
+_CUDA_LIMITS = {"max_num_threads": 1024, "thread_warp_size": 32}
+_CODE_OPTIONS = ("mcpu", "mtriple", "mattr", "arch")  # The others, such as -libs, never changed a result.
+
+
+class TargetKind(str):
+    @property
+    def name(self) -> str:
+        return str(self)
+
+
+def _read(text: str) -> dict[str, Any]:
+    kind, *words = shlex.split(text) or [""]
+    if kind.startswith("nvidia/"):
+        return {"kind": "cuda", "model": kind.partition("/")[2]}
+    options: dict[str, Any] = {"kind": kind}
+    for word in words:
+        key, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-") or not key:
+            raise ClassicValueError(f"target {text!r}: cannot read {word!r}; options look like -mcpu=skylake")
+        options["mtriple" if key == "target" else key] = int(value) if value.isdecimal() else value if equals else 1
+    return options
+
+
+class Target:
+    """Within a `with` block, it is the target of whatever is given none."""
+
+    _entered: ClassVar[list[Target]] = []
+
+    def __init__(self, target: Any, host: Any = None) -> None:
+        self.attrs: dict[str, Any] = dict(target) if isinstance(target, Mapping) else _read(str(target))
+        host = self.attrs.pop("host", None) or host or getattr(target, "host", None)
+        self.host: Target | None = None if host is None else Target(host)
+        self.kind = TargetKind(self.attrs.pop("kind", ""))
+        if self.kind not in (*_CPU_KINDS, "cuda", *_OTHER_KINDS):
+            raise ClassicValueError(f'{target!r} is not a target; try "llvm" or "cuda"')
+        for name in {"keys", "mattr", "libs"}.intersection(self.attrs):
+            self.attrs[name] = self.attrs[name].split(",") if isinstance(self.attrs[name], str) else self.attrs[name]
+        usual = ["cpu"] if self.kind in _CPU_KINDS else [self.kind.name, "gpu"]
+        keys = self.attrs.pop("keys", None) or [*filter(None, [self.device_name]), *usual]
+        self.keys: list[str] = list(dict.fromkeys(keys))
+        if self.kind == "cuda":
+            self.attrs = _CUDA_LIMITS | self.attrs
+
+    model = property(lambda self: str(self.attrs.get("model", "unknown")))
+    mcpu = property(lambda self: self.attrs.get("mcpu", ""))
+    mattr = property(lambda self: list(self.attrs.get("mattr", ())))
+    libs = property(lambda self: list(self.attrs.get("libs", ())))
+    arch = property(lambda self: self.attrs.get("arch", ""))
+    device_name = property(lambda self: self.attrs.get("device", ""))
+    max_num_threads = property(lambda self: self.attrs.get("max_num_threads", 256 if "gpu" in self.keys else 1))
+    thread_warp_size = property(lambda self: self.attrs.get("thread_warp_size", 1))
+
+    def _spelled(self, options: Mapping[str, Any]) -> list[str]:
+        return [f"-{key}={','.join(value) if isinstance(value, list) else value}" for key, value in options.items()]
+
+    def __str__(self) -> str:
+        return " ".join([self.kind, *self._spelled({"keys": self.keys, **dict(sorted(self.attrs.items()))})])
+
+    __repr__ = __str__
+
+    @property
+    def native(self) -> str:
+        """As Tilewright's own functions take it."""
+        if self.kind in _OTHER_KINDS:
+            raise UnsupportedError(f"the target {self.kind.name!r}", 'build for "llvm" or "cuda"')
+        options = {key: value for key, value in self.attrs.items() if key in _CODE_OPTIONS}
+        if re.fullmatch(r"sm_([2-6]\d|7[0-2])", options.get("arch", "")):
+            del options["arch"]  # CUDA has dropped those GPUs; the source is the same for a newer one.
+        return " ".join(["cuda" if self.kind == "cuda" else "llvm", *self._spelled(options)])
+
+    def __enter__(self) -> Target:
+        self._entered.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.pop()
+
+    @classmethod
+    def current(cls, allow_none: bool = True) -> Target | None:
+        if not cls._entered and not allow_none:
+            raise UsageError('there is no current target; put the call inside `with tvm.target.Target("llvm"):`')
+        return cls._entered[-1] if cls._entered else None
+
+
+def target_or_current(target: Any) -> Target:
+    if isinstance(target, Mapping) and "kind" not in target:  # From device types to targets.
+        if len(target) != 1:
+            raise UnsupportedError("building for several devices at once", "give one target")
+        (target,) = target.values()
+    return target if isinstance(target, Target) else Target(target) if target else Target.current() or Target("llvm")
+
+
+def cuda_target(model: str = "unknown", arch: str | None = None, options: Any = None) -> Target:
+    extra = [options] if isinstance(options, str) else options or []
+    return Target(" ".join(["cuda", f"-model={model}", *([f"-arch={arch}"] if arch else []), *extra]))
+
+
+def thread_count() -> int | None:
+    text = os.environ.get("TVM_NUM_THREADS", "")
+    return int(text) if text.isdecimal() and int(text) else None
+
+
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "rocm": 10, "webgpu": 15, "hexagon": 16}
+_DEVICE_ALIASES = dict.fromkeys(_CPU_KINDS, "cpu") | {"gpu": "cuda", "nvptx": "cuda", "cl": "opencl"}
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """Only a label: arrays stay in main memory, and CUDA code copies them to the GPU and back."""
+
+    name: str
+    device_id: int = 0
+
+    def __repr__(self) -> str:
+        return f"{self.name}({self.device_id})"
+
+    @property
+    def device_type(self) -> int:
+        return _DEVICE_TYPES[self.name]
+
+    @property
+    def exist(self) -> bool:
+        return self.name == "cpu" or (self.name == "cuda" and why_no_gpu() is None)
+
+    @property
+    def compute_version(self) -> str | None:
+        if self.name != "cuda" or not self.exist:
+            return None
+        digits = find_gpu(None).arch.removeprefix("sm_").rstrip("af")
+        return f"{digits[:-1]}.{digits[-1]}"
+
+    def sync(self) -> None:
+        """Every call returns only when its work is done."""
+
+
+def device(dev_type: Any, dev_id: int = 0) -> Device:
+    if isinstance(dev_type, Device):
+        return dev_type
+    word = next((name for name, number in _DEVICE_TYPES.items() if number == dev_type), None)
+    word = word or (str(dev_type).split() or [""])[0]
+    name = _DEVICE_ALIASES.get(word, word)
+    if name not in _DEVICE_TYPES:
+        raise ClassicValueError(f'{dev_type!r} is not a device; try "cpu" or "cuda"')
+    return Device(name, dev_id)
+
+
+def _device_maker(name: str) -> Any:
+    return lambda dev_id=0: Device(name, dev_id)
+
+
+cpu, cuda, opencl, rocm, vulkan, metal = map(_device_maker, ("cpu", "cuda", "opencl", "rocm", "vulkan", "metal"))
+
+
+def enabled(target: str) -> bool:
+    """Whether Tilewright generates code for this kind of target."""
+    return device(target).name in ("cpu", "cuda")

@@ -1,0 +1,169 @@
+"""`tvm.driver.tvmc`, as Python. Its logs and packages are those of the `tilewright` command."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.classic import logs
+from tilewright.classic.contrib import TempDirectory
+from tilewright.classic.errors import UnsupportedError
+from tilewright.classic.passes import PassContext
+from tilewright.classic.relay.building import build
+from tilewright.classic.relay.models import ConvertLayout, IRModule, compiler_arguments, from_onnx, from_pytorch
+from tilewright.classic.targets import thread_count
+from tilewright.classic.timing import BenchmarkResult, timer
+from tilewright.driver import api
+from tilewright.driver.budget import Budget
+from tilewright.driver.progress import progress_display
+from tilewright.errors import InputError, UsageError
+from tilewright.frontends.onnx.reading import read_model
+from tilewright.runtime import package
+from tilewright.runtime.arrays import filled_input
+from tilewright.runtime.files import replacing
+from tilewright.search.records import Store
+from tilewright.search.upkeep import merge
+
+PathLike = str | os.PathLike[str]
+_STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid", "random": "random"}
+_FORMATS = {"pth": "pytorch", "pt": "pytorch", "zip": "pytorch"}
+_RESULT_CHANGING = ("mixed_precision", "tir_passes", "instruments")
+
+
+class TVMCModel:
+    """Its default log and package last as long as it does."""
+
+    def __init__(self, mod: IRModule, params: Mapping[str, Any] | None = None) -> None:
+        self.mod, self.params, self.folder = mod, params or {}, TempDirectory()
+
+    def default_tuning_records_path(self) -> str:
+        return self.folder.relpath("tuning_records")
+
+    def default_package_path(self) -> str:
+        return self.folder.relpath("model_package.tar")
+
+    def summary(self, file: Any = None) -> None:
+        print(self.mod, file=file)
+
+    def laid_out(self, desired_layout: Any) -> IRModule:
+        names = [desired_layout] if isinstance(desired_layout, str) else desired_layout
+        return ConvertLayout({"nn.conv2d": names[0].split(":")})(self.mod) if names else self.mod
+
+
+class TVMCPackage:
+    def __init__(self, package_path: PathLike, owner: Any = None) -> None:
+        self.package_path, self._owner = os.fspath(package_path), owner  # The file may be in the owner's folder.
+
+
+@dataclass(repr=False)
+class TVMCResult:
+    outputs: dict[str, np.ndarray]
+    times: BenchmarkResult
+
+    def get_output(self, name: str) -> np.ndarray:
+        return self.outputs[name]
+
+    def format_times(self) -> str:
+        return str(self.times)
+
+    def save(self, output_path: PathLike) -> None:
+        with replacing(os.fspath(output_path).removesuffix(".npz") + ".npz") as file:
+            np.savez(file, **self.outputs)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"{self.times}\nOutputs: {', '.join(self.outputs)}"
+
+
+def _refuse_what_changes_results(options: Mapping[str, Any]) -> None:
+    for name in (*_RESULT_CHANGING, "rpc_key", "hostname"):
+        if options.get(name):
+            raise UnsupportedError(f"tvmc's {name}=", "leave it out: models are compiled and run as they are, here")
+
+
+def load(path: PathLike, model_format: str | None = None, shape_dict: Any = None, **options: Any) -> TVMCModel:
+    suffix = Path(path).suffix[1:].lower()
+    kind = model_format or _FORMATS.get(suffix, suffix)
+    if kind == "onnx":
+        return TVMCModel(*from_onnx(read_model(path), shape_dict, **options))
+    if kind != "pytorch":
+        raise UnsupportedError(f"the format {kind!r} of {os.fspath(path)!r}", "export the model to ONNX")
+    if not shape_dict:
+        raise UsageError("a TorchScript file declares no shapes; give them with shape_dict=")
+    import torch
+
+    return TVMCModel(*from_pytorch(torch.jit.load(path).eval(), list(shape_dict.items()), **options))
+
+
+def tune(
+    tvmc_model: TVMCModel,
+    target: Any,
+    tuning_records: PathLike | None = None,
+    prior_records: PathLike | None = None,
+    enable_autoscheduler: bool = False,
+    *,
+    trials: int | None = None,
+    tuner: str = "xgb",
+    desired_layout: Any = None,
+    **options: Any,
+) -> str:
+    """With no `trials`, it takes a minute."""
+    _refuse_what_changes_results(options)
+    path = os.fspath(tuning_records or tvmc_model.default_tuning_records_path())
+    store = Store(path)
+    if prior_records:
+        merge(store, Store(prior_records, must_exist=True))
+    names = "number", "repeat", "timeout", "min_repeat_ms", "parallel", "early_stopping"
+    pacing = {name: options[name] for name in names if options.get(name)}
+    arguments = compiler_arguments(tvmc_model.laid_out(desired_layout), tvmc_model.params, target)
+    with progress_display(even_in_logs=True) as watcher:
+        budget = Budget(trials=trials, watcher=watcher, strategy=_STRATEGIES.get(tuner, "auto"), **pacing)
+        for note in api.tune_within(budget, store, inputs=None, only=None, **arguments).notes:
+            print(f"note: {note}")
+    return path
+
+
+def compile(
+    tvmc_model: TVMCModel,
+    target: Any,
+    opt_level: int = 3,
+    *,
+    tuning_records: PathLike | None = None,
+    package_path: PathLike | None = None,
+    desired_layout: Any = None,
+    **options: Any,
+) -> TVMCPackage:
+    _refuse_what_changes_results(options)
+    history, records = logs.History(), tuning_records or tvmc_model.default_tuning_records_path()
+    history.add(logs.read(records) if tuning_records or os.path.exists(records) else ())
+    with history, PassContext(opt_level):
+        library = build(tvmc_model.laid_out(desired_layout), target, params=tvmc_model.params)
+    library.model.save(path := package_path or tvmc_model.default_package_path())
+    return TVMCPackage(path, tvmc_model)
+
+
+def run(
+    tvmc_package: TVMCPackage,
+    device: str,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    fill_mode: str = "random",
+    repeat: int = 10,
+    number: int = 10,
+    benchmark: bool = False,
+    **options: Any,
+) -> TVMCResult:
+    """`times` are of one run, unless `benchmark` asks for more."""
+    _refuse_what_changes_results(options)
+    model, feed = package.load(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})
+    for port in model.inputs:
+        if port.name not in feed and not all(isinstance(size, int) for size in port.shape):
+            raise InputError(f"the input {port.name!r} is {port.describe()}, whose size is open; supply it in inputs=")
+        given = feed[port.name] if port.name in feed else filled_input(port, port.shape, fill_mode)  # type: ignore[arg-type]
+        feed[port.name] = np.asarray(given, port.dtype)
+    outputs = {f"output_{at}": array for at, array in enumerate(model.run(feed))}
+    return TVMCResult(outputs, timer(model.run, *((number, repeat) if benchmark else (1, 1)), 0)(feed))
