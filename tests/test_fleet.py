@@ -4,12 +4,15 @@ import importlib.util
 import json
 import socket
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
 import pytest
 from support.commands import program, python
 from support.models import small_classifier
+
+from tilewright.target import parse_target
 
 if importlib.util.find_spec("ray") is None:
     pytest.skip("needs the ray extra", allow_module_level=True)
@@ -37,6 +40,7 @@ def test_a_local_cluster(cli, rng):
     assert "4 tuned" in cli("compile", "net.onnx").out
 
 
+@pytest.mark.long
 def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
     onnx.save(small_classifier(rng), "net.onnx")
     script = """
@@ -46,7 +50,7 @@ def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
         print(result.trials, result.after > 0, all(kernel.tuned for kernel in tw.compile("net.onnx").kernels))
         print(*result.notes)
     """
-    assert python(script).startswith("8 True True\nthe model cannot run here (this is a laptop), so the times are sums")
+    assert python(script).startswith("8 True True\nthis machine cannot time the whole model (this is a laptop)")
 
 
 def test_a_wrong_address_is_reported_at_once(cli, rng):
@@ -56,3 +60,18 @@ def test_a_wrong_address_is_reported_at_once(cli, rng):
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert f"no Ray cluster answers at '{address}'" in cli("tune", "net.onnx", "--ray", address, status=1).err
+
+
+def test_the_nodes_that_measure_are_alike_and_have_the_cores():
+    from tilewright.search.fleet.nodes import Hardware, measuring_model, objection_to
+
+    nodes = [Hardware(cpu, cores, b"", None) for cpu, cores in [("znver3", 8), *[("haswell", 2)] * 2, ("znver2", 4)]]
+
+    def measuring(target, threads):
+        wanted = measuring_model(nodes, target, threads)
+        return [at for at, node in enumerate(nodes) if not objection_to(node, wanted, target, threads)]
+
+    assert measuring(parse_target("x86-64-v3"), 2) == [1, 2]
+    assert measuring(parse_target("x86-64-v3"), 6) == [0]
+    assert measuring(parse_target("x86-64-v3"), 16) == []
+    assert measuring(replace(parse_target("znver2"), l3_cache=1), 2) == [3]

@@ -239,26 +239,24 @@ def tune_within(
     machine = parse_target(target)
     reason = why_cannot_time(machine)
 
-    def search(budget: Budget) -> TuneResult:
+    def search(budget: Budget, reason: str | None) -> TuneResult:
         if plan is None:
             return tune_kernels({chosen[0]: given_arrays(chosen[0], samples[0] if samples else {})}, store, budget)
-        if reason:  # Only the cluster runs the code, so there is no whole model here to confirm the winners in.
+        if reason:  # This machine is unlike the cluster's, so it cannot confirm the winners in the whole model.
             return tune_kernels({task: {} for task in chosen}, store, budget)
         example = [plan.exported.feed] if plan.exported and not options["shapes"] else []
         return tune_model(plan, chosen, samples or example, store, budget)
 
     if ray is None or not chosen:
-        return estimate_only(chosen, store, reason, budget) if reason else search(budget)
+        return estimate_only(chosen, store, reason, budget) if reason else search(budget, None)
     from tilewright.search.fleet import open_fleet
 
     budget.report("joining the cluster")
     with open_fleet(ray, machine, resolve_threads(threads)) as crew:
-        result = search(replace(budget, crew=crew))
-    notes = (
-        [f"the model cannot run here ({reason}), so the times are sums over its tuned kernels"]
-        if plan and reason
-        else []
-    )
+        reason = reason or crew.objection_to_driver
+        result = search(replace(budget, crew=crew), reason)
+    unconfirmed = f"this machine cannot time the whole model ({reason}), so the times are sums over its tuned kernels"
+    notes = [unconfirmed] if plan and reason else []
     return replace(result, notes=(*result.notes, *notes, crew.summary()))
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import InputError, ModelError
+from tilewright.errors import InputError, ModelError, UsageError
+from tilewright.runtime.model import executable_of
 from tilewright.runtime.package import MAGIC, load
 from tilewright.runtime.program import Port
 
@@ -55,6 +56,8 @@ class InferenceSession:
         options.setdefault("threads", getattr(sess_options, "intra_op_num_threads", 0) or None)
         self._source = None if _is_package(path_or_bytes) else path_or_bytes
         if self._source is None:
+            if fixed := ", ".join(options.keys() - {"threads"}):
+                raise UsageError(f"a .tw file is already compiled, so it takes no {fixed}")
             self._model = load(path_or_bytes, **options)
         else:
             from tilewright.driver.api import compile
@@ -86,7 +89,7 @@ class InferenceSession:
         return []
 
     def get_providers(self) -> list[str]:
-        return ["CPUExecutionProvider"]
+        return ["CUDAExecutionProvider" if executable_of(self._model).program.device else "CPUExecutionProvider"]
 
     def get_modelmeta(self) -> ModelMetadata:
         """Empty for a `.tw` file."""

@@ -17,7 +17,7 @@ from tilewright.errors import ExecutionError
 from tilewright.runtime.cache import source_digest
 from tilewright.search.crew import Job, Rig
 from tilewright.search.fleet.connection import last_line
-from tilewright.search.fleet.nodes import Hardware, Station, inspect_node, objections
+from tilewright.search.fleet.nodes import Hardware, Station, inspect_node, measuring_model, objection_to
 from tilewright.search.workers import WorkerFailure
 from tilewright.target import Target
 
@@ -57,7 +57,10 @@ class RayCrew:
         self._rig: tuple[Rig, ray.ObjectRef] | None = None
         resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         resources = {node: own for node, own in resources.items() if own.get("CPU", 0) >= 1}
-        unfit = objections(self._inspect(resources, target), target, threads)
+        nodes = self._inspect(resources, target)
+        wanted = measuring_model(nodes.values(), target, threads)
+        unfit = {node: objection_to(hardware, wanted, target, threads) for node, hardware in nodes.items()}
+        self.objection_to_driver = objection_to(inspect_node(target), wanted, target, threads)
         self._left_out.update(filter(None, unfit.values()))
         self.posts: list[Post] = []
         self.joining: dict[ray.ObjectRef, Post] = {}  # Stations that are starting, or waiting for their CPUs.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from tilewright.runtime.cache import source_digest
 from tilewright.search.crew import Job, LocalCrew, Rig
 from tilewright.target import Target, host_target, why_cannot_time
 from tilewright.target.gpus import Gpu, local_gpu
-from tilewright.target.host import available_cores
+from tilewright.target.host import available_cores, why_cannot_run
 
 
 @dataclass(frozen=True)
@@ -28,31 +28,28 @@ class Hardware:
 def inspect_node(target: Target) -> Hardware:
     gpu = local_gpu() if target.gpu else None
     here = replace(host_target(), gpu=gpu) if isinstance(gpu, Gpu) else host_target()
-    return Hardware(here.machine, available_cores(), source_digest(), why_cannot_time(target))
+    objection = why_cannot_time(target) or why_cannot_run(target.triple, target.features)  # A GPU has a host.
+    return Hardware(here.machine, available_cores(), source_digest(), objection)
 
 
-def objections(nodes: Mapping[str, Hardware], target: Target, threads: int) -> dict[str, str | None]:
-    """For each node, why it may not measure. Those that may are all of one model, so that their times compare.
+def objection_to(hardware: Hardware, wanted: str, target: Target, threads: int) -> str | None:
+    """Why it may not measure, when the model of CPU or GPU that may is `wanted`."""
+    if hardware.objection:
+        return hardware.objection
+    if hardware.cores < threads and not target.gpu:
+        return f"it has {hardware.cores} cores for {threads} threads"
+    return None if hardware.machine == wanted else f"it is {hardware.machine}, not {wanted}"
+
+
+def measuring_model(nodes: Iterable[Hardware], target: Target, threads: int) -> str:
+    """The nodes that measure are all of one model, so that their times compare.
 
     That is the target's own. A target given by name also stands for whatever runs its code, as on one machine;
     if its own model is absent, the commonest such is taken.
     """
-    found = {
-        node: hardware.objection
-        or (
-            f"it has {hardware.cores} cores for {threads} threads"
-            if hardware.cores < threads and not target.gpu
-            else None
-        )
-        for node, hardware in nodes.items()
-    }
-    models = Counter(nodes[node].machine for node, objection in found.items() if objection is None)
+    models = Counter(node.machine for node in nodes if not objection_to(node, node.machine, target, threads))
     exact = target.machine in models or target == host_target() or not models
-    wanted = target.machine if exact else models.most_common(1)[0][0]
-    return {
-        node: objection or (None if nodes[node].machine == wanted else f"it is {nodes[node].machine}, not {wanted}")
-        for node, objection in found.items()
-    }
+    return target.machine if exact else models.most_common(1)[0][0]
 
 
 class Station:
