@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from tilewright.cli import building, measuring, records, running, tuning
+from tilewright.cli import building, classic, measuring, records, running, tuning
 from tilewright.errors import TilewrightError, UsageError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for _command in (
     building.export,
 ):
     app.command()(_command)
+app.command(context_settings=classic.SETTINGS)(classic.classic)
 app.add_typer(records.records, name="records")
 
 
