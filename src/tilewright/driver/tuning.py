@@ -81,12 +81,6 @@ def _search(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budget:
     return notes
 
 
-def estimate_only(tasks: Sequence[Task], store: Store, reason: str) -> TuneResult:
-    store.add(*(record_of(task, task.default, BEST, None, measured=False) for task in tasks))
-    note = f"nothing was timed, because the code cannot run here ({reason}); schedules were ranked by estimate"
-    return TuneResult(0, {}, None, None, (note,))
-
-
 def tune_kernels(tasks: Mapping[Task, Given], store: Store, budget: Budget) -> TuneResult:
     """Each task comes with the inputs that are not to be made up, and weighs as its `count` calls."""
     with _open_lab(store, budget, reserve=budget.share(0.03, 1.0)) as lab:
