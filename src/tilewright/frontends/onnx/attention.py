@@ -58,9 +58,16 @@ def _unpadded(call: Call, mask: Value, batch: Size, length: Size) -> Value:
         )
     if mask.ndim != 1:
         raise ModelError(f"a mask of {mask.ndim} dimensions is not supported")
-    rows = 2 if arith.same(mask.size, 2 * batch) else 1
-    bounds = [picked(call, reshaped(call, mask, [rows, batch, 1, 1, 1]), 0, row) for row in range(rows)]
-    return call.map(lambda at, end, start=0: (at < end) & (at >= start), _counting(call, length), *bounds)
+    count = arith.index(mask.size)
+    call.require(count.equal(batch) | count.equal(2 * batch), "its mask must hold an end, or also a start, by batch")
+
+    def recipe(bounds: Tensor) -> Tensor:
+        def element(b: Expr, _head: Expr, _query: Expr, key: Expr) -> Expr:
+            return (key < bounds[b]) & (key >= scalar.select(batch + b < count, bounds[batch + b], 0))
+
+        return compute([batch, 1, 1, length], element, "unpadded")
+
+    return call.apply(recipe, mask)
 
 
 def _attend(

@@ -141,7 +141,9 @@ class Scope:
             where = f"the domain {domain!r}" if domain else f"opset {opset}"
             raise ModelError(f"there is no supported operator of that name in {where}")
         if schema and not domain and opset < _OLDEST_OPSET and not _is_current(op, schema):
-            raise ModelError(f"its form in opset {opset} is not supported; convert the model with onnx.version_converter")
+            raise ModelError(
+                f"its form in opset {opset} is not supported; convert the model with onnx.version_converter"
+            )
         if schema and not converter and not schema.is_function:
             raise ModelError("this operator is not supported")
         return schema, converter
@@ -174,7 +176,9 @@ class Scope:
         only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
         finish = precision.narrowed if only_moved else precision.converted
         return [
-            finish(self.builder, item, dtype, name) if item and dtype and item.dtype == dtypes.widen(dtype) != dtype else item
+            finish(self.builder, item, dtype, name)
+            if item and dtype and item.dtype == dtypes.widen(dtype) != dtype
+            else item
             for item, dtype in zip(results, types + types[-1:] * len(results), strict=False)
         ]
 

@@ -20,6 +20,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr
 from tilewright.ops import convolution, matrices, quantization, reductions, shapes
 from tilewright.ops.broadcast import elementwise
+from tilewright.ops.quantization import in_whole_words
 from tilewright.tensor import Tensor
 from tilewright.tensor import reductions as reduce
 
@@ -163,7 +164,13 @@ def matmul(call: Call, a: Quantized, b: Quantized, bias: Value | None = None) ->
         corrections.append((a.zero, _totals(call, b.raw, b.zero, [down], are_matrices)))
     if not _is_zero(b.zero):
         corrections.append((b.zero, _totals(call, a.raw, _NO_OFFSET, [across], b.raw.ndim > 1)))
-    product = call.apply(matrices.matmul, a.raw, b.raw, op="MatMulInteger")
+    call.require(arith.index(a.raw.shape[across]).equal(b.raw.shape[down]), "the inner sizes of its operands differ")
+    product = call.apply(
+        lambda x, y: matrices.matmul(in_whole_words(x, across), in_whole_words(y, down)),
+        a.raw,
+        b.raw,
+        op="MatMulInteger",
+    )
     scale = call.map(operator.mul, a.scale, b.scale, op="Mul")
     return Quantized(_corrected(call, product, bias, corrections), scale, _NO_OFFSET)
 
@@ -174,8 +181,15 @@ def convolve(call: Call, x: Quantized, w: Quantized, bias: Value | None = None) 
     x, w = retyped(call, x, "uint8"), retyped(call, w, "int8")
     windows, groups = windows_of(call, w.raw.shape[2:]), call.attribute("group")
 
+    call.require(
+        groups > 0 and arith.index(x.raw.shape[1]).equal(w.raw.shape[1] * groups),
+        "the input's channels are not the weights' channels over all groups",
+    )
+
     def slid(weights: Value) -> Value:
         def recipe(data: Tensor, kernel: Tensor, zero: Tensor) -> Tensor:
+            if groups == 1 or not arith.same(kernel.shape[1], 1):  # A depthwise one has no channels to sum over.
+                data, kernel = in_whole_words(data, 1, groups), in_whole_words(kernel, 1)
             return convolution.convolve(data, kernel, windows, groups, zero[()])
 
         return call.apply(recipe, x.raw, weights, call.cast(x.zero, "uint8"), op="ConvInteger", spatial=True)

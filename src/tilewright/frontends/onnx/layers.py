@@ -24,8 +24,10 @@ def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int,
     pads, declared = call.attribute("pads") or [0] * 2 * rank, call.attribute("kernel_shape", kernel)
     if rank < 1 or not len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank:
         raise ModelError(f"its kernel, strides, dilations and pads do not fit an input of {call[0].ndim} dimensions")
-    if not all(isinstance(size, int) for size in kernel) or not arith.same_shape(kernel, declared):
-        raise ModelError(f"its kernel must have a fixed size, that of kernel_shape, but it is {list(kernel)}")
+    if len(declared) != rank or not all(isinstance(size, int) for size in declared):
+        raise ModelError(f"it needs a kernel of a fixed size, or a kernel_shape, for {rank} dimensions")
+    for size, wanted in zip(kernel, declared, strict=True):
+        call.require(arith.index(size).equal(wanted), f"its kernel is {list(kernel)}, but kernel_shape is {declared}")
     return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]
 
 
