@@ -65,6 +65,7 @@ class _Writer:
         self.name = name
         self.b = Builder(module)
         self.values = Values(self.b)
+        self._status: Value | None = None
 
     def parameters(self, items: list[Buffer | Var]) -> str:
         declared = [str(CONTEXT)]
@@ -131,9 +132,12 @@ class _Writer:
 
     def _return_if(self, test: Value, status: Value) -> None:
         failed, fine = self.b.name("failed"), self.b.name("fine")
+        # By way of one slot, since unoptimised code would give every status a place of its own on the stack.
+        self._status = self._status or self.b.slot("i32")
+        self.b.line(f"store {status}, {self._status}")
         self.b.line(f"br {test}, label {failed}, label {fine}")
         self.b.label(failed)
-        self.b.line(f"ret {status}")
+        self.b.line(f"ret {self.b.emit(f'load i32, {self._status}', 'i32')}")
         self.b.label(fine)
 
     def _branch(self, stmt: If) -> None:
