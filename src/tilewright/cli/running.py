@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
+import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays, write_outputs
-from tilewright.errors import UsageError
+from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
-from tilewright.runtime.package import load
 
 
 def run(
-    file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`, or an .onnx file.")],
     inputs: o.Inputs = None,
     outputs: Annotated[
         Path | None, Option("--outputs", "--output", "-o", help="An .npz keyed output_0, output_1...")
@@ -28,16 +28,27 @@ def run(
     repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 10,
     number: Annotated[int, Option(min=1, help="Runs in a sample.")] = 1,
     device: Annotated[str, Option(help="Only cpu.")] = "cpu",
+    check: Annotated[
+        bool, Option("--check", help="Compare with a reference; name the first node that differs.")
+    ] = False,
+    reference: Annotated[
+        Path | None, Option(help="The ONNX file to check a compiled model against. Default: the one of the same name.")
+    ] = None,
+    tolerance: Annotated[float | None, Option(min=0, help="The relative error that --check allows.")] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Run a compiled model."""
+    """Run a model."""
+    if not check and (reference or tolerance is not None):
+        raise UsageError("--reference and --tolerance go with --check")
+    if check and not reference and not file.with_suffix(".onnx").exists() and file.suffix != ".onnx":
+        raise UsageError(f"--check needs the model that {str(file)!r} was compiled from; give it with --reference")
     if device != "cpu":
         raise UsageError(f"--device {device} is not supported; use cpu")
     if fill_mode not in ("random", "zeros", "ones"):
         raise UsageError(f"--fill-mode is random, zeros or ones; not {fill_mode!r}")
     if outputs is not None:
         o.check_output(outputs, file, inputs)
-    model = load(file, threads=threads)
+    model = (tilewright.compile if file.suffix == ".onnx" else tilewright.load)(file, threads=threads)
     feed = read_arrays(inputs) if inputs else {}
     for port in model.inputs if inputs is None else ():
         shape = [size for size in port.shape if isinstance(size, int)]
@@ -46,7 +57,13 @@ def run(
                 f"the input {port.name!r} is {port.describe()}, whose size is open; supply it with --inputs"
             )
         feed[port.name] = filled_input(port, shape, fill_mode)
-    results = model.run(feed)
+    results, verdict = model.run(feed), None
+    if check:
+        from tilewright.driver import checking
+
+        verdict = checking.check(reference or file.with_suffix(".onnx"), feed, model, tolerance, threads=threads)
+        if verdict.difference:
+            raise ExecutionError(str(verdict))
     if outputs is not None:
         write_outputs(outputs, results)
 
@@ -54,6 +71,8 @@ def run(
         (port.name, array.dtype.name, list(array.shape)) for port, array in zip(model.outputs, results, strict=True)
     ]
     report: dict[str, Any] = {"outputs": [dict(zip(("name", "dtype", "shape"), row, strict=True)) for row in described]}
+    if verdict:
+        report["check"] = {"reference": verdict.reference, "tolerance": verdict.tolerance, "errors": verdict.errors}
     if print_top:
         flat = results[0].reshape(-1)
         report["top"] = [
@@ -71,6 +90,8 @@ def run(
         print_json(report)
         return
     print_table(("output", "dtype", "shape"), described)
+    if verdict:
+        print(verdict)
     if print_top:
         print_table(("index", "value"), [(at, f"{value:.6g}") for at, value in report["top"]], numeric=(0, 1))
     if print_time:
