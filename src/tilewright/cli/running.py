@@ -13,6 +13,7 @@ from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays, write_outputs
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
+from tilewright.runtime.model import executable_of
 
 
 def run(
@@ -27,7 +28,7 @@ def run(
     print_top: Annotated[int | None, Option(min=1, help="Show the N largest elements of the first output.")] = None,
     repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 10,
     number: Annotated[int, Option(min=1, help="Runs in a sample.")] = 1,
-    device: Annotated[str, Option(help="Only cpu.")] = "cpu",
+    device: Annotated[str | None, Option(help="cpu or cuda; it must be what the model was compiled for.")] = None,
     check: Annotated[
         bool, Option("--check", help="Compare with a reference; name the first node that differs.")
     ] = False,
@@ -42,13 +43,14 @@ def run(
         raise UsageError("--reference and --tolerance go with --check")
     if check and not reference and not file.with_suffix(".onnx").exists() and file.suffix != ".onnx":
         raise UsageError(f"--check needs the model that {str(file)!r} was compiled from; give it with --reference")
-    if device != "cpu":
-        raise UsageError(f"--device {device} is not supported; use cpu")
     if fill_mode not in ("random", "zeros", "ones"):
         raise UsageError(f"--fill-mode is random, zeros or ones; not {fill_mode!r}")
     if outputs is not None:
         o.check_output(outputs, file, inputs)
     model = (tilewright.compile if file.suffix == ".onnx" else tilewright.load)(file, threads=threads)
+    built_for = "cuda" if executable_of(model).program.device else "cpu"
+    if device not in (None, built_for):
+        raise UsageError(f"--device {device} cannot run {str(file)!r}, which is compiled for {built_for}")
     feed = read_arrays(inputs) if inputs else {}
     for port in model.inputs if inputs is None else ():
         shape = [size for size in port.shape if isinstance(size, int)]
