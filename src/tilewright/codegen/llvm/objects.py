@@ -16,7 +16,7 @@ SUPPORT_FILES = ("pool.ll", "context.ll")
 
 
 @functools.cache
-def _machine(triple: str, architecture: str, features: tuple[str, ...]) -> Any:
+def _machine(triple: str, architecture: str, features: tuple[str, ...], level: int = 2) -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
@@ -25,7 +25,7 @@ def _machine(triple: str, architecture: str, features: tuple[str, ...]) -> Any:
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu="x86-64" if architecture == "x86_64" else "generic",
         features=",".join(f"+{feature}" for feature in features),
-        opt=2,
+        opt=level,
         reloc="pic",
         codemodel="small",
     )
@@ -55,6 +55,8 @@ def _optimised(text: str, target: Target, optimise: bool, context: Any = None) -
 def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
     def compile_anew() -> bytes:
         machine, module = _optimised(text, target, optimise)
+        if not optimise:  # Only LLVM's quick code generator takes linear time over a function of 10,000 calls.
+            machine = _machine(target.triple, target.instructions.architecture, target.instructions.features, 0)
         return machine.emit_object(module)
 
     return cache.remembered(compile_anew, text, target, optimise)
