@@ -69,7 +69,12 @@ def compile_together(modules: Sequence[tuple[str, bool]], target: Target, export
     context = llvm.create_context()
     machine, whole = _optimised(f'target triple = "{target.triple}"', target, False, context)
     for text, optimise in modules:
-        whole.link_in(_optimised(text, target, optimise, context)[1])
+        _, module = _optimised(text, target, optimise, context)
+        for function in module.functions:
+            if not optimise and not function.is_declaration:  # These get the quick code generator, as above.
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
+        whole.link_in(module)
     for symbol in (*whole.functions, *whole.global_variables):
         if not symbol.is_declaration and symbol.linkage == llvm.Linkage.external and symbol.name not in exported:
             symbol.linkage = llvm.Linkage.internal
