@@ -81,6 +81,12 @@ def test_one_transformer_serves_every_batch_and_length(rng):
         )
 
 
+def test_a_kernel_takes_floats_that_the_model_has_read(rng):
+    model = parse("(float[1,2,3,4] x, float[4] scales) => (y) { y = Resize(x, , scales) }")
+    feed = {"x": random_array(rng, (1, 2, 3, 4)), "scales": np.float32([1, 1, 2, 1.5])}
+    assert_matches(model, feed, target="cuda")
+
+
 def dynamic_model():
     """Sizes that come from data, operators that run on the host, an index that can fail, a branch and a loop."""
     return parse("""(float[n,4] boxes, float[n] scores, int64[1] pick) => (kept, scanned, chosen) {
@@ -97,7 +103,8 @@ def dynamic_model():
         many = Greater(count, three)
         chosen = If(many) <then_branch = a () => (float[] p) { p = Neg(boxes) },
                            else_branch = b () => (float[] q) { q = Relu(picked) }>
-    }""", first=[0], both=[0, 1], limit=[7], overlap=np.float32([0.3]), yes=True, cap=np.float32(9), three=3)  # fmt: skip
+    }""", first=[0], both=[0, 1], limit=[7], overlap=np.float32([0.3]), yes=True, cap=np.float32(9), three=3,
+    )  # fmt: skip
 
 
 def dynamic_feed(rng, count, pick=0):

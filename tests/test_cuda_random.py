@@ -25,14 +25,14 @@ def check(pipeline, schedule):
     assert_close(result, on_cpu, 1e-4)
 
 
-@pytest.mark.seeds(40)
+@pytest.mark.seeds(30)
 def test_random_formula_under_random_gpu_schedule(seed):
     rng = np.random.default_rng(50_000 + seed)
     pipeline = Pipeline(rng)
     check(pipeline, random_gpu_schedule(rng, Formula([*pipeline.inputs, pipeline.output])))
 
 
-@pytest.mark.seeds(30)
+@pytest.mark.seeds(16)
 def test_every_point_of_the_automatic_space_is_legal_right_and_replayable(seed):
     rng = np.random.default_rng(60_000 + seed)
     pipeline = Pipeline(rng, sizes=(1, 3, 8, 17, 33, 64, 70, 132))

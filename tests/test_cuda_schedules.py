@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from support.gpu import assert_compiles_without_spills, needs_nvrtc
 from support.kernels import assert_close, call, random_array, run
+from test_docs import follow
 from test_formulas import matmul
 
 import tilewright as tw
 from tilewright import te
 from tilewright.errors import ExecutionError, ScheduleError
-from tilewright.schedule import thread_axis
 
 pytestmark = pytest.mark.gpu
-BX, BY, BZ, TX, TY = map(thread_axis, ["blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y"])
+BX, BY, BZ, TX, TY = map(te.thread_axis, ["blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y"])
 
 
 def cut(stage, axis, block, virtual, threads):
@@ -40,7 +40,7 @@ def tiled(s, output, operands, rows, columns, doubled=False):
     (by, vy, ty, y), (bx, vx, tx, x) = (cut(s[output], axis, 32, 2, 4) for axis in (rows, columns))
     s[output].reorder(by, bx, vy, vx, ty, tx, y, x)
     for axis, thread in zip(
-        (by, bx, vy, vx, ty, tx), (BY, BX, "vthread", thread_axis((0, 2), "vthread"), TY, TX), strict=True
+        (by, bx, vy, vx, ty, tx), (BY, BX, "vthread", te.thread_axis((0, 2), "vthread"), TY, TX), strict=True
     ):
         s[output].bind(axis, thread)
     s[total].compute_at(s[output], tx)
@@ -158,6 +158,15 @@ def test_a_transpose_through_padded_shared_memory(rng):
     assert f"A_shared[{16 * 17}]" in tw.build([A, B], s, target="cuda").source()
 
 
+def test_scopes_and_hints_change_nothing_on_a_cpu(rng):
+    A, B, C = matmul(9, 10, 11)
+    s = te.create_schedule(C)
+    tile = s.cache_read(B, "shared", [C])
+    s[tile].compute_at(s[C], C.op.axis[0]), s[tile].double_buffer(), s[tile].storage_align(tile.op.axis[0], 8, 3)
+    a, b = random_array(rng, A.shape), random_array(rng, B.shape)
+    assert_close(run([A, B, C], [a, b], s), a @ b)
+
+
 def shared_at(s, tensor, C, loop):
     s[s.cache_read(tensor, "shared", [C])].compute_at(s[C], loop)
 
@@ -166,8 +175,14 @@ def shared_at(s, tensor, C, loop):
     ("step", "message"),
     [
         (lambda s, A, C, i, j, k: None, "no loop of 'C' is bound, so one GPU thread would run all of 'i'"),
-        (lambda s, A, C, i, j, k: s[C].bind(i, BY), "the loop 'i' of 'C' has 70000 iterations, but blockIdx.y allows 65535"),
-        (lambda s, A, C, i, j, k: s[C].bind(i, TX), "the loop 'i' of 'C' has 70000 iterations, but threadIdx.x allows 1024"),
+        (
+            lambda s, A, C, i, j, k: s[C].bind(i, BY),
+            "the loop 'i' of 'C' has 70000 iterations, but blockIdx.y allows 65535",
+        ),
+        (
+            lambda s, A, C, i, j, k: s[C].bind(i, TX),
+            "the loop 'i' of 'C' has 70000 iterations, but threadIdx.x allows 1024",
+        ),
         (lambda s, A, C, i, j, k: s[C].bind(k, TX), "the loop 'k' of 'C' is bound to threadIdx.x, but its extent is k"),
         (lambda s, A, C, i, j, k: s[C].bind(k, BX), "can be bound only to a threadIdx; use rfactor"),
         (lambda s, A, C, i, j, k: s[C].bind(i, "warp"), "'warp' is not a thread axis; choose from blockIdx.x"),
@@ -176,12 +191,21 @@ def shared_at(s, tensor, C, loop):
         (lambda s, A, C, i, j, k: s[C].pragma(i, "import_llvm", ""), "'import_llvm' is not a pragma"),
         (lambda s, A, C, i, j, k: s[C].cache_operands(i), "needs a reduction loop of 'C'; those are: k"),
         (lambda s, A, C, i, j, k: s[C].set_store_predicate(i < 3), "would leave part of 'C' unwritten"),
-        (lambda s, A, C, i, j, k: (s[C].bind(j, TX), s[C].bind(s[C].split(i, 32)[1], TY)), "'C' has 2048 threads in a block"),
-        (lambda s, A, C, i, j, k: (s[C].bind(i, BX), s.cache_read(A, "shared", [C])), "'A_shared' is in shared memory, which no other launch"),
+        (
+            lambda s, A, C, i, j, k: (s[C].bind(j, TX), s[C].bind(s[C].split(i, 32)[1], TY)),
+            "'C' has 2048 threads in a block",
+        ),
+        (
+            lambda s, A, C, i, j, k: (s[C].bind(i, BX), s.cache_read(A, "shared", [C])),
+            "'A_shared' is in shared memory, which no other launch",
+        ),
         (lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, i)), "so its size must be fixed"),
-        (lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, s[C].split(k, 20_000)[0])), "'C' needs 80000 bytes of shared memory"),
+        (
+            lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, s[C].split(k, 20_000)[0])),
+            "'C' needs 80000 bytes of shared memory",
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_cannot_be_launched_is_refused_by_stage_and_axis(step, message):
     A, B, C = matmul(70_000, 64, te.var("k"))
     s = te.create_schedule(C)
@@ -207,3 +231,7 @@ def test_a_symbolic_grid_is_checked_when_it_is_known():
         tw.build([A, B], s, target="cuda")(np.zeros((65536, 1), "f"), np.zeros(65536, "f"))
     with pytest.raises(ScheduleError, match=r"'B' binds 'i' to blockIdx\.y, which needs target=\"cuda\""):
         tw.build([A, B], s)
+
+
+def test_the_manuals_examples():
+    assert follow("cuda.md")["kernel"].source().count("__global__") == 1

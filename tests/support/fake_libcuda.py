@@ -1,4 +1,4 @@
-"""A libcuda.so.1 whose functions are the emulator's, so that the real cuda-bindings and NVRTC can be driven with no GPU.
+"""A libcuda.so.1 whose functions are the emulator's, so that the real cuda-bindings can be driven with no GPU.
 
 The prototypes are those of cuda.h. `install` must run before anything else in the process looks for the driver.
 """

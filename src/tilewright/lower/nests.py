@@ -6,7 +6,7 @@ Readers are resolved before producers, since a producer placed by `compute_at` c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tilewright.analysis.regions import Span, span_of, whole
 from tilewright.errors import ScheduleError
@@ -15,41 +15,13 @@ from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substituter, walk
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, THREAD_KINDS, LoopKind
+from tilewright.lower.kinds import Loop, bound_loops, check_kind, vector_loops
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Relation, Split, derive_extents, derive_positions
 from tilewright.target import Target
 from tilewright.tensor import Compute, Procedure, Tensor
 
 MAX_UNROLLED = 2048  # Statements that one stage may unroll into.
-_MAX_VECTORS_UNROLLED = 8
-_REDUCTION_VECTORS = 4  # Independent partial results, to hide the latency of each addition.
-
-
-@dataclass(eq=False)
-class Loop:
-    axis: Var  # What the schedule calls it.
-    var: Var
-    kind: LoopKind
-    reduces: bool
-    keeps_partials: bool = False  # A reduction loop whose iterations each have their own accumulator.
-    attached: list[Nest] = field(default_factory=list)
-
-    @property
-    def is_unit(self) -> bool:
-        return arith.same(self.var.size, 1)
-
-    @property
-    def is_bound(self) -> bool:
-        return self.kind in BOUND_KINDS
-
-    @property
-    def iterates(self) -> bool:
-        """Whether it becomes a `For`. A bound loop's variable has its value throughout the launch."""
-        return not self.is_unit and not self.is_bound
-
-    @property
-    def position(self) -> Expr:
-        return arith.index(0) if self.is_unit else self.var
 
 
 @dataclass(eq=False)
@@ -257,13 +229,13 @@ def _make_loops(
         if (axis in stage.reducing) != reduces:
             continue
         extent, kind = extents[axis], stage.kinds.get(axis, "serial")
-        _check_kind(stage, axis, kind, target)
+        check_kind(stage, axis, kind, target)
         if arith.same(extent, 1):
             parts = [Loop(axis, Var(axis.name, 1), "serial", reduces)]
         elif kind == "vectorized":
-            parts = _vector_loops(axis, extent, reduces, lanes_for(stage.schedule.body_of(stage), target))
+            parts = vector_loops(axis, extent, reduces, lanes_for(stage.schedule.body_of(stage), target))
         elif kind in BOUND_KINDS:
-            parts = _bound_loops(nest, Loop(axis, Var(axis.name, extent), kind, reduces))
+            parts = bound_loops(nest, Loop(axis, Var(axis.name, extent), kind, reduces))
         else:
             parts = [Loop(axis, Var(axis.name, extent), kind, reduces)]
         loops[axis] = parts
@@ -272,46 +244,6 @@ def _make_loops(
             guards.append(leaves[axis] < extent)
     positions, split_guards = derive_positions(relations, extents, leaves)
     return positions, [guard for guard in (*guards, *(guard for _, guard in split_guards)) if not prove(guard)]
-
-
-def _check_kind(stage: Stage, axis: Var, kind: LoopKind, target: Target) -> None:
-    if target.gpu is None and (kind in BOUND_KINDS or stage.operand_cache is axis):
-        step = f"binds {axis.name!r} to {kind}" if kind in BOUND_KINDS else "caches its operands"
-        raise ScheduleError(f'{stage.name!r} {step}, which needs target="cuda"')
-    if target.gpu and kind == "parallel":
-        raise ScheduleError(f"the loop {axis.name!r} of {stage.name!r} is parallel; on a GPU, bind it instead")
-
-
-def _bound_loops(nest: Nest, loop: Loop) -> list[Loop]:
-    """The first loop bound to an index sets its extent. The threads take as many turns at a later one as it needs."""
-    extent, where = loop.var.size, f"the loop {loop.axis.name!r} of {nest.stage.name!r} is bound to {loop.kind}"
-    if nest.enclosing and loop.kind in BLOCK_KINDS:
-        raise ScheduleError(f"{where}, but that stage is computed inside one block; bind it to a threadIdx")
-    if loop.kind in nest.launch:
-        index = nest.launch[loop.kind]
-        turns = Loop(loop.axis, Var(loop.axis.name, arith.ceildiv(extent, index.size)), "serial", loop.reduces)
-        return [turns, replace(loop, var=index, attached=[])]
-    if loop.kind not in BLOCK_KINDS and not isinstance(extent, int):
-        raise ScheduleError(f"{where}, but its extent is {extent}; split it, and bind the fixed part")
-    if arith.index(extent).hi <= 0 or (nest.enclosing and loop.kind == "vthread"):
-        return [replace(loop, kind="serial")]
-    if loop.kind != "vthread":
-        nest.launch[loop.kind] = loop.var
-    return [loop]
-
-
-def _vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loop]:
-    """Cuts a vectorized loop into vectors of the machine's width, or a smaller power of two."""
-    while isinstance(extent, int) and lanes >= 2 * extent and lanes > 2:
-        lanes //= 2
-    vectors = arith.ceildiv(extent, lanes)
-    lane = Loop(Var("lane"), Var(f"{axis.name}_lane", lanes), "vectorized", reduces, reduces)
-    if isinstance(vectors, int) and vectors <= _MAX_VECTORS_UNROLLED:
-        return [Loop(axis, Var(axis.name, vectors), "unrolled", reduces, reduces), lane]
-    if not reduces:
-        return [Loop(axis, Var(axis.name, vectors), "serial", False), lane]
-    outer = Loop(axis, Var(axis.name, arith.ceildiv(vectors, _REDUCTION_VECTORS)), "serial", True)
-    return [outer, Loop(Var("vector"), Var(f"{axis.name}_vector", _REDUCTION_VECTORS), "unrolled", True, True), lane]
 
 
 def _check_loops(nest: Nest) -> None:

@@ -22,7 +22,9 @@ def parse_target(text: str | Target | None) -> Target:
     host = host_target()
     kind, options = _parse_options("llvm" if text is None else text)
     if kind == "cuda":
-        return replace(host, gpu=find_gpu(options.get("arch")))
+        # The host does little, so its code is plain enough to run beside any GPU.
+        cpu, instructions = _GENERIC[architecture_of(host.triple)]
+        return Target(host.triple, cpu, instructions, gpu=find_gpu(options.get("arch")))
     if options.get("mcpu") == "native":
         del options["mcpu"]
     if not options:

@@ -11,7 +11,7 @@ from tilewright.codegen.cuda.source import CudaFile
 from tilewright.codegen.entry import bytes_of
 from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Buffer, Expr
+from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.stmt import Allocate, Call, Function, Launch, Stmt, block, map_children
 from tilewright.lower.gpu.mirrors import DOWNLOAD, UPLOAD
 from tilewright.runtime import abi
@@ -49,7 +49,8 @@ def emit_for_gpu(function: Function, target: Target) -> GpuSource:
         match stmt:
             case Launch():
                 launched = file.launches[stmt]
-                return Call(f"tw_launch_{launched.kernel.name}", (*stmt.grid, *map(address, launched.arguments)))
+                words = [_word(item) if isinstance(item, Var) else address(item) for item in launched.arguments]
+                return Call(f"tw_launch_{launched.kernel.name}", (*stmt.grid, *words))
             case Allocate(buffer, body) if buffer.scope == "device":
                 slot = slots[buffer] = Buffer(buffer.name, [1], dtypes.POINTER, "stack")
                 acquire = Call("tw_gpu_acquire", (slot, arith.index(bytes_of(buffer))))
@@ -63,6 +64,12 @@ def emit_for_gpu(function: Function, target: Target) -> GpuSource:
     text = file.text(f"Written by Tilewright for {target}. It stands alone: nvcc -c compiles it.")
     kernels = tuple(launched.kernel for launched in file.launches.values())
     return GpuSource(host.text, host.messages | file.messages, DeviceModule(text, kernels))
+
+
+def _word(symbol: Var) -> Expr:
+    """64 bits that begin with those of a symbol, which may be a float or a flag that a model has read."""
+    bits = scalar.reinterpret(symbol, dtypes.carrier(symbol.dtype)) if dtypes.is_float(symbol.dtype) else symbol
+    return scalar.cast(bits, dtypes.INDEX)
 
 
 def with_gpu_memory(entry: Function) -> Function:

@@ -39,7 +39,7 @@ def _vector_loads(value: Expr, lane: Var) -> dict[Load, Conditions]:
     seen: set[tuple] = set()
 
     def visit(node: Expr, conditions: Conditions | None) -> None:
-        key = node.serial, conditions and tuple(condition.serial for condition in conditions)
+        key = node.serial, conditions is None, *(condition.serial for condition in conditions or ())
         if not node.reads or key in seen:
             return
         seen.add(key)

@@ -77,7 +77,7 @@ class Allocation:
 
     def __init__(self, device: Device, address: int, stream: int) -> None:
         self.streams = [stream]  # Its own, then any other that has been given it.
-        weakref.finalize(self, _free, device, address, self.streams).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _free, device, address, self.streams).atexit = False
 
 
 def _free(device: Device, address: int, streams: list[int]) -> None:
@@ -96,6 +96,7 @@ class GpuArray:
     def __init__(self, device: Device, address: int, shape: Sequence[int], dtype: str, stream: int, owner: Any) -> None:
         self.device, self.address, self.stream, self._owner = device, address, stream, owner
         self.shape, self.ndim, self.dtype = tuple(shape), len(shape), numpy_dtype(dtype)
+        self._streams = owner.streams if isinstance(owner, Allocation) else [stream]
         self.nbytes = math.prod(shape) * self.dtype.itemsize
 
     @staticmethod
@@ -135,16 +136,15 @@ class GpuArray:
 
     def share_with(self, stream: int, wait: bool = True) -> None:
         """Makes it safe to use on `stream`; without `wait`, its contents must be complete already."""
-        if stream == self.stream:
-            return
-        if isinstance(self._owner, Allocation) and stream not in self._owner.streams:
-            self._owner.streams.append(stream)
-        if wait and stream != _NO_WAIT:
+        if wait and stream != _NO_WAIT and self._streams != [stream]:
             with self.device.current():
-                self.device.call("cuStreamSynchronize", self.stream)
+                self.device.call("cuCtxSynchronize")
+        if stream not in self._streams:
+            self._streams.append(stream)
 
     def numpy(self) -> np.ndarray:
         array = np.empty(self.shape, self.dtype)
+        self.share_with(self.stream)
         with self.device.current():
             self.device.download(array.ctypes.data, self.address, self.nbytes, self.stream)
         return array

@@ -130,7 +130,7 @@ class Device:
     def launch(
         self, function: Any, grid: Sequence[int], block: Sequence[int], words: Sequence[int], stream: int
     ) -> None:
-        """Every parameter of a generated kernel is a pointer or a 64-bit integer."""
+        """Each parameter is in a 64-bit word of its own; a narrower one is at the start of it."""
         values = (ctypes.c_int64 * len(words))(*words)
         start = ctypes.addressof(values)
         pointers = (ctypes.c_void_p * len(words))(*range(start, start + 8 * len(words), 8))

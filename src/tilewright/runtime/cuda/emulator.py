@@ -149,7 +149,8 @@ class EmulatedDriver:
         return handle
 
     def _require_memory(self, address: int, count: int) -> None:
-        if not any(start <= address and address + count <= start + size for start, size in self.allocations.items()):
+        blocks = self.allocations.copy()  # The collector may free one at any moment.
+        if not any(start <= address and address + count <= start + size for start, size in blocks.items()):
             raise _Refusal
 
     def cuGetErrorString(self, error: Result) -> tuple[Result, bytes]:

@@ -33,7 +33,7 @@ class _Resident:
     def __init__(self, device: Device, code: DeviceCode) -> None:
         modules = [module for module in code.modules if module.kernels]
         handles = device.load(modules)
-        weakref.finalize(self, _unload, device, handles).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _unload, device, handles).atexit = False
         self.kernels = [
             (kernel, device.call("cuModuleGetFunction", handle, kernel.name.encode()))
             for module, handle in zip(modules, handles, strict=True)
@@ -82,12 +82,14 @@ class GpuExecutable(Executable):
             raise InputError(f"the arrays are on different GPUs ({', '.join(map(str, sorted(gpus)))}); use one")
         device, stream = open_device(*gpus), callers_stream(inputs, stream)
         with device.current():
-            given = [
+            given: list[Any] = [
                 value if ordinal is None else GpuArray.borrow(device, value, port.name, stream)
                 for value, ordinal, port in zip(inputs, ordinals, ports, strict=True)
             ]
             check_arrays(ports, given)
             arrays = [self._usable(device, given, at, stream) for at in range(len(given))]
+            if gpus and any(ordinals[at] is None and at not in code.host_inputs for at in range(len(given))):
+                device.call("cuStreamSynchronize", stream)  # A copy from pinned memory may not have begun yet.
             outputs = self._run_on(device, arrays, profile, stream)
             for at in code.written:
                 if isinstance(given[at], np.ndarray):

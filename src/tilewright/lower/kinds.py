@@ -1,0 +1,86 @@
+"""A nest's loops, and the several that one vectorized or bound loop of a schedule may become."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from tilewright.errors import ScheduleError
+from tilewright.ir import arith
+from tilewright.ir.expr import Expr, Size, Var
+from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, LoopKind
+from tilewright.schedule import Stage
+from tilewright.target import Target
+
+if TYPE_CHECKING:
+    from tilewright.lower.nests import Nest
+
+_MAX_VECTORS_UNROLLED = 8
+_REDUCTION_VECTORS = 4  # Independent partial results, to hide the latency of each addition.
+
+
+@dataclass(eq=False)
+class Loop:
+    axis: Var  # What the schedule calls it.
+    var: Var
+    kind: LoopKind
+    reduces: bool
+    keeps_partials: bool = False  # A reduction loop whose iterations each have their own accumulator.
+    attached: list[Nest] = field(default_factory=list)
+
+    @property
+    def is_unit(self) -> bool:
+        return arith.same(self.var.size, 1)
+
+    @property
+    def is_bound(self) -> bool:
+        return self.kind in BOUND_KINDS
+
+    @property
+    def iterates(self) -> bool:
+        """Whether it becomes a `For`. A bound loop's variable has its value throughout the launch."""
+        return not self.is_unit and not self.is_bound
+
+    @property
+    def position(self) -> Expr:
+        return arith.index(0) if self.is_unit else self.var
+
+
+def check_kind(stage: Stage, axis: Var, kind: LoopKind, target: Target) -> None:
+    if target.gpu is None and (kind in BOUND_KINDS or stage.operand_cache is axis):
+        step = f"binds {axis.name!r} to {kind}" if kind in BOUND_KINDS else "caches its operands"
+        raise ScheduleError(f'{stage.name!r} {step}, which needs target="cuda"')
+    if target.gpu and kind == "parallel":
+        raise ScheduleError(f"the loop {axis.name!r} of {stage.name!r} is parallel; on a GPU, bind it instead")
+
+
+def bound_loops(nest: Nest, loop: Loop) -> list[Loop]:
+    """The first loop bound to an index sets its extent. The threads take as many turns at a later one as it needs."""
+    extent, where = loop.var.size, f"the loop {loop.axis.name!r} of {nest.stage.name!r} is bound to {loop.kind}"
+    if nest.enclosing and loop.kind in BLOCK_KINDS:
+        raise ScheduleError(f"{where}, but that stage is computed inside one block; bind it to a threadIdx")
+    if loop.kind in nest.launch:
+        index = nest.launch[loop.kind]
+        turns = Loop(loop.axis, Var(loop.axis.name, arith.ceildiv(extent, index.size)), "serial", loop.reduces)
+        return [turns, replace(loop, var=index, attached=[])]
+    if loop.kind not in BLOCK_KINDS and not isinstance(extent, int):
+        raise ScheduleError(f"{where}, but its extent is {extent}; split it, and bind the fixed part")
+    if arith.index(extent).hi <= 0 or (nest.enclosing and loop.kind == "vthread"):
+        return [replace(loop, kind="serial")]
+    if loop.kind != "vthread":
+        nest.launch[loop.kind] = loop.var
+    return [loop]
+
+
+def vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loop]:
+    """Cuts a vectorized loop into vectors of the machine's width, or a smaller power of two."""
+    while isinstance(extent, int) and lanes >= 2 * extent and lanes > 2:
+        lanes //= 2
+    vectors = arith.ceildiv(extent, lanes)
+    lane = Loop(Var("lane"), Var(f"{axis.name}_lane", lanes), "vectorized", reduces, reduces)
+    if isinstance(vectors, int) and vectors <= _MAX_VECTORS_UNROLLED:
+        return [Loop(axis, Var(axis.name, vectors), "unrolled", reduces, reduces), lane]
+    if not reduces:
+        return [Loop(axis, Var(axis.name, vectors), "serial", False), lane]
+    outer = Loop(axis, Var(axis.name, arith.ceildiv(vectors, _REDUCTION_VECTORS)), "serial", True)
+    return [outer, Loop(Var("vector"), Var(f"{axis.name}_vector", _REDUCTION_VECTORS), "unrolled", True, True), lane]
