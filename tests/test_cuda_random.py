@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.gpu import random_gpu_schedule
 from support.kernels import assert_close, call
-from support.random_formulas import Pipeline
+from support.random_formulas import SIZES, Pipeline
 from test_random_schedules import RandomChoices
 
 import tilewright as tw
@@ -28,7 +28,7 @@ def check(pipeline, schedule):
 @pytest.mark.seeds(30)
 def test_random_formula_under_random_gpu_schedule(seed):
     rng = np.random.default_rng(50_000 + seed)
-    pipeline = Pipeline(rng)
+    pipeline = Pipeline(rng, sizes=SIZES if seed % 2 else (4, 8, 24, 32))  # Multiples of four allow vectors.
     check(pipeline, random_gpu_schedule(rng, Formula([*pipeline.inputs, pipeline.output])))
 
 

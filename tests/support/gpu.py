@@ -60,6 +60,10 @@ def _gpu_step(rng, s):
         stage.set_scope(_pick(rng, ["shared", "local"]))
         stage.kinds = {loop: kind for loop, kind in stage.kinds.items() if kind not in BLOCK_KINDS}
 
+    def in_warps():
+        team = stage.split(_pick(rng, _free_loops(stage, True)), nparts=_pick(rng, [32, 64]))[0]
+        stage.bind(team, "threadIdx.x")
+
     def cache_operands():
         stage.cache_operands(stage.split(_pick(rng, _free_loops(stage, True)), _pick(rng, [2, 4, 8]))[0])
 
@@ -67,7 +71,7 @@ def _gpu_step(rng, s):
         lambda: _bind_part(rng, stage, _pick(rng, _free_loops(stage, False)), [*THREAD_KINDS, "vthread"]),
         lambda: _bind_part(rng, stage, _pick(rng, _free_loops(stage, False)), ["threadIdx.x", "vthread"]),
         lambda: _bind_part(rng, stage, _pick(rng, _free_loops(stage, True)), THREAD_KINDS),
-        lambda: _bind_part(rng, stage, _pick(rng, _free_loops(stage, True)), ["threadIdx.x"]),
+        in_warps, in_warps,
         lambda: stage.bind(_pick(rng, _free_loops(stage, False)), _pick(rng, BLOCK_KINDS)),
         cache, cache, attach, attach, cache_operands, cache_operands,
         stage.double_buffer,

@@ -2,9 +2,10 @@
 
 import functools
 import os
+import warnings
 from dataclasses import dataclass, replace
 
-from tilewright.errors import UsageError
+from tilewright.errors import TilewrightWarning, UsageError
 
 WARP = 32
 MAX_BLOCK_THREADS = 1024
@@ -19,7 +20,7 @@ DEFAULT_ARCH = "sm_80"
 
 @dataclass(frozen=True)
 class Gpu:
-    """The rates are rough, and serve only the analytic cost."""
+    """The rates are rough: those of one well-known GPU of each architecture."""
 
     arch: str
     name: str
@@ -27,6 +28,11 @@ class Gpu:
     lanes: int  # float32 multiply-adds in each, per cycle.
     memory_bytes_per_cycle: float
     cycles_per_second: float
+
+    @property
+    def nominal_peak(self) -> float:
+        """float32 operations a second."""
+        return 2 * self.processors * self.lanes * self.cycles_per_second
 
 
 GPUS = {
@@ -49,6 +55,12 @@ def emulating() -> bool:
     if mode not in ("", "emulate"):
         raise UsageError(f'TILEWRIGHT_CUDA must be "emulate" or unset, not {mode!r}')
     return bool(mode)
+
+
+def warn_if_emulated() -> None:
+    """For whoever is about to report the time of a GPU's code."""
+    if emulating():
+        warnings.warn("these are the times of emulation, which say nothing about a GPU", TilewrightWarning, 2)
 
 
 @functools.cache
