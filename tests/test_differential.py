@@ -1,9 +1,12 @@
 """Random graphs against the references, and the comparison that users can make themselves."""
 
+import sys
+
 import numpy as np
 import onnx
 import pytest
 from differential import check as check_random_graph
+from support.commands import program
 from support.models import parse, random_feed, small_classifier
 
 import tilewright as tw
@@ -45,6 +48,17 @@ def test_the_check_says_when_it_has_no_reference(monkeypatch):
     monkeypatch.setitem(custom.OPERATORS, ("example", "Same"), lambda x: x)
     with pytest.raises(ModelError, match="no reference that can run the model"):
         check(parse("(float x) => (y) { y = example.Same(x) }"), {"x": np.array(1, "float32")})
+
+
+def test_the_check_from_the_command_line(tmp_path):
+    def run(*arguments, status=0):
+        return program(sys.executable, "-m", "tilewright", "run", *arguments, "--check", status=status, cwd=tmp_path)
+
+    onnx.save(parse("(float[9] x) => (y) { y = Abs(x) }"), tmp_path / "net.onnx")
+    tw.compile(parse("(float[9] x) => (y) { y = Neg(x) }")).save(tmp_path / "other.tw")
+    assert "the outputs match ONNX Runtime" in run("net.onnx")
+    assert "give it with --reference" in run("other.tw", status=2)
+    assert "the output 'y' differs from ONNX Runtime" in run("other.tw", "--reference", "net.onnx", status=1)
 
 
 def test_the_backend_interface():

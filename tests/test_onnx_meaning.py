@@ -30,6 +30,7 @@ from tilewright.frontends import custom
             "{ y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) }",
             18, np.ones((1, 3, 17, 17)), np.ones((1, 3, 9, 9)),
         ),
+        ("(float[1,1,2] x) => (y) { y = MaxPool<kernel_shape=[3]>(x) }", 18, np.ones((1, 1, 2)), np.ones((1, 1, 0))),
         ("(float x) => (y) { y = Neg(x) }", 18, 2, -2),
         ("(float[0,3] x) => (y) { y = ReduceSum<keepdims=0>(x) }", 18, np.zeros((0, 3)), 0),
     ],

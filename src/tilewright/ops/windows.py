@@ -57,8 +57,12 @@ def slide(
     pads: Sequence[Size] = (0, 0),
     mode: str = "NOTSET",
     ceil: bool = False,
+    least: int = 1,
 ) -> Window:
-    """`mode` is ONNX's `auto_pad`. With `ceil`, a last partial window counts if it starts inside the input."""
+    """`mode` is ONNX's `auto_pad`. With `ceil`, a last partial window counts if it starts inside the input.
+
+    It is an error if there are fewer than `least` places.
+    """
     require(min(stride, dilation) >= 1 and kernel >= 1, "kernel sizes, strides and dilations must be positive")
     span = (kernel - 1) * dilation + 1
     before, after = (0, 0) if mode == "VALID" else pads
@@ -73,7 +77,7 @@ def slide(
     count = room // stride + 1
     if ceil and mode == "NOTSET":
         count = arith.minimum(arith.ceildiv(room, stride) + 1, arith.ceildiv(size + before, stride))
-    require(count >= 1, f"a window of {span} does not fit in a dimension of {size} with its padding")
+    require(count >= least, f"a window of {span} does not fit in a dimension of {size} with its padding")
     return Window(size, kernel, stride, dilation, before, after, arith.as_size(count))
 
 

@@ -33,9 +33,9 @@ def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int,
 
 def windows_of(call: Call, kernel: Sequence[Size]) -> list[Window]:
     mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
-    return [
-        slide(size, *axis, mode, ceil) for size, axis in zip(call[0].shape[2:], geometry_of(call, kernel), strict=True)
-    ]
+    least = 0 if call.op.endswith("Pool") else 1  # As in ONNX Runtime, only a pool may come out empty.
+    axes = zip(call[0].shape[2:], geometry_of(call, kernel), strict=True)
+    return [slide(size, *axis, mode, ceil, least) for size, axis in axes]
 
 
 def per_channel(call: Call, vector: Value, image: Value) -> Value:
