@@ -30,7 +30,7 @@ from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.model import Model, bundle, executable_of, preference
 from tilewright.schedule import Schedule
 from tilewright.search.coverage import Coverage
-from tilewright.search.lookup import choose
+from tilewright.search.lookup import choose, why_missed
 from tilewright.search.records import RecordsArgument, Store
 from tilewright.search.task import Task
 from tilewright.target import Target, parse_target, resolve_threads
@@ -72,7 +72,11 @@ def plan_for(
 def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
     store = Store(records, must_exist=True)
     selection = {task: choose(task, store) for task in wanted}
-    coverage = Coverage({task: origin for task, (_, origin) in selection.items()}, store)
+    coverage = Coverage(
+        (task.name, origin, why_missed(task, store) if origin == "default" else None)
+        for task, (_, origin) in selection.items()
+        if task.tunable
+    )
     if require_tuned:
         coverage.require()
     return selection, coverage
@@ -91,12 +95,7 @@ def build_plan(plan: Plan, records: RecordsArgument, require_tuned: bool = False
 
 def coverage_of(model: Model) -> Coverage:
     """From the kernels alone, since a model from the cache has no tasks."""
-    coverage = Coverage({}, Store(False))
-    for kernel in model.kernels:
-        coverage.counts.update([kernel.origin] * kernel.tunable)  # type: ignore[list-item]
-        if kernel.miss:
-            coverage.misses.setdefault(kernel.miss, []).append(kernel.name)
-    return coverage
+    return Coverage((kernel.name, kernel.origin, kernel.miss) for kernel in model.kernels if kernel.tunable)
 
 
 def _log(coverage: Coverage) -> None:

@@ -1,12 +1,9 @@
 """How much of a build its records covered, and why not the rest."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from tilewright.errors import CompileError
-from tilewright.search.lookup import Origin, why_missed
-from tilewright.search.records import Store
-from tilewright.search.task import Task
 
 _NAMES_SHOWN = 4
 
@@ -14,12 +11,14 @@ _NAMES_SHOWN = 4
 class Coverage:
     """`counts` are the tunable kernels by origin, and `misses` the names of those with no record, by reason."""
 
-    def __init__(self, origins: Mapping[Task, Origin], store: Store) -> None:
-        self.counts = Counter(origin for task, origin in origins.items() if task.tunable)
+    def __init__(self, kernels: Iterable[tuple[str, str, str | None]]) -> None:
+        """Each tunable kernel comes as its name, its origin, and the reason if it has no record."""
+        self.counts = Counter[str]()
         self.misses: dict[str, list[str]] = {}
-        for task, origin in origins.items():
-            if task.tunable and origin == "default":
-                self.misses.setdefault(why_missed(task, store), []).append(task.name)
+        for name, origin, miss in kernels:
+            self.counts[origin] += 1
+            if miss:
+                self.misses.setdefault(miss, []).append(name)
 
     def explain(self) -> list[str]:
         """A line for each reason."""
