@@ -224,6 +224,17 @@ def test_a_tensor_of_no_dimensions_can_be_fused_and_split():
     assert evaluate([A], B, [np.float32(2)], s) == 3
 
 
+def test_schedules_are_drawn(tmp_path):
+    s, (_, _, C) = vector_add(64)
+    outer, _ = s[C].split(C.op.axis[0], factor=8)
+    s[s.cache_write(C, "local")].compute_at(s[C], outer)
+    tedd = tvm.contrib.tedd
+    tedd.viz_dataflow_graph(s, dot_file_path=tmp_path / "flow.dot")
+    assert (tmp_path / "flow.dot").read_text().count("->") == 3
+    assert '[label="i_outer"]' in tedd.viz_schedule_tree(s, output_dot_string=True)
+    assert tedd.viz_itervar_relationship_graph(s, output_dot_string=True).count('"split"') == 2
+
+
 def test_timing(monkeypatch):
     clock = types.SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr("tilewright.classic.timing.time", clock)

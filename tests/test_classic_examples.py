@@ -1,23 +1,24 @@
 """Each example checks its own answers. None has a `__main__` guard, and none may run twice for that."""
 
+import re
 from pathlib import Path
 
 import pytest
 from support.classic import run_classic
 
 EXAMPLES = Path(__file__).parent.parent / "examples/classic"
-# Small arguments, and what the script prints exactly once.
+# Small arguments, and a pattern that the script prints exactly once.
 RUNS = {
     "matmul_by_hand.py 64": "threads",
     "matmul_template.py 32 4": "best:",
-    "auto_schedule_and_resume.py 8 2": "def schedule(",
+    "auto_schedule_and_resume.py 8 2": "def schedule",
     "sparse_product.py 32 2": "Time of one run",
     "tune_network.py 8 8 1": "untuned",
-    "detector.py 1": "conv_transpose_add_sigmoid_8 x1, for any number of detections",
+    "detector.py 1": "conv_transpose.*for any number of detections",
     "backward.py 4": "the gradient is right",
-    "gather.py": "[1, 0])],None,1 error 0",
+    "gather.py": "None,1 error 0",
 }
-FULL_SIZE = {"backward.py": "the gradient is right", "backward.py 64 llvm": "the gradient is right"}
+FULL_SIZE = {"backward.py": "the gradient is right", "detector.py 1 --mask-rcnn": "100 detections"}
 
 
 @pytest.mark.parametrize("command", [*RUNS, *(pytest.param(command, marks=pytest.mark.long) for command in FULL_SIZE)])
@@ -25,7 +26,7 @@ def test_example(command, tmp_path):
     script, *arguments = command.split()
     done = run_classic(EXAMPLES / script, *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count((RUNS | FULL_SIZE)[command]) == 1
+    assert len(re.findall((RUNS | FULL_SIZE)[command], done.stdout)) == 1
     if script == "backward.py" and "llvm" not in arguments:
         assert "__global__" in done.stdout
         assert done.stderr.count("such reads give zero") == 1

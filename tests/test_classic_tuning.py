@@ -25,7 +25,7 @@ def tiled(n, options):
     s, cfg = te.create_schedule(C.op), autotvm.get_config()
     cfg.define_split("tile", C.op.axis[1], num_outputs=2)
     cfg.define_knob("mode", options)
-    outer, inner = cfg["tile"].apply(s, C, C.op.axis[1])
+    _, inner = cfg["tile"].apply(s, C, C.op.axis[1])
     if cfg["mode"].val == "illegal":
         s[C].parallel(C.op.reduce_axis[0])
     if cfg["mode"].val == "unwanted":
@@ -106,7 +106,7 @@ def test_a_tuner_exhausts_a_small_space_and_logs_its_failures(kind, tmp_path):
     pairs = list(autotvm.record.load_from_file(log))
     assert sorted((inp.config.index, result.error_no) for inp, result in pairs) == list(enumerate([0, 0, 0, 1, 1, 1]))
     assert tuner.best_flops == task.flop / min(result.costs[0] for _, result in pairs)
-    assert task.flop == 2 * 4**3
+    assert task.flop == autotvm.task.task.compute_flop(task.instantiate(tuner.best_config)[0]) == 2 * 4**3
     autotvm.record.pick_best(log, tmp_path / "best")
     assert len((tmp_path / "best").read_text().splitlines()) == 1
     with autotvm.apply_history_best(tmp_path / "best"), tvm.target.Target("llvm"):
@@ -200,7 +200,7 @@ def test_tvms_own_steps_cannot_be_replayed(tmp_path):
     steps = [[], [["SP", 2, 0, 8, [1, 2, 4], 1]]]
     line = {"i": [[task.workload_key, "llvm -keys=cpu", []], steps], "r": [[0.1], 0, 1, 1], "v": "v0.6"}
     (log := tmp_path / "old.json").write_text(json.dumps(line))
-    with pytest.raises(RuntimeError, match="made by TVM.*cannot be replayed"):
+    with pytest.raises(RuntimeError, match=r"made by TVM.*cannot be replayed"):
         task.apply_best(log)
     with pytest.warns(TilewrightWarning, match="cannot be replayed"):
         auto_scheduler.XGBModel().update_from_file(log)

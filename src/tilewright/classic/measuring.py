@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,8 +57,11 @@ def run_trials(
     store: Store,
     budget: Budget,
     report: Callable[[Task, Point, Record, MeasureResult], None],
-) -> None:
-    """Failed trials never raise. Where the code cannot run, each task's best by estimate is reported."""
+) -> Sequence[str]:
+    """Returns the tuner's notes.
+
+    Failed trials never raise. Where the code cannot run, each task's best by estimate is reported.
+    """
     last = time.monotonic()
 
     def on_trial(task: Task, point: Point, record: Record) -> None:
@@ -75,6 +78,8 @@ def run_trials(
                 best = choose(task, store)[0]
                 on_trial(task, best, record_of(task, best, BEST, None, measured=False))
         else:
-            tune_kernels(tasks, store, budget)
+            # A note's later lines say how to replay a trial, which these interfaces cannot.
+            return [note.splitlines()[0] for note in tune_kernels(tasks, store, budget).notes]
     except (ExecutionError, ScheduleError) as error:
         warnings.warn(str(error), TilewrightWarning, stacklevel=3)
+    return ()

@@ -34,6 +34,7 @@ _PADDING = "topi.utils:get_pad_tuple,get_pad_tuple1d=get_pad_tuple,get_pad_tuple
 _NN = f"topi.nn topi.convolution topi.convolution:_conv2d_winograd_nhwc_impl topi.elementwise:add {_PADDING}"
 _TOPI = "topi.elementwise topi.transform"
 _UTILS = "topi.utils"
+_BACKENDS = "generic x86 arm_cpu cuda gpu rocm mali bifrost hls intel_graphics adreno hexagon"
 # Every name that begins with "schedule_" is schedule_any.
 _BACKEND = f"""{_NN} topi.nn:dense_nopack=dense,dense_pack=dense,dense_small_batch=dense,dense_large_batch=dense
     schedules:schedule_any=default_schedule"""
@@ -45,6 +46,7 @@ _DISPATCH = """autotvm.tasks:DispatchContext,ApplyConfig,FallbackContext
 _TEMPLATES = "autotvm.tasks:template,get_config,create,register_topi_compute,register_topi_schedule"
 _TUNERS = "autotvm.tuners:Tuner,XGBTuner,GATuner,RandomTuner,GridSearchTuner"
 _CALLBACKS = "autotvm.tuners:log_to_file,progress_bar=ProgressBar"
+_TESTING = "testing targets:device_enabled=enabled"
 _TVMC = "tvmc tvmc:load_model=load,tune_model=tune,compile_model=compile,run_module=run"
 
 
@@ -72,9 +74,9 @@ MODULES = {
     "tvm.support": "contrib:libinfo",
     "tvm.target": "targets:Target,TargetKind,create=Target,cuda=cuda_target",
     "tvm.te": _TE,
-    "tvm.testing": "testing",
+    "tvm.testing": _TESTING,
     "tvm.testing.plugin": "",
-    "tvm.testing.utils": "testing",
+    "tvm.testing.utils": _TESTING,
     "tvm.tir": f"{_SCALARS} packed:call_packed",
     "tvm.tir.ir_builder": "ir_builder:IRBuilder,create=IRBuilder",
     "tvm.transform": _PASSES,
@@ -88,11 +90,12 @@ MODULES = {
     "tvm.contrib.nvcc": "contrib:have_tensorcore,parse_compute_version",
     "tvm.contrib.pickle_memoize": "contrib:memoize",
     "tvm.contrib.tar": "archives:tar=link",
+    "tvm.contrib.tedd": "drawing",
     "tvm.contrib.util": "contrib:TempDirectory,tempdir=TempDirectory",
     "tvm.contrib.utils": "contrib:TempDirectory,tempdir=TempDirectory",
     "tvm.topi": _TOPI,
     **_under("tvm.topi", "broadcast math reduction tensor transform", _TOPI),
-    **_under("tvm.topi", "generic x86 arm_cpu cuda gpu", _BACKEND),
+    **_under("tvm.topi", _BACKENDS, _BACKEND),
     **{f"tvm.topi.nn{name}": _NN for name in ("", ".conv2d", ".pad", ".dilate")},
     **_under("tvm.topi", "util utils", _UTILS),
     **_under("tvm.topi.nn", "util utils", f"{_UTILS} {_PADDING}"),
@@ -105,7 +108,8 @@ MODULES = {
     "tvm.autotvm.callback": _CALLBACKS,
     "tvm.autotvm.graph_tuner": "autotvm.record:DPTuner=GraphTuner,PBQPTuner=GraphTuner",
     "tvm.autotvm.measure": _MEASURE,
-    "tvm.autotvm.record": f"{_MEASURE} autotvm.record:encode,decode,load_from_file,pick_best",
+    "tvm.autotvm.record": f"""{_MEASURE} {_DISPATCH}
+        autotvm.record:encode,decode,load_from_file,pick_best,measure_str_key""",
     "tvm.autotvm.task": f"autotvm.space autotvm.tasks {_DISPATCH}",
     "tvm.autotvm.tuner": _TUNERS,
     "tvm.autotvm.tuner.callback": _CALLBACKS,
@@ -164,14 +168,14 @@ OUT_OF_SCOPE = {
     "tvm.target": 'use tvm.target.Target with "llvm" or "cuda"',
     "tvm.runtime": "see the table of what is supported in docs/classic.md",
     "tvm.testing": "use numpy.testing",
-    "tvm.contrib.tedd": "print the loops with tvm.lower",
     "tvm.contrib.debugger": "`tilewright profile` times each kernel",
     "tvm.contrib.nvcc": "take the CUDA source from imported_modules[0].get_source()",
     "tvm.contrib.cc": "use export_library",
     "tvm.contrib.sparse": "pass the CSR arrays as plain tensors, as topi.nn.sparse_dense takes them",
     **_under("tvm.contrib", "cblas cublas cudnn mkl mkldnn dnnl nnpack random thrust", _FORMULA_ADVICE),
     **_under("tvm.contrib", "mxnet target cutlass torch", _GRAPH_ADVICE),
-    **_under("tvm.topi", "nn sparse image vision generic x86 arm_cpu cuda gpu", _FORMULA_ADVICE),
-    **_under("tvm.topi", "scatter scatter_nd scatter_elements meshgrid unique sequence_mask", _FORMULA_ADVICE),
+    **_under("tvm.topi", f"nn sparse image vision {_BACKENDS}", _FORMULA_ADVICE),
+    **_under("tvm.topi", "scatter scatter_nd scatter_elements unique sequence_mask adv_index", _FORMULA_ADVICE),
+    **_under("tvm.topi", "unravel_index sparse_to_dense reverse_sequence strided_set sliding_window", _FORMULA_ADVICE),
     **_under("tvm", "topi.testing topi.utils", "write it with NumPy"),
 }

@@ -77,6 +77,9 @@ class ClassicSchedule(Schedule):
     def to_python(self) -> str:
         return write_script(Schedule(self.results), self.steps)
 
+    def create_group(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError("create_group", "place each stage with compute_at")
+
     def normalize(self) -> ClassicSchedule:
         return self
 
@@ -92,7 +95,7 @@ def create_schedule(ops: Any) -> ClassicSchedule:
     return ClassicSchedule(_output_tensors(ops))
 
 
-def default_schedule(outs: Any) -> Schedule:
+def default_schedule(outs: Any, *layout: Any) -> Schedule:
     """Every `topi` schedule: what the rules choose for the current target."""
     formula = Formula.of_outputs(_output_tensors(outs))
     (task,) = tasks(formula.arguments, target=target_or_current(None).native, threads=thread_count())

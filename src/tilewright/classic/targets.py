@@ -170,5 +170,6 @@ cpu, cuda, opencl, rocm, vulkan, metal = map(_device_maker, ("cpu", "cuda", "ope
 
 
 def enabled(target: str) -> bool:
-    """Whether Tilewright generates code for this kind of target."""
-    return device(target).name in ("cpu", "cuda")
+    """Whether code for this kind of target can run here."""
+    kind = (str(target).split() or [""])[0]
+    return kind in ("llvm", "cpu", "cuda", "gpu") and device(kind).exist

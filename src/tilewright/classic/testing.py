@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.classic.targets import Device, device
+from tilewright.classic.targets import Device, device, enabled
 
 _TARGETS = ("llvm", "cuda")
 COLUMNS: dict[int, tuple[Any, int, Sequence[Sequence[Any]], Any]] = {}  # By the id of each fixture of `parameters`.
@@ -67,13 +67,8 @@ def check_numerical_grads(
             )
 
 
-def device_enabled(target: Any) -> bool:
-    kind = (str(target).split() or [""])[0]
-    return kind in _TARGETS and device(kind).exist
-
-
 def enabled_targets() -> list[tuple[str, Device]]:
-    return [(target, device(target)) for target in _TARGETS if device_enabled(target)]
+    return [(target, device(target)) for target in _TARGETS if enabled(target)]
 
 
 def main() -> None:
@@ -99,8 +94,8 @@ class _Requirement:
         return self if func is None else self.marks()[0](func)
 
 
-requires_llvm = uses_gpu = _Requirement("LLVM", lambda: True)
-requires_cuda = requires_gpu = _Requirement("a CUDA device", lambda: device_enabled("cuda"))
+requires_llvm = uses_gpu = slow = skip_if_32bit = _Requirement("LLVM", lambda: True)
+requires_cuda = requires_gpu = _Requirement("a CUDA device", lambda: enabled("cuda"))
 
 
 def requires_any(name: str) -> _Requirement:
@@ -140,7 +135,7 @@ def parametrize_targets(*targets: Any) -> Any:
     if len(targets) == 1 and callable(targets[0]):
         return targets[0]  # The plugin gives every enabled target anyway.
     marked = [
-        pytest.param(target, marks=pytest.mark.skipif(not device_enabled(target), reason=f"needs {target}"))
+        pytest.param(target, marks=pytest.mark.skipif(not enabled(target), reason=f"needs {target}"))
         for target in targets or _TARGETS
     ]
     return pytest.mark.parametrize("target", marked)

@@ -72,6 +72,10 @@ def _is_size(value: Anything) -> bool:
     return isinstance(value, expr.Var) and value.extent is None
 
 
+def _is_unknown(value: Anything) -> bool:
+    return isinstance(value, Expr) and bool(value.vars) and all(map(_is_size, value.vars))
+
+
 PrimExpr = _family("PrimExpr", lambda x: isinstance(x, Expr | _Extent))
 IntImm = _family("IntImm", lambda x: isinstance(x, _Extent) or _is_constant(x, int), lambda t, x: const(x, t))
 FloatImm = _family("FloatImm", lambda x: _is_constant(x, float), lambda t, x: const(x, t))
@@ -79,7 +83,7 @@ Var = _family("Var", lambda x: isinstance(x, expr.Var), core.var)
 SizeVar = _family("SizeVar", _is_size, core.size_var)
 IterVar = _family("IterVar", lambda x: isinstance(x, expr.Var) and not _is_size(x))
 # An unknown dimension is a size like any other, so every symbolic size counts as one.
-Any = _family("Any", _is_size, lambda: core.size_var("any"))
+Any = _family("Any", _is_unknown, lambda: core.size_var("any"))
 Select = _family("Select", lambda x: isinstance(x, expr.Op) and x.name == "select", scalar.select)
 Cast = _family("Cast", lambda x: isinstance(x, expr.Op) and x.name == "cast", lambda t, x: cast(x, t))
 Reduce = _family("Reduce", lambda x: isinstance(x, expr.Reduce))

@@ -187,7 +187,9 @@ def _tune(tasks: Sequence[SearchTask], options: TuningOptions, known: Sequence[R
         budget = measuring.budget_of(
             options.builder, options.runner, options.num_measure_trials, options.early_stopping, strategy
         )
-        measuring.run_trials({task.native: task.given for task in tasks}, store, budget, report)
+        notes = measuring.run_trials({task.native: task.given for task in tasks}, store, budget, report)
+        for note in notes if options.verbose else ():
+            print(f"note: {note}")
     return list(store)
 
 

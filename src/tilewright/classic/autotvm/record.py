@@ -49,6 +49,10 @@ def encode(inp: MeasureInput, result: MeasureResult, protocol: str = "json") -> 
     return logs.line_of(_fields(inp, result), own_record(inp))
 
 
+def measure_str_key(inp: MeasureInput, include_config: bool = True) -> str:
+    return f"{inp.target}{inp.task.workload}{inp.config if include_config else ''}"
+
+
 def _pair(fields: dict[str, Any]) -> Pair | None:
     try:
         target, name, args = fields["input"][:3]
@@ -58,7 +62,8 @@ def _pair(fields: dict[str, Any]) -> Pair | None:
     except (LookupError, TypeError, ValueError, TilewrightError):
         return None
     config.record, config.cost = logs.record_in(fields), result.mean  # type: ignore[attr-defined]
-    return MeasureInput(task.target, task, config), result
+    is_blank = not fields["config"]["entity"] and logs.KEY not in fields  # TVM wrote such lines, and skipped them.
+    return None if is_blank else (MeasureInput(task.target, task, config), result)
 
 
 def decode(row: str, protocol: str = "json") -> Pair | None:

@@ -16,6 +16,7 @@ from tilewright.classic import te
 from tilewright.classic.autotvm.space import ConfigEntity, ConfigSpace, FallbackConfigEntity, InstantiationError
 from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.names import NNVM_ADVICE
+from tilewright.classic.schedules import ClassicSchedule
 from tilewright.classic.targets import Target, target_or_current, thread_count
 from tilewright.classic.topi.utils import get_const_tuple
 from tilewright.errors import ScheduleError
@@ -163,6 +164,10 @@ def register_topi_schedule(task_name: str, func: Callable[..., Any] | None = Non
         return call
 
     return register if func is None else register(func)
+
+
+def compute_flop(sch: ClassicSchedule) -> int:
+    return count_operations(Formula.of_outputs(sch.results), {})
 
 
 class Task:

@@ -15,7 +15,7 @@ from tilewright.classic import logs
 from tilewright.classic.autotvm.record import MeasureInput, Pair, encode, own_record
 from tilewright.classic.autotvm.space import ConfigEntity
 from tilewright.classic.autotvm.tasks import Task, logger
-from tilewright.classic.errors import ClassicValueError
+from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.logs import MeasureResult
 from tilewright.classic.measuring import budget_of, run_trials
 from tilewright.driver.budget import Budget
@@ -44,7 +44,8 @@ def _run(task: Task, runner: Any, store: Store, budget: Budget, report: Callable
         formula = task.native.formula()
         pairs = zip(formula.arguments, arrays, strict=False)
         given = {tensor: np.array(array, tensor.dtype) for tensor, array in pairs if tensor in formula.inputs}
-    run_trials({task.native: given}, store, budget, on_trial)
+    for note in run_trials({task.native: given}, store, budget, on_trial):
+        logger.info("%s", note)
 
 
 class Tuner:
@@ -53,6 +54,8 @@ class Tuner:
     strategy = "auto"
 
     def __init__(self, task: Task, *args: Any, **kwargs: Any) -> None:
+        if hasattr(self, "next_batch"):
+            raise UnsupportedError(f"the custom tuner {type(self).__name__}", "choose one of the four built-in tuners")
         self.task, self.space = task, task.config_space
         self.best_config: ConfigEntity | None = None
         self.best_measure_pair: Pair | None = None

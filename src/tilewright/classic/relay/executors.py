@@ -13,7 +13,7 @@ from tilewright.classic.arrays import NDArray, empty
 from tilewright.classic.errors import ClassicRuntimeError, ClassicValueError
 from tilewright.classic.targets import Device
 from tilewright.classic.timing import BenchmarkResult, timer
-from tilewright.runtime.model import Model
+from tilewright.runtime.model import Model, executable_of
 from tilewright.runtime.program import Port
 
 
@@ -42,6 +42,10 @@ class Library:
         return "\n".join(
             kernel.source("llvm" if fmt == "ll" else fmt) if fmt else kernel.source() for kernel in self.model.kernels
         )
+
+    @property
+    def imported_modules(self) -> list[Library]:
+        return [self] if executable_of(self.model).program.device else []
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.graph_json, self, self.params))

@@ -12,6 +12,7 @@ from tilewright.ir import arith, dtypes, scalar
 from tilewright.ops.broadcast import elementwise
 from tilewright.ops.reductions import first_extreme, reduce_axes
 from tilewright.ops.requirements import axis_of
+from tilewright.ops.shapes import reshape
 from tilewright.tensor import Tensor, functions, reductions
 
 
@@ -113,3 +114,10 @@ def _position_of(kind: str) -> Callable[..., Tensor]:
 
 
 argmax, argmin = _position_of("max"), _position_of("min")
+
+
+@tagged(COMM_REDUCE)
+def collapse_sum(data: Tensor, target_shape: Sequence[Any]) -> Tensor:
+    """Undoes a broadcast from `target_shape`."""
+    padded = [1] * (data.ndim - len(target_shape)) + list(target_shape)
+    return reshape(sum(data, [dim for dim, size in enumerate(padded) if arith.same(size, 1)]), target_shape)

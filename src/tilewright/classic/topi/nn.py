@@ -60,6 +60,28 @@ def layer_norm(data: Tensor, gamma: Tensor, beta: Tensor | None, axis: Sequence[
 
 
 @tagged()
+def batch_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> list[Tensor]:
+    """For inference: the result, and copies of the two statistics."""
+
+    def element(*i: Expr) -> Expr:
+        c = i[axis]
+        plain = (data[i] - moving_mean[c]) * te.rsqrt(moving_var[c] + epsilon)
+        return plain * (gamma[c] if scale else 1) + (beta[c] if center else 0)
+
+    return [te.compute(data.shape, element, "batch_norm"), shapes.identity(moving_mean), shapes.identity(moving_var)]
+
+
+@tagged()
 def flatten(data: Tensor) -> Tensor:
     return shapes.reshape(data, [data.shape[0], arith.product(data.shape[1:])])
 

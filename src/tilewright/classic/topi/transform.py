@@ -196,6 +196,17 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: str = "float32") 
 
 
 @tagged()
+def meshgrid(a_tuple: Sequence[Tensor], indexing: str) -> list[Tensor]:
+    dims = list(range(len(a_tuple)))
+    dims[:2] = dims[:2][:: -1 if indexing == "xy" else 1]
+    sizes = [a_tuple[dim].size for dim in dims]
+    return [
+        broadcast_to(reshape(a, replaced([1] * len(dims), dim, a.size)), sizes)
+        for a, dim in zip(a_tuple, dims, strict=True)
+    ]
+
+
+@tagged()
 def shape(array: Tensor, dtype: str = "int32") -> Tensor:
     def element(i: Expr) -> Expr:
         return arith.linear((scalar.select(i.equal(d), n, 0), 1) for d, n in enumerate(array.shape)).astype(dtype)
