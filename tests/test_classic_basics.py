@@ -1,8 +1,10 @@
 """`import tvm`, the command, arrays, targets, building, and te. The traps are those of people's real scripts."""
 
 import importlib
+import platform
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -262,6 +264,13 @@ def test_export_and_reload(rng):
     (folder / "old.so").write_bytes(b"\x7fELF" + bytes(100))
     with pytest.raises(FileError, match="not exported by Tilewright"):
         tvm.runtime.load_module(folder.relpath("old.so"))
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the sample is for x86-64 Linux")
+def test_a_library_of_version_1_still_loads():
+    result = tvm.nd.empty(2)
+    tvm.runtime.load_module(Path(__file__).parent / "samples/classic1.tar")["double"](np.float32([1, -3]), result)
+    assert result.numpy().tolist() == [2, -6]
 
 
 def test_a_bound_schedule_prints_builds_and_runs_as_cuda(monkeypatch, tmp_path, rng):
