@@ -9,6 +9,7 @@ from typer import Option
 from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays
 from tilewright.runtime.files import replacing
+from tilewright.target.gpus import warn_if_emulated
 
 
 def bench(
@@ -38,6 +39,8 @@ def bench(
     compiled = build_plan(plan, o.existing_records(records))
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
+    if plan.options.target.gpu:
+        warn_if_emulated()
     scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
     if as_json:
         runtimes = {
@@ -86,6 +89,8 @@ def profile(
     plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
     feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
+    if plan.options.target.gpu:
+        warn_if_emulated()
     table = kernel_table(plan, compiled, [feed], seconds=1.5)
     if as_json:
         print_json(table)
@@ -106,7 +111,8 @@ def profile(
     print_table(
         ("kernel", "count", "time", "GFLOP/s", "of peak", "variant", "schedule", "shapes as stored"), rows, range(1, 5)
     )
-    print(f"total {milliseconds(table['seconds'])}; measured peak {table['peak_gflops']:.0f} GFLOP/s")
+    kind = "nominal" if plan.options.target.gpu else "measured"
+    print(f"total {milliseconds(table['seconds'])}; {kind} peak {table['peak_gflops']:.0f} GFLOP/s")
     print("Operations are counted as for direct convolution, so Winograd can pass 100%.")
 
 

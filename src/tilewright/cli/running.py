@@ -14,6 +14,7 @@ from tilewright.cli.data import milliseconds, print_json, print_table, read_arra
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.model import executable_of
+from tilewright.target.gpus import warn_if_emulated
 
 
 def run(
@@ -81,6 +82,8 @@ def run(
             (int(at), flat[at].item()) for at in np.argsort(-flat.astype(np.float64), kind="stable")[:print_top]
         ]
     if print_time:
+        if executable_of(model).program.device:
+            warn_if_emulated()
         times = [total / number for total in timeit.repeat(lambda: model.run(feed), number=number, repeat=repeat)]
         report["seconds"] = {
             "mean": statistics.mean(times),

@@ -82,7 +82,9 @@ def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed],
 
 
 def measure_peak(target: Target, threads: int) -> float:
-    """Operations a second of a matrix product that never leaves the first-level cache."""
+    """Operations a second of a matrix product that never leaves the first-level cache; a GPU's is nominal."""
+    if target.gpu:
+        return target.gpu.nominal_peak
     probe = arithmetic_probe(target, threads)
     formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
     executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)

@@ -74,6 +74,7 @@ class Executable:
     ) -> list[tuple[int, tuple[int, ...]]]:
         """Takes the addresses of the weights and inputs; gives the address and shape of each output."""
         program, code = self.program, self.code
+        assert gpu or not program.device, "a GPU's program needs executable_for"
         dimensions = [size for shape in shapes for size in shape]
         pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*arrays)
         sizes = (ctypes.c_int64 * (len(dimensions) + sum(len(port.shape) for port in program.outputs)))(*dimensions)
