@@ -67,7 +67,7 @@ def _model_digest(source: Any) -> list[str]:
         data, folder = source.SerializeToString(), None
     else:
         data, folder = _contents(Path(source)), Path(source).resolve().parent
-    if any(name.encode() in data for name in _user_operators()):
+    if any(name.encode() in data for _, name in OPERATORS):
         raise ValueError("the model's meaning is not all in its bytes")
     digests = [hashlib.sha256(data).hexdigest()]
     for name in dict.fromkeys(_external_files(data)):
@@ -90,12 +90,6 @@ def _contents(path: Path) -> bytes:
     if not path.is_file() or path.stat().st_size > cache.size_limit() // 4:
         raise ValueError("not a file that is worth keeping")
     return path.read_bytes()
-
-
-def _user_operators() -> list[str]:
-    """Importing onnx is slow, and no PyTorch operator has been exported unless it has been imported."""
-    converter = sys.modules.get("tilewright.frontends.onnx.converter")
-    return [*(name for _, name in OPERATORS), *(converter.FORMULAS if converter else ())]
 
 
 def _records_digest(records: Any) -> str:

@@ -12,7 +12,7 @@ from tilewright.autodiff import gradient
 from tilewright.driver import api
 from tilewright.driver.budget import DEFAULT_SECONDS, TuneResult
 from tilewright.errors import FormulaError, InputError
-from tilewright.frontends.onnx.converter import FORMULA_DOMAIN, FORMULAS
+from tilewright.frontends.custom import OPERATORS
 from tilewright.ops.shapes import identity
 from tilewright.runtime.kernel import Kernel
 from tilewright.tensor import Tensor, placeholder
@@ -103,7 +103,7 @@ class _Apply(torch.autograd.Function):
     @staticmethod
     def symbolic(graph: Any, operator: TorchOperator, *inputs: Any) -> Any:
         """In ONNX it is one node, which the importer turns back into the formula."""
-        FORMULAS[operator._onnx_name] = operator._formula
+        OPERATORS["tilewright", operator._onnx_name] = operator._formula
         _, output = next(reversed(operator._kernels.values()))
         kind = inputs[0].type().with_dtype(getattr(torch, output.dtype)).with_sizes([None] * output.ndim)
-        return graph.op(f"{FORMULA_DOMAIN}::{operator._onnx_name}", *inputs).setType(kind)
+        return graph.op(f"tilewright::{operator._onnx_name}", *inputs).setType(kind)
