@@ -8,7 +8,8 @@ import math
 from collections.abc import Sequence
 
 from tilewright.ir import scalar
-from tilewright.ir.expr import Expr
+from tilewright.ir.expr import Expr, Size
+from tilewright.ir.rewrite import evaluate_size
 from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
@@ -20,17 +21,21 @@ _MOSTLY_PADDING = 0.6
 
 def _places(window: Window, tap: int) -> range:
     """Those at which `tap` reads the input."""
-    size, count, shift = (int(n) for n in (window.size, window.count, window.before - tap * window.dilation))  # type: ignore[arg-type]
+    size, count, shift = (
+        evaluate_size(n, {}) for n in (window.size, window.count, window.before - tap * window.dilation)
+    )
     return range(max(0, -(-shift // window.stride)), min(count, -(-(size + shift) // window.stride)))
 
 
-def applies(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> bool:
+def applies(weights_shape: Sequence[Size], windows: Sequence[Window], groups: int) -> bool:
     fixed = all(isinstance(n, int) for w in windows for n in (w.size, w.before, w.count, weights_shape[1]))
-    if not fixed or groups > 1 or weights_shape[1] < _LEAST_CHANNELS:  # type: ignore[operator]
+    if not fixed or groups > 1 or evaluate_size(weights_shape[1], {}) < _LEAST_CHANNELS:
         return False
     useful = math.prod(sum(len(_places(w, tap)) for tap in range(w.kernel)) for w in windows)
     taps = math.prod(w.kernel for w in windows)
-    return taps <= _MOST_TAPS and 0 < useful < _MOSTLY_PADDING * taps * math.prod(w.count for w in windows)
+    return taps <= _MOST_TAPS and 0 < useful < _MOSTLY_PADDING * taps * math.prod(
+        evaluate_size(w.count, {}) for w in windows
+    )
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window]) -> Tensor:
