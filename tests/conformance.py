@@ -68,7 +68,7 @@ def subjects():
 
 
 def _cause(refusal):
-    line = refusal.splitlines()[:2][-1]
+    line = re.sub(r" of '.*?'", " of a result", refusal.splitlines()[:2][-1])
     return re.sub(r"^\s*(\w+: |in node '.*?': |the (input|tensor) '.*?' cannot be used: )| \(node .*|;.*", "", line)
 
 

@@ -42,6 +42,8 @@ def test_every_unsupported_node_is_listed_at_once():
         ("(float[0,4000000000,4000000000] x) => (y) { y = Relu(x) }", "the limit is"),
         (f"(float[{','.join('1' * 33)}] x) => (y) {{ y = Relu(x) }}", "33 dimensions; the limit is 32"),
         ("(float[2] x) => (y) { s = Constant<value_ints=[9999999,9999999,2]>() y = Expand(x, s) }", "the limit is"),
+        ("(float[2] x) => (y) { y, z = Split<num_outputs=30000000>(x) }", "outputs and parts differ in number"),
+        ("(float[1,1,2] x) => (y) { y = MaxPool<kernel_shape=[4000000000]>(x) }", "must each be under 2**31"),
         ("(float[2] x) => (y) { y = Transpose<perm=[1]>(x) }", "not an ordering"),
         ("(float[2] x) => (y) { y = Softmax<axis=1.5>(x) }", "the attribute 'axis' is not valid"),
         ("(float[2] x) => (y) { y, z = Relu(x) }", "its output 1 is not supported"),

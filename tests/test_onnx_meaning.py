@@ -77,6 +77,18 @@ def test_names_never_become_code(rng):
     assert not any("global i32 0" in kernel.name + kernel.source() for kernel in compiled.kernels)
 
 
+def test_a_node_of_a_thousand_inputs():
+    assert tw.compile(parse(f"(float x) => (y) {{ y = Sum({', '.join('x' * 1000)}) }}"))(2.0) == 2000
+
+
+def test_loops_nested_twenty_deep():
+    body = "new0 = Concat<axis=0>(old0, old0)"
+    for n in range(20):
+        ports = f"(int64 i{n}, bool on{n}, float[] old{n}) => (bool on{n}, float[] new{n})"
+        body = f"new{n + 1} = Loop(once, , old{n + 1}) <body = b {ports} {{ {body} }}>"
+    assert tw.compile(parse(f"(float[2] old20) => (new20) {{ {body} }}", once=1))([1.0, 2.0]).tolist() == [1, 2, 1, 2]
+
+
 def test_a_sparse_initializer():
     model = parse("(float[2,3] x) => (y) { y = Add(x, w) }")
     values, places = (

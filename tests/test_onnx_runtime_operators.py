@@ -53,6 +53,11 @@ def grouped(length, past, lasts):
     return [*new, *cache, np.int32(lasts), np.int32(max(lasts) + 1)]
 
 
+def quantised_embedding():
+    raw, scales, zeros = zip(*(quantised(*shape) for shape in [(9, 16), (7, 16), (2, 16), (16,), (16,)]), strict=True)
+    return [integers("int32", 9, 2, 5), integers("int32", 2, 2, 5), *raw, padding(2, 5), *scales, *zeros]
+
+
 def recurrent_weights():
     return [
         integers("int8", 60, 1, 4, 12),
@@ -87,6 +92,7 @@ CASES = [
         {},
         "ymt",
     ),
+    ("QEmbedLayerNormalization", quantised_embedding(), {}, "ym"),
     ("FusedMatMul", [floats(2, 4, 3), floats(2, 5, 4)], {"transA": 1, "transB": 1, "alpha": 0.5}, "y"),
     ("FusedMatMul", [floats(3, 2, 4), floats(5, 2, 4)], {"transBatchA": 1, "transBatchB": 1, "transB": 1}, "y"),
     (

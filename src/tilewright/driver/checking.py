@@ -31,7 +31,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`errors` has each output's relative error. If any output differs, `node` is the first that does, if one is found."""
+    """`errors` has each output's relative error. If one is too large, `node` is where the difference starts."""
 
     reference: str
     tolerance: float
@@ -156,15 +156,14 @@ def check(
         return whole
     nodes = in_order(source.graph.node)
     shapes = {port.name: [size if isinstance(size, int) else None for size in port.shape] for port in model.inputs}
+    options["shapes"] = options.get("shapes") or shapes
 
     @functools.cache
     def difference_after(count: int) -> Difference | None:
         part = _cut_after(source, nodes, count)
         if not part.graph.output:
             return None
-        return _compare(
-            part, api.compile(part, **(options | {"shapes": options.get("shapes") or shapes})), feed, limit
-        ).difference
+        return _compare(part, api.compile(part, **options), feed, limit).difference
 
     at = bisect.bisect_left(range(1, len(nodes) + 1), True, key=lambda count: difference_after(count) is not None)
     if at == len(nodes):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import InputError
+from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime.program import Port
 
 _HUGE_PAGE = 2 << 20
@@ -24,7 +24,10 @@ def numpy_dtype(name: str) -> np.dtype:
 
 def aligned_bytes(count: int) -> np.ndarray:
     """Zeroed, page-aligned memory, in huge pages if it is large and the system has them."""
-    memory = mmap.mmap(-1, count + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    try:
+        memory = mmap.mmap(-1, count + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except (OSError, OverflowError):
+        raise ExecutionError(f"there is not enough memory for {count:,} bytes of weights") from None
     if count >= _HUGE_PAGE:
         with contextlib.suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)

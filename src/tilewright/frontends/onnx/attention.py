@@ -8,7 +8,7 @@ from tilewright.errors import ModelError
 from tilewright.frontends.onnx import integers
 from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
 from tilewright.frontends.onnx.qlinear import with_bias
-from tilewright.frontends.onnx.shapes import filled, joined, moved, picked, reshaped, sliced
+from tilewright.frontends.onnx.views import filled, joined, moved, picked, reshaped, sliced
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size

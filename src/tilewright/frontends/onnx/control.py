@@ -11,8 +11,8 @@ from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed, common_rank
 from tilewright.frontends.onnx.loops import common_value, repeat, scan
 from tilewright.frontends.onnx.sequences import packed
-from tilewright.frontends.onnx.shapes import moved, picked, sliced
 from tilewright.frontends.onnx.structure import names_read
+from tilewright.frontends.onnx.views import moved, picked, sliced
 from tilewright.graph.builder import known_value
 from tilewright.graph.model import Branch, Value
 from tilewright.ir import arith, dtypes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnx
 
@@ -25,20 +25,18 @@ if TYPE_CHECKING:
 
 MICROSOFT = "com.microsoft"
 Converter = Callable[["Call"], Item | Sequence[Item | None]]
+_Converter = TypeVar("_Converter", bound=Converter)
 CONVERTERS: dict[tuple[str, str], Converter] = {}  # By domain and name.
 TYPED: set[Converter] = set()
 # Tried before the converter of a standard operator; None leaves the node to it.
 SHORTCUTS: dict[str, Callable[[Call], Value | None]] = {}
-# Users' own operators, as they appear in a module that was exported by this process.
-FORMULA_DOMAIN = "tilewright"
-FORMULAS: dict[str, Recipe] = {}
 _DELEGATION_OPSET = 21
 
 
-def converts(*ops: str, domain: str = "", typed: bool = False) -> Callable[[Converter], Converter]:
+def converts(*ops: str, domain: str = "", typed: bool = False) -> Callable[[_Converter], _Converter]:
     """A converter sees narrow types only if it is `typed`. Otherwise its inputs are widened and its results rounded."""
 
-    def register(converter: Converter) -> Converter:
+    def register(converter: _Converter) -> _Converter:
         CONVERTERS.update({(domain, op): converter for op in ops})
         if typed:
             TYPED.add(converter)
@@ -70,6 +68,7 @@ class Call:
         self.name, self.op, self.scope, self.items = name, node.op_type, scope, items
         self.version = schema.version if schema else 1
         self.output_count = max((at + 1 for at, output in enumerate(node.output) if output), default=0)
+        self.output_slots = len(node.output)  # Those without names too.
         self._schema = schema
         self._attributes = {attribute.name: attribute for attribute in node.attribute}
         self.unread = set(self._attributes)

@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from tilewright.frontends.onnx.converter import Call, converts
@@ -14,6 +13,8 @@ from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.scalar import select
 from tilewright.tensor import functions as f
+
+_FOLDED_AT_ONCE = 8
 
 
 def clip(x: Expr, low: Any, high: Any) -> Expr:
@@ -32,16 +33,10 @@ def _expm1(x: Expr) -> Expr:
     return select(abs(x) < (1e-2 if x.dtype == "float32" else 1e-5), x + x * x * (0.5 + x / 6), f.exp(x) - 1)
 
 
-def _folding(combine: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
-    return lambda *values: functools.reduce(combine, values)
-
-
 # Each function takes the elements of the inputs, then the attributes named beside it.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Add": (operator.add,), "Sub": (operator.sub,), "Mul": (operator.mul,), "Div": (f.div,),
     "Neg": (operator.neg,), "Abs": (abs,), "Reciprocal": (lambda x: 1 / x,),
-    "Sum": (_folding(operator.add),), "Min": (_folding(f.minimum),), "Max": (_folding(f.maximum),),
-    "Mean": (lambda *values: functools.reduce(operator.add, values) / len(values),),
     "Equal": (Expr.equal,), "Less": (operator.lt,), "LessOrEqual": (operator.le,),
     "Greater": (operator.gt,), "GreaterOrEqual": (operator.ge,),
     "And": (operator.and_,), "Or": (operator.or_,), "Xor": (operator.xor,), "Not": (operator.invert,),
@@ -81,6 +76,17 @@ def _function(call: Call) -> Value:
     return call.map(
         lambda *x: function(*x, *attributes).astype(dtype) if dtype else function(*x, *attributes), *call.inputs
     )
+
+
+@converts("Sum", "Mean", "Min", "Max")
+def _fold(call: Call) -> Value:
+    """Any number of inputs, a few at a time, which keeps expressions shallow."""
+    combine, parts = {"Min": f.minimum, "Max": f.maximum}.get(call.op, operator.add), call.inputs
+    while len(parts) > 1:
+        groups = (parts[at : at + _FOLDED_AT_ONCE] for at in range(0, len(parts), _FOLDED_AT_ONCE))
+        parts = [call.map(lambda *values: functools.reduce(combine, values), *group) for group in groups]
+    count = len(call.inputs)
+    return call.map(lambda total: total / count, parts[0]) if call.op == "Mean" else parts[0]
 
 
 @converts("Gelu")

@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
+from tilewright.frontends.onnx.integers import describe, real
 from tilewright.frontends.onnx.qlinear import with_bias
-from tilewright.frontends.onnx.shapes import filled, moved, sliced
+from tilewright.frontends.onnx.views import filled, moved, sliced
 from tilewright.graph.builder import constant
 from tilewright.graph.model import Value
 from tilewright.ops import reductions
@@ -79,6 +80,15 @@ def _embed_layer_normalization(call: Call) -> list[Value]:
         reductions.reduce_axes, axes=[1], keep=False, body=lambda v, over: reduce.sum(v.equal(1).astype("int32"), over)
     )
     return [result, call.apply(count, mask) if mask else filled(call, [batch], 0, "int32"), total]
+
+
+@converts("QEmbedLayerNormalization", domain=MICROSOFT)
+def _quantized_embed_layer_normalization(call: Call) -> list[Value]:
+    def table(at: int) -> Value | None:
+        return real(call, describe(call, call[at], call[at + 6], call[at + 11])) if call.optional(at) else None
+
+    call.items = [*call.items[:2], *map(table, range(2, 7)), call.optional(7)]
+    return _embed_layer_normalization(call)
 
 
 @converts("GroupNorm", domain=MICROSOFT)

@@ -12,7 +12,7 @@ import onnx
 from tilewright.errors import ModelError, TilewrightError
 from tilewright.frontends.custom import OPERATORS, plain_domain
 from tilewright.frontends.onnx import precision
-from tilewright.frontends.onnx.converter import CONVERTERS, FORMULA_DOMAIN, FORMULAS, SHORTCUTS, TYPED, Call, Converter
+from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, TYPED, Call, Converter
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import array_of, dense_array_of
 from tilewright.frontends.onnx.schemas import Schema, find_schema
@@ -131,7 +131,7 @@ class Scope:
     def _meaning(self, node: onnx.NodeProto, opset: int | None = None) -> tuple[Schema | None, Converter | None]:
         """With no converter, the node stands for its schema's function or, with no schema either, the model's."""
         domain, op = plain_domain(node.domain), node.op_type
-        if formula := OPERATORS.get((domain, op)) or (domain == FORMULA_DOMAIN and FORMULAS.get(op)):
+        if formula := OPERATORS.get((domain, op)):
             return None, lambda call: _apply_formula(call, formula, node)
         if (node.domain, op, node.overload) in self.functions:
             return None, None

@@ -4,7 +4,7 @@ import functools
 import operator
 
 from tilewright.frontends.onnx.converter import Call, converts
-from tilewright.frontends.onnx.shapes import filled, moved, picked, reshaped
+from tilewright.frontends.onnx.views import filled, moved, picked, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Fail, Size

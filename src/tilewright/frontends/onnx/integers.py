@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewright.frontends.onnx.converter import Call
 from tilewright.frontends.onnx.layers import per_channel, windows_of
-from tilewright.frontends.onnx.shapes import reshaped
+from tilewright.frontends.onnx.views import reshaped
 from tilewright.graph.builder import constant
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes

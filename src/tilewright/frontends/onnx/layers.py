@@ -1,12 +1,13 @@
 """Convolutions, pools and matrix products."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
-from tilewright.frontends.onnx.shapes import reshaped, transposed
+from tilewright.frontends.onnx.views import reshaped, transposed
 from tilewright.graph.model import DIRECT, Recipe, Value
 from tilewright.ir import arith
 from tilewright.ir.expr import Size
@@ -26,6 +27,8 @@ def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int,
         raise ModelError(f"its kernel, strides, dilations and pads do not fit an input of {call[0].ndim} dimensions")
     if len(declared) != rank or not all(isinstance(size, int) for size in declared):
         raise ModelError(f"it needs a kernel of a fixed size, or a kernel_shape, for {rank} dimensions")
+    if max(math.prod(declared), *strides, *dilations, *map(abs, pads)) >= 2**31:
+        raise ModelError("its window, strides, dilations and pads must each be under 2**31")
     for size, wanted in zip(kernel, declared, strict=True):
         call.require(arith.index(size).equal(wanted), f"its kernel is {list(kernel)}, but kernel_shape is {declared}")
     return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]

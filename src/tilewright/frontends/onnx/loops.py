@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call
-from tilewright.frontends.onnx.shapes import filled, reshaped, sliced
+from tilewright.frontends.onnx.views import filled, reshaped, sliced
 from tilewright.graph.model import Repeat, Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size, Var
@@ -55,8 +55,15 @@ def repeat(
     mark, iteration = Var("mark"), Var("iteration")
 
     # A dimension that the body changes becomes a symbol, which may in turn change others.
+    # That is remembered for when an outer loop starts over, or nested loops would take exponential time.
     symbols: list[Var] = []
     current = [Value(value.name, value.shape, value.dtype) for value in initial]
+    for at, dim in sorted(
+        varying := call.builder.notes.maps[-1].setdefault(("varying", call.name, len(initial)), set())
+    ):
+        if at in carried and dim < current[at].ndim:
+            symbols.append(call.builder.new_symbol())
+            current[at].shape = tuple(shapes.replaced(current[at].shape, dim, symbols[-1]))
     changed = True
     while changed:
         inner, changed = call.nested(), False
@@ -68,6 +75,7 @@ def repeat(
                     assert isinstance(size, Var)
                     value.shape, changed = tuple(shapes.replaced(value.shape, dim, size)), True
                     symbols.append(size)
+                    varying.add((at, dim))
 
     for at in range(len(initial), len(results)):  # A stacked result is a row appended to an empty start.
         row = results[at]

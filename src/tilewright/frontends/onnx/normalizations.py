@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.layers import per_channel
-from tilewright.frontends.onnx.shapes import reshaped
+from tilewright.frontends.onnx.views import reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import scalar
 from tilewright.ir.expr import Expr
@@ -89,7 +89,7 @@ def _lp_normalization(call: Call) -> Value:
 @converts("LRN")
 def _lrn(call: Call) -> Value:
     size, alpha, beta, bias = map(call.attribute, ("size", "alpha", "beta", "bias"))
-    call.require(size > 0 and call[0].ndim >= 2, "it needs a positive size, and an input with channels")
+    call.require(0 < size < 2**31 and call[0].ndim >= 2, "it needs a size from 1 to 2**31, and an input with channels")
 
     def recipe(x: Tensor) -> Tensor:
         zeros = [0] * x.ndim

@@ -15,7 +15,7 @@ from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, Call
 from tilewright.frontends.onnx.integers import BYTES, Quantized
 from tilewright.frontends.onnx.layers import per_channel
 from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
-from tilewright.frontends.onnx.shapes import transposed
+from tilewright.frontends.onnx.views import transposed
 from tilewright.graph.model import Value
 from tilewright.ir import arith
 

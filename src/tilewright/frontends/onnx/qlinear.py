@@ -6,7 +6,7 @@ from tilewright.frontends.onnx import integers
 from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
 from tilewright.frontends.onnx.integers import describe, real
 from tilewright.frontends.onnx.quantized import finished, fitted, operand
-from tilewright.frontends.onnx.shapes import joined, moved, reshaped, transposed
+from tilewright.frontends.onnx.views import joined, moved, reshaped, transposed
 from tilewright.graph.builder import known_value
 from tilewright.graph.model import Value
 from tilewright.ir import arith

@@ -8,7 +8,7 @@ from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.elementwise import FUNCTIONS, clip
 from tilewright.frontends.onnx.loops import scan
-from tilewright.frontends.onnx.shapes import filled, joined, picked, reshaped, sliced, transposed
+from tilewright.frontends.onnx.views import filled, joined, picked, reshaped, sliced, transposed
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright.frontends.onnx.converter import Call, converts
-from tilewright.frontends.onnx.shapes import is_among, reshaped, without_axes
+from tilewright.frontends.onnx.views import is_among, reshaped, without_axes
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, narrow, scalar
 from tilewright.ir.expr import Expr

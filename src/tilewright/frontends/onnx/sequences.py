@@ -7,7 +7,7 @@ from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed, common_rank
 from tilewright.frontends.onnx.reading import dtype_of
-from tilewright.frontends.onnx.shapes import filled, joined, moved, picked, reshaped, sliced
+from tilewright.frontends.onnx.views import filled, joined, moved, picked, reshaped, sliced
 from tilewright.graph.builder import constant, known_value
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar

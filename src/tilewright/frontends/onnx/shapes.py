@@ -1,14 +1,24 @@
 """Constants, shapes, and operators that only move elements."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.reading import dtype_of
-from tilewright.graph.builder import constant, known_value
+from tilewright.frontends.onnx.views import (
+    filled,
+    for_axis,
+    is_among,
+    joined,
+    place_without,
+    reshaped,
+    transposed,
+    without_axes,
+)
+from tilewright.graph.builder import check_shape, constant, known_value
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Size
@@ -19,59 +29,6 @@ from tilewright.tensor import compute
 from tilewright.tensor.functions import ceil
 
 _ENDLESS = 2**31 - 1  # Exporters write this, or more, for "to the end".
-
-
-def reshaped(call: Call, x: Value, shape: Sequence[Size]) -> Value:
-    return x if arith.same_shape(x.shape, shape) else call.apply(lambda t: shapes.reshape(t, shape), x, op="Reshape")
-
-
-def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
-    return call.apply(lambda t: shapes.transpose(t, order), x, op="Transpose")
-
-
-def moved(call: Call, x: Value, axis: int, destination: int) -> Value:
-    order = [dim for dim in range(x.ndim) if dim != axis]
-    return x if axis == destination else transposed(call, x, [*order[:destination], axis, *order[destination:]])
-
-
-def sliced(call: Call, x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Value:
-    return call.apply(lambda t: shapes.strided_slice(t, {axis: (start, step, count)}), x, op="Slice")
-
-
-def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
-    """One slice, without its axis."""
-    shape = shapes.replaced(x.shape, axis)
-    return call.apply(lambda t: compute(shape, lambda *i: t[(*i[:axis], position, *i[axis:])], "pick"), x, op="Slice")
-
-
-def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
-    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts, op="Concat")
-
-
-def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
-    return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill, dtype), "fill"), op="Fill")
-
-
-def is_among(dim: int, axes: Sequence[Size]) -> Expr:
-    return scalar.any_of(arith.index(axis).equal(dim) for axis in axes)
-
-
-def for_axis(dim: Size, axes: Sequence[Size], items: Sequence[Size], default: Size) -> Size:
-    """The item that goes with the axis `dim`. Like the helpers around it, it takes axes that only a run can tell."""
-    for axis, item in zip(axes, items, strict=True):
-        default = arith.as_size(scalar.select(arith.index(axis).equal(dim), item, default))
-    return default
-
-
-def _place(dim: int, skipped: Sequence[Size]) -> Size:
-    """Where `dim` is once the `skipped` axes are taken out, or -1 if it is one of them."""
-    before = sum(scalar.select(arith.index(axis) < dim, 1, 0) for axis in skipped)
-    return arith.as_size(scalar.select(is_among(dim, skipped), -1, dim - before))
-
-
-def without_axes(call: Call, shape: Sequence[Size], axes: Sequence[Size]) -> list[Size]:
-    places = [_place(dim, axes) for dim in range(len(shape))]
-    return [call.dimension(for_axis(dim, places, shape, 1)) for dim in range(len(shape) - len(axes))]
 
 
 @converts("Constant", typed=True)
@@ -148,6 +105,7 @@ def _trilu(call: Call) -> Value:
 @converts("Reshape")
 def _reshape(call: Call) -> Value:
     x, shape, literal_zero = call[0], call.builder.sizes(call[1]), call.attribute("allowzero", 0)
+    check_shape("its result", [1] * len(shape))
     for dim, size in enumerate(shape):
         if literal_zero or dim >= x.ndim:
             continue
@@ -203,7 +161,7 @@ def _squeeze(call: Call) -> Value:
 def _unsqueeze(call: Call) -> Value:
     x, rank = call[0], call[0].ndim + len(call.sizes(1, "axes") or ())
     axes = call.axes(1, rank) or []
-    shape = [for_axis(_place(dim, axes), range(x.ndim), x.shape, 1) for dim in range(rank)]
+    shape = [for_axis(place_without(dim, axes), range(x.ndim), x.shape, 1) for dim in range(rank)]
     return reshaped(call, x, shape if all(isinstance(axis, int) for axis in axes) else list(map(call.dimension, shape)))
 
 
@@ -266,12 +224,13 @@ def _slice(call: Call) -> Value:
 def _split(call: Call) -> list[Value]:
     x, axis, sizes = call[0], call.axis(), call.sizes(1, "split")
     count = call.attribute("num_outputs", call.output_count)
-    call.require(count >= max(call.output_count, 1), "it has more outputs than parts")
+    call.require(max(call.output_count, 1) <= count <= call.output_slots, "its outputs and parts differ in number")
     if not sizes:
         each = arith.ceildiv(x.shape[axis], count)
         sizes = [*[each] * (count - 1), x.shape[axis] - each * (count - 1)]
     call.require(arith.index(sum(sizes)).equal(x.shape[axis]), f"the parts {sizes} do not add up to {x.shape[axis]}")
-    cuts = [{axis: (sum(sizes[:at]), 1, call.dimension(size))} for at, size in enumerate(sizes)]
+    starts = itertools.accumulate([0, *sizes[:-1]])
+    cuts = [{axis: (start, 1, call.dimension(size))} for start, size in zip(starts, sizes, strict=True)]
     return [call.apply(lambda t, cut=cut: shapes.strided_slice(t, cut), x) for cut in cuts]
 
 

@@ -2,7 +2,7 @@
 
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.reading import dtype_of
-from tilewright.frontends.onnx.shapes import for_axis, reshaped
+from tilewright.frontends.onnx.views import for_axis, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size

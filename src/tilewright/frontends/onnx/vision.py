@@ -5,7 +5,7 @@ from typing import Any
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.layers import geometry_of, per_channel, windows_of
-from tilewright.frontends.onnx.shapes import filled, reshaped
+from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Size

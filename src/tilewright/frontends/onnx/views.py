@@ -1,0 +1,64 @@
+"""Small rearrangements, from which converters build larger ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright.frontends.onnx.converter import Call
+from tilewright.graph.model import Value
+from tilewright.ir import arith, scalar
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops import shapes
+from tilewright.tensor import compute
+
+
+def reshaped(call: Call, x: Value, shape: Sequence[Size]) -> Value:
+    return x if arith.same_shape(x.shape, shape) else call.apply(lambda t: shapes.reshape(t, shape), x, op="Reshape")
+
+
+def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
+    return call.apply(lambda t: shapes.transpose(t, order), x, op="Transpose")
+
+
+def moved(call: Call, x: Value, axis: int, destination: int) -> Value:
+    order = [dim for dim in range(x.ndim) if dim != axis]
+    return x if axis == destination else transposed(call, x, [*order[:destination], axis, *order[destination:]])
+
+
+def sliced(call: Call, x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Value:
+    return call.apply(lambda t: shapes.strided_slice(t, {axis: (start, step, count)}), x, op="Slice")
+
+
+def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
+    """One slice, without its axis."""
+    shape = shapes.replaced(x.shape, axis)
+    return call.apply(lambda t: compute(shape, lambda *i: t[(*i[:axis], position, *i[axis:])], "pick"), x, op="Slice")
+
+
+def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
+    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts, op="Concat")
+
+
+def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
+    return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill, dtype), "fill"), op="Fill")
+
+
+def is_among(dim: int, axes: Sequence[Size]) -> Expr:
+    return scalar.any_of(arith.index(axis).equal(dim) for axis in axes)
+
+
+def for_axis(dim: Size, axes: Sequence[Size], items: Sequence[Size], default: Size) -> Size:
+    """The item that goes with the axis `dim`. Like the helpers around it, it takes axes that only a run can tell."""
+    for axis, item in zip(axes, items, strict=True):
+        default = arith.as_size(scalar.select(arith.index(axis).equal(dim), item, default))
+    return default
+
+
+def place_without(dim: int, skipped: Sequence[Size]) -> Size:
+    """Where `dim` is once the `skipped` axes are taken out, or -1 if it is one of them."""
+    before = sum(scalar.select(arith.index(axis) < dim, 1, 0) for axis in skipped)
+    return arith.as_size(scalar.select(is_among(dim, skipped), -1, dim - before))
+
+
+def without_axes(call: Call, shape: Sequence[Size], axes: Sequence[Size]) -> list[Size]:
+    places = [place_without(dim, axes) for dim in range(len(shape))]
+    return [call.dimension(for_axis(dim, places, shape, 1)) for dim in range(len(shape) - len(axes))]
