@@ -237,5 +237,8 @@ def register_producers(stage: Stage) -> list[Stage]:
         else []
     )
     return [
-        p for p in producers if not p.tensors[0].op.constant and _table_dims(p) and schedule.readers_of(p) == [stage]
+        p
+        for p in producers
+        if not p.tensors[0].op.constant and (dims := _table_dims(p)) and schedule.readers_of(p) == [stage]
+        if all(p.op.axis[dim].hi < _MAX_TABLE_EXTENT for dim in dims)
     ]
