@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.kernels import TARGETS, call, random_array
+from support.kernels import TARGETS, assert_close, call, random_array
 from support.models import Net, assert_matches, parse, random_feed
 
 import tilewright as tw
@@ -126,3 +126,14 @@ def test_taps_in_the_padding_are_skipped(size, dilation, stride, rng):
     net = Net(rng, ["n", 64, size, size + 1])
     source = net.model(net.op("Relu", net.conv("x", 20, dilation=dilation, strides=[stride] * 2)))
     assert_matches(source, random_feed(source, rng, n=2), with_variant(source, "taps"))
+
+
+@pytest.mark.parametrize("bags", [1, 5])
+def test_looking_ahead_for_looked_up_rows_stays_within_the_indices(bags, rng):
+    table, words = te.placeholder((20_000, 32)), te.placeholder((te.var("bags"), 30), "int32")
+    k = te.reduce_axis((0, 30))
+    sums = te.compute((words.shape[0], 32), lambda i, j: te.sum(table[words[i, k], j], k))
+    kernel = tw.build([table, words, sums])
+    assert "prefetch" in kernel.source("loops")
+    rows, chosen = random_array(rng, table.shape), rng.integers(0, 20_000, (bags, 30), "int32")
+    assert_close(call(kernel, [rows, chosen], ((bags, 32), "float32"))[0], rows[chosen].sum(1))

@@ -165,6 +165,9 @@ class Sweep:
                 (height, 2) for height in heights[:6] if vectors > 1 and height <= best
             ]
             shapes = tall + shapes if windowed or vectors < 4 else shapes + tall[:2]
+        looked_up = [access for access in view.operands if access.offset.reads and access.is_contiguous(vector)]
+        if looked_up:
+            shapes.sort(key=lambda shape: (-shape[1], shape[0]))  # A row that is looked up had better be read whole.
         height, count = choices.pick(f"{knob}.tile", shapes)
 
         vector_outer, lanes = stage.split(vector.axis, count * view.lanes)
@@ -181,6 +184,11 @@ class Sweep:
                 break
             stage.unroll(loop.axis)
         self._finish(outer, [*(loop.axis for loop in view.reducing), *tile])
+        for access in looked_up if view.is_root and rows and not view.range_vars else ():
+            # The processor cannot foresee these reads, so those of the next row are asked for during this one.
+            is_large = view.setting.typical(access.tensor.size) * view.itemsize > view.setting.target.l2_cache
+            if choices.pick(f"{knob}.look_ahead", [is_large, not is_large]):
+                stage.prefetch(access.tensor, next(loop for loop in stage.loops if loop.hi > 0))
 
     def _along_reduction(self, vector: Loop, choices: Choices, knob: str) -> None:
         view, stage = self.view, self.view.stage

@@ -2,13 +2,17 @@
 
 from tilewright.analysis.regions import span_of
 from tilewright.ir import arith, dtypes
-from tilewright.ir.rewrite import loads
+from tilewright.ir.expr import Expr
+from tilewright.ir.prove import prove
+from tilewright.ir.rewrite import loads, substitute
 from tilewright.ir.stmt import Prefetch, Stmt
 from tilewright.lower.nesting import is_tile_loop
 from tilewright.lower.nests import Loop, Nest
+from tilewright.schedule.stage import Lookahead
 from tilewright.target import Target
 
 _MAX_LINES = 4  # Fetched in one iteration; more would crowd out the real loads.
+_MAX_ROW_LINES = 16
 
 
 def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
@@ -19,6 +23,11 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         depth = next(at for at, loop in enumerate(nest.loops) if loop.axis is ahead.loop)
         inner = nest.loops[depth + 1 :]
         offsets = [tensor.offset(read.args) for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
+        if any(offset.reads for offset in offsets):
+            host = [nest.loops[depth], *(loop for loop in inner if not is_tile_loop(loop))][-1]
+            for offset in offsets if host.kind != "vectorized" else ():
+                hints.setdefault(host, []).extend(_looked_up(nest, ahead, depth, host, offset, target))
+            continue
         span = span_of(offsets, {loop.var for loop in inner}, tensor.size)
         size, steps = span.size, [loop for loop in inner if not is_tile_loop(loop)]
         if not offsets or not tensor.ndim or not isinstance(size, int) or nest.stage.schedule[tensor].attachment:
@@ -37,3 +46,21 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
             Prefetch(tensor, (*outer, start + offset)) for offset in range(0, pace, line)
         )
     return hints
+
+
+def _looked_up(nest: Nest, ahead: Lookahead, depth: int, host: Loop, offset: Expr, target: Target) -> list[Stmt]:
+    """For a read whose place comes from data: what this iteration of `host` will read, so many iterations on."""
+    tensor, var = ahead.tensor, nest.loops[depth].var
+    first = substitute(offset, {loop.var: 0 for loop in nest.loops[nest.loops.index(host) + 1 :]})
+    later = substitute(first, {var: arith.minimum(var + ahead.distance, var.size - 1)})
+    # The hint never faults, but the indices are really read, and outside whatever guards their own iteration.
+    safe = all(
+        not at.reads and prove((at >= 0) & (at < size))
+        for read in loads(later)
+        for at, size in zip(read.args, read.buffer.shape, strict=True)
+    ) and not any(nest.stage.schedule[read.buffer].attachment for read in loads(offset))
+    line, reach = target.cache_line // dtypes.itemsize(tensor.dtype), (offset - first).hi
+    if not safe or nest.stage.schedule[tensor].attachment or not 0 <= reach < _MAX_ROW_LINES * line:
+        return []
+    outer = [arith.index(0)] * (tensor.ndim - 1)
+    return [Prefetch(tensor, (*outer, later + step)) for step in [*range(0, int(reach), line), int(reach)]]
