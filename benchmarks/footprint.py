@@ -1,21 +1,23 @@
-"""Compile time, load time and peak memory of ResNet-50 with its real weights; and the error of each algorithm."""
+"""Compile time, load time and peak memory of ResNet-50 with its real weights; and the cost of a large store."""
 
+import functools
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 from common import cached, export_torch, print_header, print_row
 
 import tilewright as tw
-from tilewright import te
+from tilewright.driver.api import select
 from tilewright.driver.bench import relative_error
-from tilewright.ops import convolution, winograd
-from tilewright.ops.windows import slide
 
+RECORDS = 200_000
 PEAK = """
 import atexit
 atexit.register(lambda: print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]))
@@ -65,22 +67,23 @@ def resnet50(folder):
         )
 
 
-def winograd_error():
-    import torch
-
-    random, windows = np.random.default_rng(0), [slide(24, 3, pads=(1, 1))] * 2
-    x, w = (random.standard_normal(shape, np.float32) for shape in ((1, 256, 24, 24), (256, 256, 3, 3)))
-    exact = torch.conv2d(torch.from_numpy(x).double(), torch.from_numpy(w).double(), padding=1).numpy()
-    X, W = te.placeholder(x.shape), te.placeholder(w.shape)
-    forms = {f"Winograd F({tile},3)": winograd.convolve(X, W, windows, tile) for tile in winograd.TILE_SIZES}
-    for name, formula in ({"Direct": convolution.convolve(X, W, windows)} | forms).items():
-        result = np.empty(exact.shape, np.float32)
-        tw.build([X, W, formula], records=False)(x, w, result)
-        print_row(f"{name}, error of one layer", f"{relative_error([result], [exact]):.1e}")
+def large_store(folder):
+    """Half the records are of the model's own tasks, and half of other kernels."""
+    small, large = folder / "small.jsonl", folder / "large.jsonl"
+    tw.tune("zoo:resnet18", trials=40, records=small)
+    lines = itertools.islice(itertools.cycle(small.read_text().splitlines(keepends=True)), RECORDS // 2)
+    with large.open("w") as file:
+        for at, line in enumerate(lines):
+            file.writelines([line.replace('"family":"', f'"family":"{at}'), line])
+    tasks = tw.tasks("zoo:resnet18")
+    seconds = [
+        min(timeit.repeat(functools.partial(select, tasks, path), number=1, repeat=3)) for path in (small, large)
+    ]
+    print_row(f"What {RECORDS:,} records add to a build of ResNet-18", f"{seconds[1] - seconds[0]:.2f} s")
 
 
 if __name__ == "__main__":
     print_header("Measure", "Result")
     with tempfile.TemporaryDirectory() as temporary:
         resnet50(Path(temporary))
-    winograd_error()
+        large_store(Path(temporary))

@@ -113,7 +113,7 @@ def profile(
     )
     kind = "nominal" if plan.options.target.gpu else "measured"
     print(f"total {milliseconds(table['seconds'])}; {kind} peak {table['peak_gflops']:.0f} GFLOP/s")
-    print("Operations are counted as for direct convolution, so Winograd can pass 100%.")
+    print("Operations are counted as for direct summation, so a fast algorithm can pass 100%.")
 
 
 def report(

@@ -28,7 +28,7 @@ Threads = Annotated[int | None, Option(min=1, help="Default: the cores that this
 Shapes = Annotated[str | None, Option("--input-shapes", help='Such as "x:[1,3,224,224] y:[-1]"; -1 is any size.')]
 Layout = Annotated[str, Option("--layout", "--desired-layout", help="auto, NCHW, NHWC, NCHW8c or NCHW16c.")]
 OptLevel = Annotated[int, Option("--opt-level", "-O", min=0, max=3)]
-FastAlgorithms = Annotated[bool, Option(help="Allow Winograd convolution.")]
+FastAlgorithms = Annotated[bool, Option(help="Allow Winograd's and Strassen's algorithms.")]
 ModelFormat = Annotated[str, Option(help="Only onnx.")]
 Records = Annotated[Path | None, Option("--tuning-records", "--records", help="Default: your own store.")]
 RequireTuned = Annotated[bool, Option("--require-tuned", help="Fail if a tunable kernel has no record.")]

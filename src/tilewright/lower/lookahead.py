@@ -55,7 +55,7 @@ def _looked_up(nest: Nest, ahead: Lookahead, depth: int, host: Loop, offset: Exp
     later = substitute(first, {var: arith.minimum(var + ahead.distance, var.size - 1)})
     # The hint never faults, but the indices are really read, and outside whatever guards their own iteration.
     safe = all(
-        not at.reads and prove((at >= 0) & (at < size))
+        not at.reads and prove((at >= 0) & (at < size), (var < var.size,))
         for read in loads(later)
         for at, size in zip(read.args, read.buffer.shape, strict=True)
     ) and not any(nest.stage.schedule[read.buffer].attachment for read in loads(offset))

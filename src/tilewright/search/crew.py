@@ -1,5 +1,6 @@
 """Who compiles and times candidates: worker processes on this machine, or a cluster."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ from tilewright.search.workers import Worker, WorkerFailure
 from tilewright.target.host import available_cores
 
 COMPILE_SECONDS = 60
+_BEFORE_HIRING = 12  # Trials. A shorter search would be over before more workers had paid for their start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +53,9 @@ class LocalCrew:
     """This process writes code while the workers compile it. The first worker also does all the timing."""
 
     def __init__(self, parallel: int | None = None, server: type = Stopwatch) -> None:
-        self._workers = [Worker(server) for _ in range(max(1, min(parallel or 4, available_cores() - 1)))]
+        self._workers = [Worker(server) for _ in range(max(1, min(parallel or 4, available_cores())))]
         self._rig: Rig | None = None
+        self._compiled = 0
         self.width = max(5, 2 * len(self._workers))
         self._workers[0].start()  # It loads while the first candidates are being written.
 
@@ -67,8 +70,11 @@ class LocalCrew:
             except WorkerFailure as failure:
                 results[at], self._rig = failure, None
 
+        hired = self._workers if self._compiled >= _BEFORE_HIRING else self._workers[:1]
+        for worker in hired:
+            worker.start()
         for at, draft in enumerate(drafts):
-            worker = self._workers[at % len(self._workers)]
+            worker, self._compiled = hired[at % len(hired)], self._compiled + 1
             if worker in busy:
                 collect(worker)
             try:
@@ -78,6 +84,9 @@ class LocalCrew:
                 results[at], self._rig = failure, None
         for worker in list(busy):
             collect(worker)
+        for worker in hired:
+            with contextlib.suppress(WorkerFailure):
+                worker.wait_until_ready()
         return [results[at] for at in range(len(results))]
 
     def measure(self, rig: Rig, jobs: Sequence[Job]) -> list[Any]:

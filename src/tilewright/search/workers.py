@@ -61,10 +61,13 @@ class Worker:
         self._ready = False
         theirs.close()
 
+    def wait_until_ready(self) -> None:
+        if self.is_running and not self._ready:
+            self._ready = self.receive(_STARTUP_SECONDS)
+
     def send(self, method: str, *arguments: Any) -> None:
         self.start()
-        if not self._ready:
-            self._ready = self.receive(_STARTUP_SECONDS)
+        self.wait_until_ready()
         try:
             self._connection.send_bytes(pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL))
         except OSError:
