@@ -16,14 +16,14 @@ from functools import cached_property
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.packing import Packer
 from tilewright.autoschedule.threads import imbalance, wants_threads
 from tilewright.autoschedule.view import Access, View
 from tilewright.ir import arith
 from tilewright.ir.bytes import GROUP, byte_factors
-from tilewright.ir.expr import Expr, Fail, Var
+from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
-from tilewright.tensor import Tensor
 from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
@@ -34,7 +34,6 @@ _LOADS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 32
 _TILE_OVERHEAD = 24  # Cycles to enter and leave a tile's loop.
 _TILES_OFFERED = 8
-_ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
@@ -185,25 +184,18 @@ class Contraction:
             outer = [stage.fuse(*outer)]
             stage.parallel(outer[0])
 
+        packer = Packer(view, self.vector, self.depth, self.group, choices, knob)
         for access in self.broadcast:
-            self._turn(access, panels, choices, knob)
+            packer.turn(access, panels)
         panel_loop = middle[0] if parts > 1 else outer[-1]
         for access in self.panel:
-            source = self._pack(access, width, row_tiles, choices, knob)
+            source = packer.pack(access, width, row_tiles)
             if source is access.tensor:
                 continue
-            if not source.op.constant and self._packs_late(access, height * (block or 0), choices, knob):
+            if not source.op.constant and packer.is_late(access, height * (block or 0)):
                 stage.schedule[source].compute_at(stage, panel_loop)
             elif choices.pick(f"{knob}.prefetch", [True, False]):
                 stage.prefetch(source, panel_loop)
-
-    def _packs_late(self, access: Access, block_rows: int, choices: Choices, knob: str) -> bool:
-        """Packing a panel just before its use keeps it in cache, but is repeated for each block of rows."""
-        view = self.view
-        if view.stage.schedule[access.tensor].attachment or view.fixed:
-            return view.stage.schedule[access.tensor].attachment is not None
-        amortised = not block_rows or block_rows >= _ROWS_PER_PACKING * (1 if access.is_contiguous(self.vector) else 8)
-        return choices.pick(f"{knob}.pack_late", [amortised, not amortised])
 
     def _pick_block(
         self,
@@ -257,58 +249,6 @@ class Contraction:
         elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 4, 2) if extent % n == 0])) > 1:
             depth[-1:] = stage.split(depth[-1], factor)
             stage.unroll(depth[-1])
-
-    def _turn(self, access: Access, panels: int, choices: Choices, knob: str) -> None:
-        """Stores a broadcast operand with its depth last, if each step of depth would land on another page."""
-        view, deepest = self.view, max(self.view.reducing, key=self.view.extent)
-        dim, stride = view.packing_dim(access, deepest), access.stride(deepest)
-        if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
-            return
-        pays = access.tensor.op.constant or (panels >= 4 and view.extent(deepest) >= 64)
-        if choices.pick(f"{knob}.turn", [pays, not pays]):
-            order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
-            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
-
-    def _pack(self, access: Access, width: int, row_tiles: int, choices: Choices, knob: str) -> Tensor:
-        """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""
-        view, tensor = self.view, access.tensor
-        dim = view.packing_dim(access, self.vector)
-        if dim is None:
-            return tensor
-        if access.is_contiguous(self.vector) and not tensor.op.constant and self.group == 1:
-            index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
-            spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
-            if any(index_vars) or not choices.pick(
-                f"{knob}.pack", [spread and row_tiles >= 8, not (spread and row_tiles >= 8)]
-            ):
-                return tensor
-
-        def rank(index: Expr) -> int:
-            return max((at + 2 for at, loop in enumerate(self.depth) if loop.var in index.vars), default=0)
-
-        ranks: dict[int | tuple[int, int], int] = {other: rank(index) for other, index in enumerate(access.indices)}
-        for other, index in enumerate(access.indices):
-            # A dimension that flattens several loops is stored in two parts, if their order has changed.
-            period = arith.stride(index, self.depth[-1].var)
-            if (
-                other != dim
-                and isinstance(period, int)
-                and period > 1
-                and 0 < rank(index % period) < rank(index // period)
-            ):
-                ranks[other, period] = rank(index % period)
-        order = sorted(ranks, key=(ranks | {dim: 1}).__getitem__)
-        size = view.setting.typical(self.vector.var.size)
-        block = (
-            width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
-        )
-        if arith.same((access.indices[dim] - self.vector.var) % block, 0):
-            order.append((dim, block))
-        else:
-            order.append(order.pop(order.index(dim)))
-        if self.group > 1 and (deep := view.packing_dim(access, self.depth[-1])) is not None:
-            order.append((deep, self.group))
-        return view.stage.schedule.pack(tensor, order, view.stage.tensors[0])
 
 
 def contractions(view: View) -> list[Contraction]:

@@ -1,0 +1,85 @@
+"""Copying a contraction's operands into the order in which it reads them."""
+
+from dataclasses import dataclass
+
+from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.view import Access, View
+from tilewright.ir import arith
+from tilewright.ir.expr import Expr
+from tilewright.lower.nests import Loop
+from tilewright.tensor import Tensor
+
+_ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
+
+
+@dataclass(frozen=True)
+class Packer:
+    """For a contraction along `vector`, whose instructions each take `group` steps of `depth`."""
+
+    view: View
+    vector: Loop
+    depth: list[Loop]
+    group: int
+    choices: Choices
+    knob: str
+
+    def _pick(self, name: str, default: bool) -> bool:
+        return self.choices.pick(f"{self.knob}.{name}", [default, not default])
+
+    def turn(self, access: Access, panels: int) -> None:
+        """Stores a broadcast operand with its depth last, if each step of depth would land on another page."""
+        view, deepest = self.view, max(self.view.reducing, key=self.view.extent)
+        dim, stride = view.packing_dim(access, deepest), access.stride(deepest)
+        if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
+            return
+        pays = access.tensor.op.constant or (panels >= 4 and view.extent(deepest) >= 64)
+        if self._pick("turn", pays):
+            order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
+            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
+
+    def pack(self, access: Access, width: int, row_tiles: int) -> Tensor:
+        """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""
+        view, tensor = self.view, access.tensor
+        dim = view.packing_dim(access, self.vector)
+        if dim is None:
+            return tensor
+        if access.is_contiguous(self.vector) and not tensor.op.constant and self.group == 1:
+            index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
+            spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
+            if any(index_vars) or not self._pick("pack", spread and row_tiles >= 8):
+                return tensor
+
+        def rank(index: Expr) -> int:
+            return max((at + 2 for at, loop in enumerate(self.depth) if loop.var in index.vars), default=0)
+
+        ranks: dict[int | tuple[int, int], int] = {other: rank(index) for other, index in enumerate(access.indices)}
+        for other, index in enumerate(access.indices):
+            # A dimension that flattens several loops is stored in two parts, if their order has changed.
+            period = arith.stride(index, self.depth[-1].var)
+            if (
+                other != dim
+                and isinstance(period, int)
+                and period > 1
+                and 0 < rank(index % period) < rank(index // period)
+            ):
+                ranks[other, period] = rank(index % period)
+        order = sorted(ranks, key=(ranks | {dim: 1}).__getitem__)
+        size = view.setting.typical(self.vector.var.size)
+        block = (
+            width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
+        )
+        if arith.same((access.indices[dim] - self.vector.var) % block, 0):
+            order.append((dim, block))
+        else:
+            order.append(order.pop(order.index(dim)))
+        if self.group > 1 and (deep := view.packing_dim(access, self.depth[-1])) is not None:
+            order.append((deep, self.group))
+        return view.stage.schedule.pack(tensor, order, view.stage.tensors[0])
+
+    def is_late(self, access: Access, block_rows: int) -> bool:
+        """Packing a panel just before its use keeps it in cache, but is repeated for each block of rows."""
+        view = self.view
+        if view.stage.schedule[access.tensor].attachment or view.fixed:
+            return view.stage.schedule[access.tensor].attachment is not None
+        amortised = not block_rows or block_rows >= _ROWS_PER_PACKING * (1 if access.is_contiguous(self.vector) else 8)
+        return self._pick("pack_late", amortised)
