@@ -185,9 +185,9 @@ def test_the_command_to_replay_a_trial_runs(rng, tmp_path):
 
 
 def test_a_kernel_at_its_roofline_stops_early(monkeypatch):
-    monkeypatch.setattr(Roofline, "least_seconds", lambda self, task: 1.0)
+    monkeypatch.setattr(Roofline, "least_seconds", lambda self, task, probe_again: 1.0)
     result = tw.tune(matmul(300, 300, 300), seconds=600)
-    assert result.trials < 20
+    assert result.trials < 60
     assert result.notes == ("stopped early: within 5% of the roofline",)
 
 

@@ -12,6 +12,7 @@ from tilewright.search.tuner import Tuner
 
 _FIRST_VISIT = 3  # Trials.
 _NEAR_ROOFLINE = 0.95
+_SIGHTINGS = 4  # Near the roofline, a batch apart: a probe in a busy moment makes any kernel look good.
 _TRIALS_BEFORE_ROOFLINE = 8  # Its probes cost a few trials' time, and one lucky timing should not end a search.
 
 
@@ -22,6 +23,7 @@ class _Account:
         self.tuner, self._cost = tuner, cost
         self.spent = 0.0
         self.efficiency = 0.0  # The share of its roofline that it reaches, once that is known.
+        self.times_near = 0
         self.unmeasurable = False
 
     @property
@@ -44,7 +46,7 @@ def share_out(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budge
 
     def is_open(account: _Account) -> bool:
         tuner = account.tuner
-        near = account.efficiency >= _NEAR_ROOFLINE and budget.trials is None  # A count of trials is kept to.
+        near = account.times_near >= _SIGHTINGS and budget.trials is None  # A count of trials is kept to.
         stalled = tuner.trials_since_gain >= (budget.early_stopping or math.inf)
         return not (tuner.exhausted or account.unmeasurable or near or stalled)
 
@@ -75,9 +77,10 @@ def share_out(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budge
             notes.append(str(error))
         account.spent += time.monotonic() - start
         if tuner.seconds and tuner.trials >= _TRIALS_BEFORE_ROOFLINE and budget.seconds and not lab.out_of_time():
-            account.efficiency = roofline.least_seconds(tuner.task) / tuner.seconds
+            account.efficiency = roofline.least_seconds(tuner.task, probe_again=account.times_near > 0) / tuner.seconds
+            account.times_near = account.times_near + 1 if account.efficiency >= _NEAR_ROOFLINE else 0
     else:
-        near = sum(account.efficiency >= _NEAR_ROOFLINE for account in accounts) if budget.trials is None else 0
+        near = sum(account.times_near >= _SIGHTINGS for account in accounts) if budget.trials is None else 0
         tried = sum(account.tuner.exhausted for account in accounts)
         reasons = {f"within {1 - _NEAR_ROOFLINE:.0%} of the roofline": near, "no schedule left to try": tried}
         found = [reason + (f" ({n} tasks)" if len(accounts) > 1 else "") for reason, n in reasons.items() if n]

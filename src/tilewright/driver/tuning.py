@@ -24,7 +24,7 @@ from tilewright.search.tuner import Tuner
 from tilewright.tensor import Tensor
 
 NOTHING_TO_TUNE = "there is nothing to tune: the model has no convolution, matrix product or other reduction"
-_RACE_SECONDS = 0.02
+_RACE_SECONDS = 0.012
 _MAX_COLD_BYTES = 256 << 20
 _CLEAR_GAIN = 0.99  # In the whole model. Less than this is as likely to be noise.
 
@@ -83,7 +83,7 @@ def _search(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budget:
 
 def tune_kernels(tasks: Mapping[Task, Given], store: Store, budget: Budget) -> TuneResult:
     """Each task comes with the inputs that are not to be made up, and weighs as its `count` calls."""
-    with _open_lab(store, budget, reserve=budget.share(0.03, 1.0)) as lab:
+    with _open_lab(store, budget, reserve=budget.share(0.05, 1.0)) as lab:
         tuners = [Tuner(task, lab, given) for task, given in tasks.items()]
         if budget.replay:
             return _replay(tuners, lab, budget)

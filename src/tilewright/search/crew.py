@@ -56,7 +56,7 @@ class LocalCrew:
         self._workers = [Worker(server) for _ in range(max(1, min(parallel or 4, available_cores())))]
         self._rig: Rig | None = None
         self._compiled = 0
-        self.width = max(5, 2 * len(self._workers))
+        self.width = max(8, 2 * len(self._workers))
         self._workers[0].start()  # It loads while the first candidates are being written.
 
     def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Program | WorkerFailure]:

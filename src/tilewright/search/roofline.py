@@ -72,42 +72,49 @@ def bytes_touched(task: Task) -> int:
 
 
 class Roofline:
-    """Rates are the best seen, so that noise makes a task look further from its bound, never nearer."""
+    """Rates are the best seen, since noise only ever lowers them."""
 
     def __init__(self, crew: Crew, target: Target, threads: int) -> None:
         self._crew, self._target, self._threads = crew, target, threads
-        self._bandwidths: dict[int, float] = {}
-        self._bounds: dict[Task, float] = {}
+        self._rates: dict[int | None, float] = {}  # Of reading so many bytes; of arithmetic under None.
+        self._work: dict[Task, tuple[int, int]] = {}
 
-    def least_seconds(self, task: Task) -> float:
+    def least_seconds(self, task: Task, probe_again: bool = False) -> float:
         """Zero if nothing is known, as on a GPU."""
         if self._target.gpu:
             return 0.0
-        if task not in self._bounds:
-            moved = bytes_touched(task)
-            self._bounds[task] = max(least_operations(task) / self.peak, moved / self.bandwidth(moved))
-        return self._bounds[task]
+        if task not in self._work:
+            self._work[task] = least_operations(task), bytes_touched(task)
+        operations, moved = self._work[task]
+        return max(operations / self.peak(probe_again), moved / self.bandwidth(moved, probe_again))
 
-    @cached_property
-    def peak(self) -> float:
-        probe = arithmetic_probe(self._target, self._threads)
-        arrays = [np.zeros([typical(size, {}) for size in t.shape], np.float32) for t in probe.formula().arguments]
-        return probe.operations / self._fastest(self._compile(probe, {"stage0.depth_parts": "1"}), arrays)
+    def peak(self, probe_again: bool = False) -> float:
+        if probe_again or None not in self._rates:
+            probe, entrant = self._multiplier
+            arrays = [np.zeros([typical(size, {}) for size in t.shape], np.float32) for t in probe.formula().arguments]
+            self._rates[None] = max(self._rates.get(None, 0), probe.operations / self._fastest(entrant, arrays))
+        return self._rates[None]
 
-    @cached_property
-    def _reader(self) -> Entrant | None:
-        return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
-
-    def bandwidth(self, count: int) -> float:
+    def bandwidth(self, count: int, probe_again: bool = False) -> float:
         """Bytes a second, from whichever cache holds half as many as `count` or fewer."""
         size = min(_LARGEST_PROBE, 1 << max(count.bit_length() - 1, 0))
         if size <= self._target.l2_cache * self._threads:
             return math.inf  # The call itself would be most of the probe's time.
-        if size not in self._bandwidths:
+        if probe_again or size not in self._rates:
             width = 8 * self._target.lanes(4)
             data = np.zeros((self._threads, size // (4 * width * self._threads), width), np.float32)
-            self._bandwidths[size] = data.nbytes / self._fastest(self._reader, [data, data[:, 0].copy()])
-        return self._bandwidths[size]
+            rate = data.nbytes / self._fastest(self._reader, [data, data[:, 0].copy()])
+            self._rates[size] = max(self._rates.get(size, 0), rate)
+        return self._rates[size]
+
+    @cached_property
+    def _multiplier(self) -> tuple[Task, Entrant | None]:
+        probe = arithmetic_probe(self._target, self._threads)
+        return probe, self._compile(probe, {"stage0.depth_parts": "1"})
+
+    @cached_property
+    def _reader(self) -> Entrant | None:
+        return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
 
     def _compile(self, probe: Task, wanted: dict[str, str]) -> Entrant | None:
         candidate = probe.propose("direct", wanted)

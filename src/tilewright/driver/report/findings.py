@@ -128,5 +128,5 @@ def _measure_roof(plan: Plan, layers: list[Layer]) -> Roof | None:
     with contextlib.closing(LocalCrew()) as crew:
         roofline = Roofline(crew, target, threads)
         touched = max(sum(layer.bytes for layer in layers), 4 * target.l2_cache * threads)
-        rates = roofline.peak, roofline.bandwidth(touched)
+        rates = roofline.peak(), roofline.bandwidth(touched)
     return Roof(*rates) if max(rates) < _IMPOSSIBLE_RATE else None
