@@ -121,6 +121,24 @@ def test_an_index_from_data_is_checked_and_the_kernel_stays_usable(bad):
     assert_close(call(kernel, [a, good], ((40,), "float32"))[0], a[good])
 
 
+@pytest.mark.parametrize("span", [(0, 0), (5, 2)])
+@pytest.mark.parametrize("step", ["default", "vectorize", "unroll", "split", "reorder"])
+@pytest.mark.parametrize(("reducer", "identity"), [(te.sum, 0), (te.max, -np.inf)])
+def test_an_empty_reduction_gives_the_identity(reducer, identity, step, span, rng):
+    A = te.placeholder((3, te.var("n"), 8))
+    j, k = te.reduce_axis((0, A.shape[1])), te.reduce_axis(span)
+    B = te.compute((3,), lambda i: reducer(A[i, j, k], axis=[j, k]))
+    schedule = te.create_schedule(B)
+    if step == "split":
+        schedule[B].vectorize(schedule[B].split(k, 4)[1])
+    elif step == "reorder":
+        schedule[B].reorder(k, j, *B.op.axis)
+    elif step != "default":
+        getattr(schedule[B], step)(k)
+    result = run([A, B], [random_array(rng, (3, 5, 8))], None if step == "default" else schedule)
+    np.testing.assert_array_equal(result, [identity] * 3)
+
+
 def test_a_zero_in_a_table_cancels_nan_under_any_schedule():
     A, k, table = te.placeholder((2,)), te.reduce_axis((0, 2)), te.table([[1.0, 0.0], [2.0, -1.0]])
     B = te.compute((2,), lambda i: te.sum(table[i, k] * A[k], axis=k))

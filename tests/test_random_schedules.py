@@ -1,5 +1,6 @@
 """A schedule never changes the answer."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -62,6 +63,17 @@ def test_every_point_of_the_automatic_space_is_legal_and_right(seed):
     formula = Formula([*pipeline.inputs, pipeline.output])
     schedule, _ = auto_schedule(formula, Setting(parse_target(target), 2), RandomChoices(rng) if seed % 4 else None)
     check(pipeline, schedule, target)
+
+
+@pytest.mark.seeds(30)
+def test_empty_dimensions(seed):
+    rng, target = np.random.default_rng(40_000 + seed), TARGETS[seed % len(TARGETS)]
+    pipeline = None
+    while pipeline is None:
+        with contextlib.suppress(ValueError, IndexError, ZeroDivisionError):  # NumPy has no answer, as for a maximum.
+            pipeline = Pipeline(rng, sizes=(0, 0, 1, 3, 17))
+    check(pipeline, None, target)
+    check(pipeline, random_schedule(rng, pipeline.output, target), target)
 
 
 @pytest.mark.seeds(60)

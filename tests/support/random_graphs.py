@@ -426,8 +426,10 @@ def _image(g, x, shape):
 
 @maker(1)
 def _control_flow(g, x, shape):
-    step = g.pick(["Tanh(old)", "Add(old, old)", "Concat<axis=0>(old, old)"])
-    if g.chance(0.5):
+    step, scans = g.pick(["Tanh(old)", "Add(old, old)", "Concat<axis=0>(old, old)"]), g.chance(0.5)
+    if step.startswith("Concat") and len(shape) <= scans:
+        raise Unsuitable  # The references do not notice an invalid body that never runs.
+    if scans:
         body = f"""body (float[] old, float[] row) => (float[] new, float[] out) {{
             new = Add(old, row) out = {step} }}"""
         start = g.operand(g.random(shape[1:]))

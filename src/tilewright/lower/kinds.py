@@ -79,7 +79,8 @@ def vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loo
     vectors = arith.ceildiv(extent, lanes)
     lane = Loop(Var("lane"), Var(f"{axis.name}_lane", lanes), "vectorized", reduces, reduces)
     if isinstance(vectors, int) and vectors <= _MAX_VECTORS_UNROLLED:
-        return [Loop(axis, Var(axis.name, vectors), "unrolled", reduces, reduces), lane]
+        # An empty reduction still needs a partial result, to hold its identity.
+        return [Loop(axis, Var(axis.name, max(vectors, int(reduces))), "unrolled", reduces, reduces), lane]
     if not reduces:
         return [Loop(axis, Var(axis.name, vectors), "serial", False), lane]
     outer = Loop(axis, Var(axis.name, arith.ceildiv(vectors, _REDUCTION_VECTORS)), "serial", True)
