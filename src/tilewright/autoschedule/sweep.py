@@ -186,7 +186,7 @@ class Sweep:
         self._finish(outer, [*(loop.axis for loop in view.reducing), *tile])
         for access in looked_up if view.is_root and rows and not view.range_vars else ():
             # The processor cannot foresee these reads, so those of the next row are asked for during this one.
-            is_large = view.setting.typical(access.tensor.size) * view.itemsize > view.setting.target.l2_cache
+            is_large = view.exceeds_cache(access)
             if choices.pick(f"{knob}.look_ahead", [is_large, not is_large]):
                 stage.prefetch(access.tensor, next(loop for loop in stage.loops if loop.hi > 0))
 
@@ -205,8 +205,7 @@ class Sweep:
             part, _ = stage.split(longest.axis, nparts=next(even, min(ENOUGH_TASKS, extent)))
             stage.schedule.rfactor(stage.tensors[0], part)
             return
-        stage.vectorize(vector.axis)
-        outer, tile = [loop.axis for loop in view.spatial], []
+        outer, steps, tile = [loop.axis for loop in view.spatial], [vector.axis], []
         if view.is_root and fixed_range and outer and not view.table_vars and view.extent(vector) >= _LONG_ROW:
             # Several rows at once share the operands that they have in common, and keep more reads in flight.
             heights = [n for n in (4, 2, 1) if n <= view.extent(view.spatial[-1]) and n * len(view.nest.sources) <= 4]
@@ -215,7 +214,12 @@ class Sweep:
                 outer[-1], row = stage.split(outer[-1], height)
                 stage.unroll(row)
                 tile = [row]
-        self._finish(outer, [*others, vector.axis, *tile])
+                # Hardware prefetchers keep up best with rows from memory if each advances by one vector at a time.
+                streams = height == 4 and any(map(view.exceeds_cache, view.operands))
+                if choices.pick(f"{knob}.one_vector", [streams, not streams]):
+                    steps = list(stage.split(vector.axis, view.lanes))
+        stage.vectorize(steps[-1])
+        self._finish(outer, [*others, *steps, *tile])
 
 
 def sweeps(view: View) -> list[Sweep]:

@@ -105,6 +105,10 @@ class View:
         )
         return count * dtypes.itemsize(access.tensor.dtype)
 
+    def exceeds_cache(self, access: Access) -> bool:
+        tensor = access.tensor
+        return self.setting.typical(tensor.size) * dtypes.itemsize(tensor.dtype) > self.setting.target.l2_cache
+
     def arrange(self, *axes: Var) -> None:
         """Orders the open loops: those of extent one, then `axes`. Unit reduction loops stay with the others."""
         reducing = self.stage.reducing
