@@ -36,6 +36,13 @@ def test_integer_convolution_is_exact(seed):
     )
 
 
+def test_integer_convolution_with_weights_of_a_size_left_open(rng):
+    text = "(uint8[1,c,6,6] x, uint8[k,c,3,3] w) => (y) { y = ConvInteger(x, w, p, q) }"
+    model = parse(text, p=np.uint8(3), q=np.uint8(100))
+    feed = {"x": bytes_of(rng, "uint8", 1, 5, 6, 6), "w": bytes_of(rng, "uint8", 7, 5, 3, 3)}
+    np.testing.assert_array_equal(tw.compile(model).run(feed), reference(model, feed), strict=True)
+
+
 @pytest.mark.parametrize(
     ("left", "right", "left_zero", "right_zero"),
     [

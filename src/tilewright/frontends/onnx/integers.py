@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewright.frontends.onnx.converter import Call
 from tilewright.frontends.onnx.layers import per_channel, windows_of
-from tilewright.frontends.onnx.views import reshaped
+from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.builder import constant
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes
@@ -201,7 +201,7 @@ def convolve(call: Call, x: Quantized, w: Quantized, bias: Value | None = None) 
     if not _is_zero(x.zero):
         corrections.append((x.zero, by_filter(_totals(call, w.raw, w.zero, range(1, w.raw.ndim), False))))
     if not _is_zero(w.zero):
-        filters, sums = w.raw.shape[0], slid(constant("ones", np.ones([groups, *w.raw.shape[1:]], "int8")))
+        filters, sums = w.raw.shape[0], slid(filled(call, [groups, *w.raw.shape[1:]], 1, "int8"))
         spread = call.apply(lambda t: shapes.repeated(t, 1, filters // groups, filters), sums, op="Expand")
         corrections.append((by_filter(w.zero), spread))
     scale = call.map(operator.mul, x.scale, by_filter(w.scale), op="Mul")
