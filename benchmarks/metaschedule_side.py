@@ -60,7 +60,8 @@ def serve(name, threads, trials, replies):
     target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu(), "num-cores": threads})
     with tempfile.TemporaryDirectory() as folder:
         start = time.monotonic()
-        database = meta_schedule.tune_tir(function, target, folder, trials, seed=0)
+        builder = meta_schedule.builder.LocalBuilder(timeout_sec=300)  # Its workers take the default 30 s to start.
+        database = meta_schedule.tune_tir(function, target, folder, trials, builder=builder, seed=0)
         seconds = time.monotonic() - start
         kernel = tvm.compile(meta_schedule.tir_integration.compile_tir(database, function, target).mod, target).jit()
     arrays = [tvm.runtime.tensor(array) for array in arrays_for(tensors)]
