@@ -42,7 +42,8 @@ def _optimised(text: str, target: Target, optimise: bool, context: Any = None) -
     except RuntimeError as error:
         raise CompileError(f"internal error: LLVM rejected the generated code: {str(error)[:500]}") from None
     if optimise:
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        # Level 2 takes up to three times as long, and finds nothing that matters in scheduled loops.
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
         # The schedule has already decided all of these.
         options.loop_vectorization = options.slp_vectorization = False
         options.loop_unrolling = options.loop_interleaving = False
