@@ -276,3 +276,11 @@ def test_a_convolution_keeps_the_stages_that_people_schedule():
     assert [stage.tensors[0] for stage in s.stages if stage.inlined] == [biased]
     assert (conv.op.tag, "pad" in conv.op.input_tensors[0].op.tag) == ("conv2d_nchw", True)
     assert [axis.dom.extent.value for axis in conv.op.reduce_axis] == [4, 3, 1]
+
+
+def test_options_that_would_be_misread_are_refused():
+    image = te.placeholder((1, 2, te.var("height"), 4))
+    with pytest.raises(ValueError, match="not 'sum'"):
+        nn.global_pool(image, "sum")
+    with pytest.raises(tvm.TVMError, match=r"symbolic size height by 1\.5"):
+        nn.upsampling(image, 1.5, 2)

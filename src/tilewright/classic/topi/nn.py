@@ -192,6 +192,11 @@ def _in_layout(data: Tensor, layout: str, operate: Any) -> Tensor:
     return shapes.transpose(operate(shapes.transpose(data, order)), [order.index(dim) for dim in range(data.ndim)])
 
 
+def _check_pool_type(pool_type: str) -> None:
+    if pool_type not in ("max", "avg"):
+        raise ClassicValueError(f'pool_type is "max" or "avg", not {pool_type!r}')
+
+
 def _pooling(usual_layout: str) -> Any:
     @tagged("pool")
     def pool(
@@ -205,8 +210,7 @@ def _pooling(usual_layout: str) -> Any:
         layout: str = usual_layout,
         count_include_pad: bool = True,
     ) -> Tensor:
-        if pool_type not in ("max", "avg"):
-            raise ClassicValueError(f'pool_type is "max" or "avg", not {pool_type!r}')
+        _check_pool_type(pool_type)
         rank = len(usual_layout) - 2
         sides, steps, gaps = (each_axis(value, rank) for value in (kernel, stride, dilation))
         pads = get_pad_tuple(padding, sides)
@@ -237,6 +241,7 @@ def pool(data: Tensor, kernel: Any, stride: Any, padding: Any, *args: Any, **kwa
 
 @tagged("adaptive_pool")
 def adaptive_pool(data: Tensor, output_size: Any, pool_type: str, layout: str = "NCHW") -> Tensor:
+    _check_pool_type(pool_type)
     axes = [layout.index(axis) for axis in "DHW" if axis in layout]
     counts = dict(zip(axes, each_axis(output_size, len(axes)), strict=True))
 
@@ -275,6 +280,10 @@ def upsampling(
     stretches = {}
     for dim, scale in ((layout.index("H"), scale_h), (layout.index("W"), scale_w)):
         size = data.shape[dim]
+        if not isinstance(size, int) and scale != int(scale):
+            raise UnsupportedError(
+                f"upsampling the symbolic size {size} by {scale}", "use a whole factor, or fix the size"
+            )
         count = round(size * scale) if isinstance(size, int) else size * int(scale)
         stretches[dim] = resampling.Stretch(size, count, scalar.cast(count, "float32") / size)
     return resampling.resize(data, stretches, how)
