@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.gpu import random_gpu_schedule
 from support.kernels import assert_close, call
-from support.random_formulas import SIZES, Pipeline
+from support.random_formulas import SIZES, Pipeline, pipeline_with_empty_sizes
 from test_random_schedules import RandomChoices
 
 import tilewright as tw
@@ -30,6 +30,11 @@ def test_random_formula_under_random_gpu_schedule(seed):
     rng = np.random.default_rng(50_000 + seed)
     pipeline = Pipeline(rng, sizes=SIZES if seed % 2 else (4, 8, 24, 32))  # Multiples of four allow vectors.
     check(pipeline, random_gpu_schedule(rng, Formula([*pipeline.inputs, pipeline.output])))
+
+
+@pytest.mark.seeds(6)
+def test_empty_dimensions(seed):
+    check(pipeline_with_empty_sizes(np.random.default_rng(70_000 + seed)), None)
 
 
 @pytest.mark.seeds(16)

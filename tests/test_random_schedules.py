@@ -1,12 +1,11 @@
 """A schedule never changes the answer."""
 
-import contextlib
 import json
 
 import numpy as np
 import pytest
 from support.kernels import TARGETS, assert_close, call
-from support.random_formulas import Pipeline, random_step
+from support.random_formulas import Pipeline, pipeline_with_empty_sizes, random_step
 
 import tilewright as tw
 from tilewright import te
@@ -68,10 +67,7 @@ def test_every_point_of_the_automatic_space_is_legal_and_right(seed):
 @pytest.mark.seeds(30)
 def test_empty_dimensions(seed):
     rng, target = np.random.default_rng(40_000 + seed), TARGETS[seed % len(TARGETS)]
-    pipeline = None
-    while pipeline is None:
-        with contextlib.suppress(ValueError, IndexError, ZeroDivisionError):  # NumPy has no answer, as for a maximum.
-            pipeline = Pipeline(rng, sizes=(0, 0, 1, 3, 17))
+    pipeline = pipeline_with_empty_sizes(rng)
     check(pipeline, None, target)
     check(pipeline, random_schedule(rng, pipeline.output, target), target)
 

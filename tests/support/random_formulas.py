@@ -1,5 +1,7 @@
 """Random pipelines, each stage written twice: as a formula, and directly in NumPy."""
 
+import contextlib
+
 import numpy as np
 
 from support.kernels import random_array
@@ -116,6 +118,12 @@ class Pipeline:
             return te.sum(x[k, j], k)
 
         return te.compute(x.shape, running, "running"), np.cumsum(a, 0)
+
+
+def pipeline_with_empty_sizes(rng):
+    while True:
+        with contextlib.suppress(ValueError, IndexError, ZeroDivisionError):  # NumPy has no answer, as for a maximum.
+            return Pipeline(rng, sizes=(0, 0, 1, 3, 17))
 
 
 def random_step(rng, s):

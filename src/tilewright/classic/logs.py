@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from tilewright.errors import FileError, TilewrightWarning
 from tilewright.search.lab import SLOWER
-from tilewright.search.records import BEST, Record, lines_of, locked, parse_record
+from tilewright.search.records import BEST, Record, append_lines, lines_of, parse_record
 
 KEY = "tilewright"
 FAILED_COST = 1e9
@@ -83,10 +83,7 @@ def read(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
 
 
 def append(path: str | os.PathLike[str], lines: Iterable[str]) -> None:
-    with locked(Path(path)) as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-        torn = file.read() not in (b"", b"\n")
-        file.write(b"\n" * torn + "".join(f"{line}\n" for line in lines).encode())
+    append_lines(Path(path), (line.encode() for line in lines))
 
 
 def fastest_last(records: Iterable[Record]) -> list[Record]:

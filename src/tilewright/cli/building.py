@@ -35,7 +35,7 @@ def compile(
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
     model_format: o.ModelFormat = "onnx",
-    dump_code: Annotated[str, Option(help="Also write OUTPUT.FORM, for each of: ll, asm, loops, schedule.")] = "",
+    dump_code: Annotated[str, Option(help="Also write OUTPUT.FORM for: ll, asm, cuda, ptx, loops, schedule.")] = "",
     disabled_pass: Annotated[str, Option(help="For tvmc's sake: use --opt-level.")] = "",
     as_json: o.Json = False,
 ) -> None:

@@ -93,10 +93,6 @@ def tune_kernels(tasks: Mapping[Task, Given], store: Store, budget: Budget) -> T
     return _result(lab, budget, before, after, notes)
 
 
-def tune_kernel(task: Task, inputs: Given, store: Store, budget: Budget) -> TuneResult:
-    return tune_kernels({task: inputs}, store, budget)
-
-
 def tune_model(
     plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], store: Store, budget: Budget
 ) -> TuneResult:

@@ -77,11 +77,15 @@ def _is_edge(region: Region, layouts: dict[Value, Layout], typical: Callable[[Si
 
 def _connected(values: list[Value], touching: dict[Value, list[Region]]) -> Iterator[list[Value]]:
     """Groups of the values that meet in kernels, since changing one of them alone only adds conversions."""
-    remaining = dict.fromkeys(values)
+    remaining = set(values)
     for seed in values:
-        group = [seed] if remaining.pop(seed, True) is None else []
+        if seed not in remaining:
+            continue
+        remaining.remove(seed)
+        group = [seed]
         for value in group:
             for other in (v for region in touching[value] for v in (*region.inputs, *region.outputs)):
-                group += [other] if remaining.pop(other, True) is None else []
-        if group:
-            yield group
+                if other in remaining:
+                    remaining.remove(other)
+                    group.append(other)
+        yield group

@@ -7,6 +7,7 @@ as inputs, since its caller supplies them.
 """
 
 import ctypes
+import zlib
 
 VERSION = 2  # Of this contract. Programs of one version share one thread pool.
 ENTRY = "tw_main"
@@ -25,6 +26,11 @@ SUPPORT_FUNCTIONS = (
     "tw_step",
     "tw_note",
 )
+
+
+def error_number(message: str) -> int:
+    """Taken from the text, so that kernels which are compiled apart agree."""
+    return zlib.crc32(message.encode(errors="replace")) % (2**31 - 1) + 1
 
 
 class Context(ctypes.Structure):

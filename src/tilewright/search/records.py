@@ -192,14 +192,16 @@ class Store:
             if record.outcome == BEST:
                 self._winners.pop(record.family, None)
         if self.path is not None:
-            with locked(self.path) as file:
-                self._size += _append(file, lines)
+            self._size += append_lines(self.path, lines)
 
 
-def _append(file: BinaryIO, lines: Iterable[bytes]) -> int:
-    encoding = _UTF16.get(file.read(2), "utf-8")
-    newline = "\n".encode(encoding)
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - len(newline)))
-    torn = size and file.read() != newline  # By a crash or a full disk; it must not spoil the next line.
-    return file.write((newline if torn else b"") + b"".join(line.decode().encode(encoding) + newline for line in lines))
+def append_lines(path: Path, lines: Iterable[bytes]) -> int:
+    """In the encoding that the file has. Returns the bytes written."""
+    with locked(path) as file:
+        encoding = _UTF16.get(file.read(2), "utf-8")
+        newline = "\n".encode(encoding)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - len(newline)))
+        torn = size and file.read() != newline  # By a crash or a full disk; it must not spoil the next line.
+        text = b"".join(line.decode().encode(encoding) + newline for line in lines)
+        return file.write((newline if torn else b"") + text)

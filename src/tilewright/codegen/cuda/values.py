@@ -7,7 +7,6 @@ and a quotient or remainder is named outside the loops that it does not depend o
 from __future__ import annotations
 
 import itertools
-import zlib
 from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
 from tilewright.ir.rewrite import walk
+from tilewright.runtime import abi
 
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(8)
 _INFIX = {"add": ("+", _SUM), "sub": ("-", _SUM), "mul": ("*", _PRODUCT), "div": ("/", _PRODUCT)}
@@ -138,7 +138,7 @@ class Values:
             as_bits = dtypes.is_float(node.dtype) and _stored_type(node.buffer) != node.dtype
             return _Code(f"tw_bits<{c_type(node.dtype)}>({text})" if as_bits else text)
         if isinstance(node, Fail):
-            number = zlib.crc32(node.message.encode(errors="replace")) % (2**31 - 1) + 1
+            number = abi.error_number(node.message)
             self.messages[number] = node.message
             return _Code(f"tw_fail<{c_type(node.dtype)}>(status, {number})")
         assert isinstance(node, Op), node

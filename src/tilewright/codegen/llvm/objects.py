@@ -42,7 +42,7 @@ def _optimised(text: str, target: Target, optimise: bool, context: Any = None) -
     except RuntimeError as error:
         raise CompileError(f"internal error: LLVM rejected the generated code: {str(error)[:500]}") from None
     if optimise:
-        # Level 2 takes up to three times as long, and finds nothing that matters in scheduled loops.
+        # Level 2 takes up to three times as long, and makes scheduled loops no faster.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         # The schedule has already decided all of these.
         options.loop_vectorization = options.slp_vectorization = False

@@ -6,7 +6,6 @@ a vector and the rest stays scalar. Conditions become predicates on loads and st
 
 from __future__ import annotations
 
-import zlib
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
 from tilewright.ir.rewrite import loads
+from tilewright.runtime import abi
 
 CONTEXT = Value("%context", "ptr")  # Its first field is the error number.
 
@@ -48,7 +48,7 @@ class Values:
         return not node.vars.isdisjoint(self.varying)
 
     def error_number(self, message: str) -> int:
-        number = zlib.crc32(message.encode(errors="replace")) % (2**31 - 1) + 1
+        number = abi.error_number(message)
         self.b.module.messages[number] = message
         return number
 
