@@ -90,6 +90,21 @@ def winner_in(path):
     return Store(path).winners(records_in(path)[0]["family"])[-1]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_records_turned_into_one_json_array_are_refused(path, indent):
+    path.write_text(json.dumps(records_in(path), indent=indent))
+    with pytest.raises(FileError, match="does not hold Tilewright's tuning records"):
+        build(path)
+
+
+def test_unreadable_records_are_reported(path):
+    count = len(records_in(path))
+    path.write_text(path.read_text().replace('"version":1', '"version":99'))
+    assert f"{count} of {count} lines are damaged, or from a later release" in command("records", "show", path).stderr
+    with pytest.raises(CompileError, match="its records are damaged, or from a later release"):
+        tw.build(matmul(48, 40, 32), target="llvm -mcpu=x86-64", threads=1, records=path, require_tuned=True)
+
+
 def test_a_full_disk_loses_no_earlier_record(path):
     before, record = list(Store(path)), winner_in(path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

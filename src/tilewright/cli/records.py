@@ -1,5 +1,6 @@
 """`records`: show, merge and prune."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +37,8 @@ def show(file: File = None, as_json: o.Json = False) -> None:
 
     store = _open(file)
     found = standings(store)
+    if skipped := store.unreadable():
+        print(f"note: {skipped} of {len(store)} lines are damaged, or from a later release", file=sys.stderr)
     if as_json:
         print_json(list(map(asdict, found)))
         return

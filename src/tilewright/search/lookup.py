@@ -106,6 +106,8 @@ def why_missed(task: Task, store: Store) -> str:
         return f"tuned only for {' and '.join(sorted({record.instructions for record in winners}))}"
     if any(_fits(record, task) for record in store.of_family(task.family, _MOST_TO_RECALL)):
         return "every trial failed"
+    if store.unreadable(task.family):
+        return "its records are damaged, or from a later release"
     if store.families_of_form(task.form):
         return "tuned only at other shapes or with other options"
     return "never tuned" if len(store) else "there are no records"

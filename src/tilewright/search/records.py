@@ -133,7 +133,7 @@ class Store:
         self._lines, self._winners, self._size = {}, {}, len(data)
         foreign = False
         for line in lines_of(data):
-            if (found := _FAMILY.search(line)) and not line.startswith(b"#"):
+            if (found := _FAMILY.search(line)) and line.lstrip().startswith(b"{"):
                 self._lines.setdefault(found[1], []).append(line)
             elif line.strip() and not line.startswith((b"#", _OPENING)) and not _OPENING.startswith(line):
                 foreign = True
@@ -154,6 +154,11 @@ class Store:
 
     def __iter__(self) -> Iterator[Record]:
         return (record for family in self.families for record in self.of_family(family))
+
+    def unreadable(self, family: str | None = None) -> int:
+        """How many lines, of one family or of all, are damaged or from a later release."""
+        groups = self._lines.values() if family is None else [self._lines.get(family.encode(), [])]
+        return sum(parse_record(line) is None for lines in groups for line in lines)
 
     @property
     def families(self) -> list[str]:
