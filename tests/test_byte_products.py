@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
-from support.kernels import call
+from support.kernels import TARGETS, call, run
+from test_random_schedules import RandomChoices, random_schedule
 
 import tilewright as tw
 from tilewright import te
+from tilewright.autoschedule import Setting, auto_schedule
 from tilewright.target import parse_target, runs_here
+from tilewright.tensor import Formula
 
 
 def product(left, right, rows=13, columns=75, depth=72):
@@ -46,3 +49,28 @@ def test_each_machine_uses_its_own_instruction(cpu, instruction):
     assembly = tw.build(product("uint8", "int8"), target=f"llvm -mcpu={cpu}").source("asm")
     assert instruction in assembly
     assert "vpmulld" not in assembly
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_one_array_may_be_read_both_by_bytes_and_by_words(target, rng):
+    """The full tile has its products too far apart to join, and the tail has them side by side."""
+    A, B, k = te.placeholder((68, 8), "uint8"), te.placeholder((8,), "int8"), te.reduce_axis((0, 8))
+    C = te.compute((68,), lambda i: te.sum(A[i, k].astype("int32") * B[k].astype("int32"), k))
+    s = te.create_schedule(C)
+    outer, inner = s[C].split(C.op.axis[0], 64)
+    s[C].reorder(outer, k, inner)
+    s[C].unroll(k)
+    s[C].vectorize(inner)
+    a, b = rng.integers(0, 256, A.shape, "uint8"), rng.integers(-128, 128, B.shape, "int8")
+    np.testing.assert_array_equal(run([A, B, C], [a, b], s, target=target), np.int32(a) @ np.int32(b))
+
+
+@pytest.mark.seeds(15)
+def test_exact_under_any_schedule(seed):
+    rng, target = np.random.default_rng(seed), TARGETS[seed % len(TARGETS)]
+    rows, columns, depth = map(int, (*rng.choice([1, 3, 17, 68], 2), rng.choice([4, 8, 12, 30])))
+    A, B, C = product(*map(str, rng.choice(["uint8", "int8"], 2)), rows, columns, depth)
+    a, b = extremes(rng, A), extremes(rng, B)
+    automatic, _ = auto_schedule(Formula([A, B, C]), Setting(parse_target(target), 2), RandomChoices(rng))
+    for schedule in (automatic, random_schedule(rng, C, target)):
+        np.testing.assert_array_equal(run([A, B, C], [a, b], schedule, target=target), np.int32(a) @ np.int32(b))

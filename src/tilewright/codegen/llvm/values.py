@@ -129,8 +129,9 @@ class Values:
             )
             return self.b.advance(self.address(buffer, outer), memory_type(buffer.dtype), self.of(inner))
 
-        base = self.pointers.get(buffer)
-        return make() if offset.reads else self._shared((base or buffer, offset.serial), offset, make)
+        # One pointer may serve several buffers, whose elements differ in size.
+        key = self.pointers.get(buffer) or buffer, buffer.dtype, offset.serial
+        return make() if offset.reads else self._shared(key, offset, make)
 
     def _compute(self, node: Expr) -> Value:
         lanes = self.lanes if self.varies(node) else 0
