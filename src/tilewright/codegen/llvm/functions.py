@@ -105,8 +105,8 @@ class _Writer:
             case Allocate():
                 self._allocate(stmt)
             case Prefetch(buffer, indices):
-                # A row that is looked up is wanted soon; a block of weights only has to reach the second level.
-                read_data = [constant(flag, "i32") for flag in (0, 3 if indices[-1].reads else 2, 1)]
+                # Into the second-level cache, which can have far more misses in flight than the first.
+                read_data = [constant(flag, "i32") for flag in (0, 2, 1)]
                 b.call("llvm.prefetch.p0", [values.address(buffer, buffer.offset(indices)), *read_data], "void")
             case Check(condition, message) if not scalar.is_const(condition, 1):
                 self._return_if(values.of(~condition), constant(values.error_number(message), "i32"))
