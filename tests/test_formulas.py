@@ -1,6 +1,8 @@
 """Tensor expressions as users write them: the answers, the calling convention and the errors."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -237,3 +239,20 @@ A, K = te.placeholder((4, 4), name="A"), te.reduce_axis((0, 4), "k")
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(FormulaError, match=re.escape(message)):
         mistake()
+
+
+def test_narrow_types_are_loaded_only_when_they_are_used():
+    script = """
+import sys, numpy as np, tilewright as tw
+from tilewright import te
+from tilewright.ir import dtypes
+A = te.placeholder((2,))
+tw.build([A, A + 1])
+assert "ml_dtypes" not in sys.modules
+B = te.placeholder((2,), "bfloat16")
+out = np.empty(2, "float32")
+tw.build([B, B.astype("float32")])(np.array([1.5, -2], "bfloat16"), out)
+assert out.tolist() == [1.5, -2]
+assert all(dtypes.to_numpy(n) == np.dtype(n) and dtypes.itemsize(n) == np.dtype(n).itemsize for n in dtypes.NARROW)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,13 +10,14 @@ import numpy as np
 
 from tilewright.classic.errors import ClassicValueError
 from tilewright.classic.targets import Device, cpu
+from tilewright.runtime import arrays
 from tilewright.runtime.abi import ALIGNMENT
 
 _SHORT_NAMES = {"int": "int32", "float": "float32", "uint": "uint32"}
 
 
 def numpy_dtype(dtype: Any) -> np.dtype:
-    return np.dtype(_SHORT_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype)
+    return arrays.numpy_dtype(_SHORT_NAMES.get(dtype, dtype)) if isinstance(dtype, str) else np.dtype(dtype)
 
 
 class NDArray:

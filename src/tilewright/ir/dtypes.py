@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.errors import FormulaError
@@ -21,7 +20,15 @@ NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
 NARROW = (*NARROW_FLOATS, *NARROW_INTEGERS)
 
 _ALIASES = {"int": "int32", "float": "float32", "uint": "uint32"}
-_BYTES = {name: np.dtype(name).itemsize for name in (*STORABLE, *NARROW)} | {INDEX: 8, POINTER: 8}
+_BYTES = {name: np.dtype(name).itemsize for name in STORABLE} | {INDEX: 8, POINTER: 8}
+_BYTES |= {name: 2 if name.endswith("float16") else 1 for name in NARROW}
+
+
+def narrow_info(dtype: str) -> Any:
+    """Its `finfo` or `iinfo`. Asking also teaches NumPy the narrow types, which takes too long to do at import."""
+    import ml_dtypes
+
+    return (ml_dtypes.finfo if dtype in NARROW_FLOATS else ml_dtypes.iinfo)(dtype)
 
 
 def parse(dtype: Any) -> str:
@@ -32,7 +39,7 @@ def parse(dtype: Any) -> str:
         name = None
     if name not in STORABLE and name not in NARROW:
         raise FormulaError(f"{dtype!r} is not a supported dtype; choose from {', '.join(STORABLE + NARROW)}")
-    return name
+    return to_numpy(name).name
 
 
 def itemsize(dtype: str) -> int:
@@ -41,9 +48,7 @@ def itemsize(dtype: str) -> int:
 
 def bits(dtype: str) -> int:
     """How many of an element's bits are used."""
-    if dtype in NARROW:
-        return (ml_dtypes.finfo if dtype in NARROW_FLOATS else ml_dtypes.iinfo)(dtype).bits
-    return 8 * itemsize(dtype)
+    return narrow_info(dtype).bits if dtype in NARROW else 8 * itemsize(dtype)
 
 
 def is_float(dtype: str) -> bool:
@@ -67,6 +72,8 @@ def carrier(dtype: str) -> str:
 
 
 def to_numpy(dtype: str) -> np.dtype:
+    if dtype in NARROW:
+        return narrow_info(dtype).dtype
     return np.dtype("int64" if dtype == INDEX else dtype)
 
 
@@ -77,9 +84,9 @@ def limits(dtype: str) -> tuple[float, float]:
     if dtype == BOOL:
         return 0, 1
     if dtype in NARROW_FLOATS:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(narrow_info(dtype).max)
         return -largest, largest
-    info = ml_dtypes.iinfo(to_numpy(dtype))
+    info = narrow_info(dtype) if dtype in NARROW else np.iinfo(to_numpy(dtype))
     return info.min, info.max
 
 

@@ -10,7 +10,6 @@ import functools
 import math
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.ir import dtypes, scalar
@@ -41,7 +40,7 @@ class _Format(NamedTuple):
 
 @functools.cache
 def _format(dtype: str) -> _Format:
-    info = ml_dtypes.finfo(dtype)
+    info = dtypes.narrow_info(dtype)
     with np.errstate(all="ignore"):
         overflow, nan, zero = np.array([np.inf, np.nan, -0.0], "float32").astype(dtype).astype("float32").tolist()
     return _Format(
