@@ -37,7 +37,7 @@ def matmul(knobs):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--trials", type=int, default=64)
-    arguments.add_argument("--seeds", type=int, default=5)
+    arguments.add_argument("--seeds", type=int, default=10)
     arguments.add_argument("--strategies", nargs="+", default=["random", "evolutionary", "learned"])
     options = arguments.parse_args()
     task = TemplateTask(matmul, host_target(), 1)

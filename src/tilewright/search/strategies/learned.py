@@ -16,7 +16,7 @@ from tilewright.search.strategies.history import History, Trial, Wish
 _WARM_UP = 10  # Trials to learn from, at least.
 _MOST_EXAMPLES = 1000
 _RELATED_WEIGHT = 0.3
-_PER_FIT = 6
+_NEAR, _FAR = 4, 2  # Of each fit: points by the predicted optimum, and the best of those drawn by chance.
 _DRAWS, _GENERATIONS, _PARENTS, _CHILDREN = 300, 3, 12, 20
 
 
@@ -28,9 +28,15 @@ def learned(history: History) -> Iterator[Wish]:
             continue
         predict = _fit(history)
         wished.update(_key((trial.variant, trial.choices)) for trial in history.trials)
-        for wish in [wish for wish in _climb(history, predict) if _key(wish) not in wished][:_PER_FIT]:
-            wished.add(_key(wish))
-            yield wish
+        drawn = [history.draw() for _ in range(_DRAWS)]
+        far = [drawn[at] for at in np.argsort(-predict(drawn), kind="stable")]
+        for ranking, count in ((_climb(history, predict, far[:_PARENTS]), _NEAR), (far, _FAR)):
+            for wish in [wish for wish in ranking if _key(wish) not in wished][:count]:
+                wished.add(_key(wish))
+                yield wish
+        # The trees cannot know of a knob that pays only together with the best point's others.
+        best = history.ranked()[0]
+        yield history.mutate(best.variant, best.choices)
 
 
 def _key(wish: Wish) -> frozenset:
@@ -80,11 +86,10 @@ def _fit(history: History) -> Callable[[Sequence[Wish]], np.ndarray]:
     return lambda wishes: trees.predict(columns.transform(list(map(_features, wishes))))
 
 
-def _climb(history: History, predict: Callable[[Sequence[Wish]], np.ndarray]) -> list[Wish]:
+def _climb(history: History, predict: Callable[[Sequence[Wish]], np.ndarray], pool: list[Wish]) -> list[Wish]:
     """Points near the predicted optimum, best first."""
     scored: dict[frozenset, tuple[float, Wish]] = {}
     parents = [(trial.variant, trial.choices) for trial in history.ranked()[:_PARENTS]]
-    pool = [history.draw() for _ in range(_DRAWS)]
     for _ in range(_GENERATIONS):
         pool += [history.mutate(*parent) for parent in parents for _ in range(_CHILDREN)]
         scored.update((_key(wish), (score, wish)) for wish, score in zip(pool, predict(pool), strict=True))
