@@ -5,18 +5,21 @@ schedule, and the records of earlier runs and other shapes are training data as 
 """
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from tilewright.search.strategies.evolution import evolutionary
 from tilewright.search.strategies.history import History, Trial, Wish
 
 _WARM_UP = 10  # Trials to learn from, at least.
 _MOST_EXAMPLES = 1000
 _RELATED_WEIGHT = 0.3
-_NEAR, _FAR = 4, 2  # Of each fit: points by the predicted optimum, and the best of those drawn by chance.
+# For each fit: points by the predicted optimum, the best predicted of those drawn by chance, and bred ones.
+_NEAR, _FAR, _BRED = 3, 1, 3
 _DRAWS, _GENERATIONS, _PARENTS, _CHILDREN = 300, 3, 12, 20
 
 
@@ -34,9 +37,8 @@ def learned(history: History) -> Iterator[Wish]:
             for wish in [wish for wish in ranking if _key(wish) not in wished][:count]:
                 wished.add(_key(wish))
                 yield wish
-        # The trees cannot know of a knob that pays only together with the best point's others.
-        best = history.ranked()[0]
-        yield history.mutate(best.variant, best.choices)
+        # Trees cannot foresee knobs that pay only together, but breeding can stumble on them.
+        yield from itertools.islice(evolutionary(history), _BRED)
 
 
 def _key(wish: Wish) -> frozenset:
