@@ -39,7 +39,9 @@ def parse(dtype: Any) -> str:
         name = None
     if name not in STORABLE and name not in NARROW:
         raise FormulaError(f"{dtype!r} is not a supported dtype; choose from {', '.join(STORABLE + NARROW)}")
-    return to_numpy(name).name
+    if name in NARROW:
+        narrow_info(name)  # From here on, NumPy must know it by name.
+    return name
 
 
 def itemsize(dtype: str) -> int:
