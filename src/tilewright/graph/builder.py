@@ -14,6 +14,7 @@ from tilewright.graph.model import DIRECT, DefineSize, Graph, Operator, ReadSize
 from tilewright.graph.tracing import fold, kind_of, known_array, run_recipe, stand_in
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Op, Size, Var
+from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import walk
 from tilewright.ops import shapes
@@ -64,7 +65,7 @@ class Builder:
         with deferred_requirements() as requirements:
             results = run_recipe(algorithms[DIRECT], tensors)
         for condition, message in requirements.items():
-            self.require(name, condition, message)
+            self.require(name, condition, "{}", message)
         outputs = [Value(name, tensor.shape, tensor.dtype) for tensor in results]
         for value in outputs:
             check_shape("its result", value.shape)
@@ -83,10 +84,11 @@ class Builder:
         copy.name = value.name if name is None else name
         return copy
 
-    def require(self, name: str, condition: Expr | bool, message: str) -> None:
-        test = scalar.convert(condition)
+    def require(self, name: str, condition: Expr | bool, text: str, *values: Any) -> None:
+        """As `ops.requirements.require`, on behalf of the node `name`."""
+        test, message = scalar.convert(condition), Message.of(text, *values)
         if isinstance(test, Const) and not test.value:
-            raise ModelError(message)
+            raise ModelError(str(message))
         if test not in self.notes and not prove(test):
             self.notes[test] = True
             self.graph.nodes.append(Require(name, [], [], test, message))
@@ -111,7 +113,7 @@ class Builder:
     def dimension(self, name: str, size: Size) -> Size:
         """`size`, checked to be no less than zero. An involved expression gets a symbol of its own."""
         node = arith.index(size)
-        self.require(name, node >= 0, f"a dimension would be negative: {size}")
+        self.require(name, node >= 0, "a dimension would be negative: {}", size)
         involved = [part for part in walk(node) if isinstance(part, Op) and part.name in ("select", "cast", "max")]
         if not involved and node.lo >= 0:
             return arith.as_size(size)

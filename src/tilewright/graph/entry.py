@@ -135,7 +135,7 @@ class EntryWriter:
             case DefineSize():
                 return [Let(node.symbol, node.definition)]
             case Require():
-                return [self._check(node.condition, node.name, node.message)]
+                return [self._check(node.condition, node.name, str(node.message))]
             case ReadSizes():
                 (value,) = node.inputs
                 buffer, _ = self._local(value.dtype, len(node.symbols))

@@ -11,6 +11,7 @@ import numpy as np
 
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size, Var
+from tilewright.ir.message import Message
 from tilewright.tensor import Tensor
 
 Recipe = Callable[..., Tensor | Sequence[Tensor]]  # From input tensors to output tensors.
@@ -88,7 +89,7 @@ class DefineSize(Node):
 @dataclass(eq=False)
 class Require(Node):
     condition: Expr
-    message: str
+    message: Message
 
 
 @dataclass(eq=False)

@@ -23,6 +23,7 @@ Mover = Callable[[Buffer, tuple[Expr, ...]], Place]
 
 THREAD_COUNT = Var("thread_count", lo=1)
 THREAD = Var("thread")
+RUN_NUMBER = Var("run_number")  # In an entry function: how many runs of the model began before this one.
 
 
 class Stmt:

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Const, Expr, Size
+from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
 
-_deferred: ContextVar[dict[Expr, str] | None] = ContextVar("deferred", default=None)
+_deferred: ContextVar[dict[Expr, Message] | None] = ContextVar("deferred", default=None)
 
 
 @contextmanager
-def deferred_requirements() -> Iterator[dict[Expr, str]]:
+def deferred_requirements() -> Iterator[dict[Expr, Message]]:
     """Collects the conditions that only a run can decide, each with its message."""
-    found: dict[Expr, str] = {}
+    found: dict[Expr, Message] = {}
     token = _deferred.set(found)
     try:
         yield found
@@ -23,10 +25,11 @@ def deferred_requirements() -> Iterator[dict[Expr, str]]:
         _deferred.reset(token)
 
 
-def require(condition: Expr | bool, message: str) -> None:
-    test = scalar.convert(condition)
+def require(condition: Expr | bool, text: str, *values: Any) -> None:
+    """Refuses sizes for which `condition` is false. The error is `text`, with the actual `values` at its "{}"s."""
+    test, message = scalar.convert(condition), Message.of(text, *values)
     if isinstance(test, Const) and not test.value:
-        raise FormulaError(message)
+        raise FormulaError(str(message))
     found = _deferred.get()
     if found is not None and not prove(test):
         found.setdefault(test, message)
@@ -34,7 +37,7 @@ def require(condition: Expr | bool, message: str) -> None:
 
 def require_same(a: Size, b: Size, what: str) -> None:
     if not arith.same(a, b):
-        require(arith.index(a).equal(b), f"{what} must be equal, but are {a} and {b}")
+        require(arith.index(a).equal(b), "{} must be equal, but are {} and {}", what, a, b)
 
 
 def axis_of(axis: int, rank: int) -> int:

@@ -14,7 +14,7 @@ from tilewright.classic.topi.elementwise import cast
 from tilewright.classic.topi.utils import BROADCAST, get_const_tuple, tagged
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr
-from tilewright.ops import broadcast, indexing, matrices, selection, shapes
+from tilewright.ops import broadcast, indexing, joining, matrices, selection, shapes
 from tilewright.ops.requirements import axis_of, require
 from tilewright.ops.shapes import replaced
 from tilewright.tensor import Tensor
@@ -99,7 +99,7 @@ def strided_slice(
 
 @tagged()
 def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
-    return shapes.concatenate(list(a_tuple), axis_of(axis, a_tuple[0].ndim))
+    return joining.concatenate(list(a_tuple), axis_of(axis, a_tuple[0].ndim))
 
 
 def stack(a: Sequence[Tensor], axis: int = 0) -> Tensor:

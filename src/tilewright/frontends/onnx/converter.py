@@ -164,8 +164,8 @@ class Call:
     def dimension(self, size: Size) -> Size:
         return self.builder.dimension(self.name, size)
 
-    def require(self, condition: Expr | bool, message: str) -> None:
-        self.builder.require(self.name, condition, message)
+    def require(self, condition: Expr | bool, text: str, *values: Any) -> None:
+        self.builder.require(self.name, condition, text, *values)
 
     def apply_many(
         self, recipe: Recipe | Mapping[str, Recipe], *inputs: Value, op: str = "", **traits: Any

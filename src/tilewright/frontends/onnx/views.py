@@ -7,7 +7,7 @@ from tilewright.frontends.onnx.converter import Call
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
-from tilewright.ops import shapes
+from tilewright.ops import joining, shapes
 from tilewright.tensor import compute
 
 
@@ -35,7 +35,7 @@ def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
 
 
 def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
-    return call.apply(lambda *tensors: shapes.concatenate(tensors, axis), *parts, op="Concat")
+    return call.apply(lambda *tensors: joining.concatenate(tensors, axis), *parts, op="Concat")
 
 
 def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
