@@ -196,7 +196,8 @@ class _Grid:
         if not any(isinstance(part, Fail) for part in walk(node)) or not active.any():
             return
         if isinstance(node, Fail):
-            raise ExecutionError(node.message)
+            where, *values = np.broadcast_arrays(active, *map(self.value, node.args))
+            raise ExecutionError(str(node.message.with_values(str(value[where][0]) for value in values)))
         masks = [active] * len(node.args)
         if arith.is_op(node, "select"):
             masks[1:] = active & self.value(node.args[0]), active & ~self.value(node.args[0])

@@ -9,6 +9,7 @@ import functools
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Expr, Fail, Load, Reduce, Var
+from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import with_args
 from tilewright.tensor import Compute
@@ -54,8 +55,8 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[str]]:
                 continue
             outside: Expr = scalar.const(0, node.dtype)
             if depends_on_data(position):
-                message = f"an index is out of range for dimension {dim} of {node.buffer.name!r}, whose size is {size}"
-                outside = Fail(message, node.dtype)
+                text = "an index is out of range for dimension {} of {}: it is {}, and the size is {}"
+                outside = Fail(Message.of(text, dim, repr(node.buffer.name), safe_position, size), node.dtype)
             else:
                 overruns[f"{op.name!r} may read outside its input at {node}"] = None
             result = scalar.select(scalar.all_of(unproved), result, outside)

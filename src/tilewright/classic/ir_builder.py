@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from tilewright.classic.errors import UnsupportedError
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Buffer, Expr, Fail
+from tilewright.ir.expr import Buffer, Expr
+from tilewright.ir.message import failure
 from tilewright.ir.prove import prove
 from tilewright.ir.stmt import Stmt
 from tilewright.tensor import Procedure, Tensor
@@ -33,7 +34,7 @@ class _Pointer:
 
     def __getitem__(self, index: Any) -> Expr:
         position, inside = self._locate(index)
-        return scalar.select(inside, scalar.load(self._buffer, position), Fail(self._outside, self.dtype))
+        return scalar.select(inside, scalar.load(self._buffer, position), failure(self.dtype, self._outside))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(self._buffer, Tensor) and not isinstance(self._buffer.op, Procedure):

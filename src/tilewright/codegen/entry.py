@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Op, Size, Var
+from tilewright.ir.message import Message
 from tilewright.ir.rewrite import evaluate_size, free_vars, substitute
 from tilewright.ir.stmt import Call, Check, Function, Let, Stmt, block
 from tilewright.runtime import abi
@@ -73,7 +74,8 @@ class Frame:
             if var not in known:
                 raise FormulaError(f"the size {var.name!r} cannot be worked out from the shapes of the arguments")
         for port, size, given in symbolic:
-            stmts.append(Check(given.equal(size), f"{port.name!r} must be {ports_of([port])[0].describe()}"))
+            demand = f"{port.name!r} must be {ports_of([port])[0].describe()}"
+            stmts.append(Check(given.equal(size), Message.of("{}, but has {} in place of {}", demand, given, size)))
         return stmts
 
     def function(self, body: Sequence[Stmt], variables: Sequence[Buffer] = ()) -> Function:

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 from tilewright.codegen.entry import Frame, bytes_of, offset_pointer
 from tilewright.graph.arena import Arena
+from tilewright.graph.blame import Blame, nodes_of
 from tilewright.graph.builder import MAX_ELEMENTS
 from tilewright.graph.fusion import Region
 from tilewright.graph.model import Branch, DefineSize, Graph, Node, ReadSizes, Repeat, Require, Value, values_used
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.layout import Layout
+from tilewright.ir.message import Message
 from tilewright.ir.stmt import Call, Check, Function, If, Let, Stmt, Store, While, block
 from tilewright.runtime.program import Step
 
@@ -50,6 +52,7 @@ class EntryWriter:
         )
         self.frame = Frame(self.inputs, self.outputs)
         self.arena = Arena()
+        self._blame = Blame(graph)
         self.steps: list[Step] = []
         self._profile_entries = itertools.count(1 + len(launches))
         self._locals: list[Buffer] = []
@@ -102,7 +105,8 @@ class EntryWriter:
             (scalar.cast(dimension, "float64") for dimension in value.shape), start=scalar.const(1, "float64")
         )
         acquire = "tw_acquire_output" if slot[0] is self.frame.pointers else "tw_acquire"
-        return [Check(count <= MAX_ELEMENTS, "the result is too large"), Call(acquire, (slot, arith.index(size)))]
+        too_large = Message.of("with the shape {}, the result is too large", value.shape)
+        return [Check(count <= MAX_ELEMENTS, too_large), Call(acquire, (slot, arith.index(size)))]
 
     def _release(self, value: Value) -> list[Stmt]:
         if value in self.arena:
@@ -135,7 +139,7 @@ class EntryWriter:
             case DefineSize():
                 return [Let(node.symbol, node.definition)]
             case Require():
-                return [self._check(node.condition, node.name, str(node.message))]
+                return [self._check(node.condition, node.name, node.message)]
             case ReadSizes():
                 (value,) = node.inputs
                 buffer, _ = self._local(value.dtype, len(node.symbols))
@@ -146,18 +150,12 @@ class EntryWriter:
         assert isinstance(node, Repeat)
         return self._repeat(node)
 
-    def _check(self, condition: Expr, name: str, message: str) -> Stmt:
-        return If(~condition, block([_NO_STEP, Check(condition, f"in node {name!r}: {message}")]))
+    def _check(self, condition: Expr, name: str, cause: Message) -> Stmt:
+        return If(~condition, block([_NO_STEP, Check(condition, self._blame.of_requirement(name, condition, cause))]))
 
     def _launch(self, region: Region) -> list[Stmt]:
         launch = self.launches[region]
-        names = list(dict.fromkeys(operator.name for operator in region.operators))
-        listed = ", ".join(map(repr, names[:6])) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-        self.steps.append(
-            Step(
-                launch.kernel, f"node {listed}" if len(names) == 1 else f"one of the nodes {listed}", len(launch.sizes)
-            )
-        )
+        self.steps.append(Step(launch.kernel, nodes_of(region), len(launch.sizes), self._blame.suspects(region)))
         notes = [
             Call("tw_note", (arith.index(next(self._profile_entries)), scalar.cast(size, dtypes.INDEX)))
             for size in launch.sizes
@@ -254,8 +252,9 @@ class EntryWriter:
             if scalar.is_const(node.proceed, 1)
             else used + added
         )
+        changed = Message.of("the shape of an accumulated output changed between iterations, to {}", piece.shape[1:])
         return [
-            self._check(alike | (rows < 1), node.name, "the shape of an accumulated output changed between iterations"),
+            self._check(alike | (rows < 1), node.name, changed),
             Call("tw_append", (self._slots[total], used, self._pointers[piece], added, used + ahead)),
             *self._release(piece),
             *(_write(slot, size) for slot, size in decided),

@@ -1,14 +1,17 @@
 """Turns a region into the formulas that could compute it."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tilewright.graph.blame import checks_data
 from tilewright.graph.fusion import Region
 from tilewright.graph.model import DIRECT, Value
 from tilewright.graph.tracing import is_literal, run_recipe, stand_in
 from tilewright.ir import scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.layout import Layout
+from tilewright.ir.message import blaming
 from tilewright.ops import shapes
 from tilewright.tensor import Formula, Tensor, compute, placeholder
 
@@ -30,11 +33,12 @@ class RegionFormulas:
         tensors = {value: stand_in(value, "") for value in self.region.inputs if is_literal(value)}
         for value, stored in zip(self.inputs, self.placeholders, strict=True):
             tensors[value] = _logical(stored, value, self.layouts.get(value))
+        culprits = itertools.count(1)
         for operator in self.region.operators:
             recipe = operator.algorithms.get(variant, operator.algorithms[DIRECT])
-            tensors.update(
-                zip(operator.outputs, run_recipe(recipe, [tensors[value] for value in operator.inputs]), strict=True)
-            )
+            with blaming(next(culprits) if checks_data(operator) else 0):
+                results = run_recipe(recipe, [tensors[value] for value in operator.inputs])
+            tensors.update(zip(operator.outputs, results, strict=True))
         outputs = [_stored(tensors[value], self.layouts.get(value)) for value in self.region.outputs]
         return Formula([*self.placeholders, *(shapes.identity(t) if t in self.placeholders else t for t in outputs)])
 

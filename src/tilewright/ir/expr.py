@@ -12,13 +12,16 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tilewright.errors import FormulaError
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import INDEX
+
+if TYPE_CHECKING:
+    from tilewright.ir.message import Message
 
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple, Any] = weakref.WeakValueDictionary()
@@ -234,13 +237,21 @@ class Op(Expr):
 
 
 class Fail(Expr):
-    """Marks the run as failed with `message`, and stands for zero so that it can end safely."""
+    """Marks the run as failed with `message`, and stands for zero so that it can end safely.
 
-    __slots__ = ("message",)
+    In a model's kernel, `culprit` says which of the nodes that check data this belongs to, counted from one.
+    """
 
-    def __init__(self, message: str, dtype: str) -> None:
-        super().__init__(dtype, ())
+    __slots__ = ("culprit", "message")
+
+    def __init__(self, message: Message | str, dtype: str, culprit: int = 0) -> None:
+        if isinstance(message, str):
+            from tilewright.ir.message import Message
+
+            message = Message.of(message)
+        super().__init__(dtype, message.values)
         self.message = message
+        self.culprit = culprit
         self.reads = True
 
 

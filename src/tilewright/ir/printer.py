@@ -65,7 +65,7 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
     if isinstance(node, Load):
         return f"{node.buffer.name}[{', '.join(map(show, node.args))}]"
     if isinstance(node, Fail):
-        return f"fail({node.message!r})"
+        return f"fail({str(node.message)!r})"
     if isinstance(node, Reduce):
         which = f"[{node.position}]" if len(node.sources) > 1 else ""
         axes = ", ".join(axis.name for axis in node.axes)
@@ -120,7 +120,7 @@ def _lines(stmt: Stmt) -> Iterator[str]:
         case Prefetch(buffer, indices):
             yield f"prefetch({buffer.name}[{', '.join(map(str, indices))}])"
         case Check(condition, message):
-            yield f"assert {condition}, {message!r}"
+            yield f"assert {condition}, {str(message)!r}"
         case Call(name, args):
             shown = [
                 arg.name

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
-from tilewright.ir.expr import Affine, Buffer, Expr, Load, Op, Reduce, Size, Var
+from tilewright.ir.expr import Affine, Buffer, Expr, Fail, Load, Op, Reduce, Size, Var
 
 Rewriter = Callable[[Expr], Expr]
 
@@ -48,6 +48,8 @@ def with_args(node: Expr, args: Sequence[Expr]) -> Expr:
         return scalar.operation(node.name, node.dtype, args)
     if isinstance(node, Load):
         return scalar.load(node.buffer, args)
+    if isinstance(node, Fail):
+        return Fail(node.message.with_values(args), node.dtype, node.culprit)
     assert isinstance(node, Reduce)
     return Reduce.make(node.reducer, node.axes, tuple(args), node.position)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Size, Var
+from tilewright.ir.message import Message
 from tilewright.ir.rewrite import Rewriter, rewriter, substituter
 
 LoopKind = Literal[
@@ -24,6 +25,7 @@ Mover = Callable[[Buffer, tuple[Expr, ...]], Place]
 THREAD_COUNT = Var("thread_count", lo=1)
 THREAD = Var("thread")
 RUN_NUMBER = Var("run_number")  # In an entry function: how many runs of the model began before this one.
+BUILT_IN = (THREAD_COUNT, THREAD, RUN_NUMBER)
 
 
 class Stmt:
@@ -103,7 +105,7 @@ class Check(Stmt):
     """Ends the function with `message` as its error unless `condition` holds."""
 
     condition: Expr
-    message: str
+    message: Message
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,8 +205,10 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
             return (*indices, value)
         case Prefetch(_, indices):
             return indices
-        case Let(_, value) | If(value) | While(value) | Check(value):
+        case Let(_, value) | If(value) | While(value):
             return (value,)
+        case Check(condition, message):
+            return (condition, *message.values)
         case For():
             return (stmt.extent,)
         case Launch():
@@ -265,7 +269,7 @@ def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) 
             case While(condition, body):
                 return While(change(condition), visit(body))
             case Check(condition, message):
-                return Check(change(condition), message)
+                return Check(change(condition), message.with_values(map(change, message.values)))
             case Call(name, args):
                 return Call(name, tuple(change(arg) if isinstance(arg, Expr) else arg for arg in args))
         return map_children(node, visit)

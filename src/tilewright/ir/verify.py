@@ -4,8 +4,7 @@ from tilewright.errors import CompileError
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Buffer, Expr, Load, Reduce, Var
 from tilewright.ir.stmt import (
-    THREAD,
-    THREAD_COUNT,
+    BUILT_IN,
     Allocate,
     Block,
     Check,
@@ -24,7 +23,7 @@ from tilewright.ir.stmt import (
 
 def verify(function: Function) -> None:
     """Raises `CompileError`, quoting the guilty line, if a name is unbound or a type is wrong."""
-    bound: set[Var | Buffer] = {*function.sizes, *function.buffers, *function.variables, THREAD, THREAD_COUNT}
+    bound: set[Var | Buffer] = {*function.sizes, *function.buffers, *function.variables, *BUILT_IN}
     well_formed: set[Expr] = set()
 
     def access_fault(buffer: Buffer, indices: tuple[Expr, ...]) -> str | None:

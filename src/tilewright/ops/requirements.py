@@ -9,6 +9,7 @@ from tilewright.errors import FormulaError
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Const, Expr, Size
 from tilewright.ir.message import Message
+from tilewright.ir.message import failure as failure
 from tilewright.ir.prove import prove
 
 _deferred: ContextVar[dict[Expr, Message] | None] = ContextVar("deferred", default=None)

@@ -9,12 +9,15 @@ as inputs, since its caller supplies them.
 import ctypes
 import zlib
 
-VERSION = 2  # Of this contract. Programs of one version share one thread pool.
+VERSION = 3  # Of this contract. Programs of one version share one thread pool.
 ENTRY = "tw_main"
 OUT_OF_MEMORY, INTERRUPTED = -1, -2  # A program's own error numbers are positive.
 NO_MEMORY_MESSAGE = "there is not enough memory"
 ALIGNMENT = 64
 SPINS = 20_000  # Before an idle thread sleeps. About half a millisecond: longer than the gap between two requests.
+MAX_QUOTED = 15  # Values in one error message.
+VALUE_MARK = "\x1f"  # Where one stands in the message's text.
+HOST_FUNCTIONS = ("tw_create_pool", "tw_clear", "tw_free")  # Of the support code, for the runtime to call.
 SUPPORT_FUNCTIONS = (
     "tw_parallel",
     "tw_allocate",
@@ -34,7 +37,7 @@ def error_number(message: str) -> int:
 
 
 class Context(ctypes.Structure):
-    """The state of one run. Concurrent runs each have their own."""
+    """The state of one run. Concurrent runs each have their own. `codegen/support/abi.h` has the same in C."""
 
     _fields_ = (
         ("error", ctypes.c_int32),
@@ -48,4 +51,8 @@ class Context(ctypes.Structure):
         ("poll", ctypes.c_void_p),
         ("poll_at", ctypes.c_int64),  # When to call it next; zero at the start of a run.
         ("gpu", ctypes.c_void_p),  # Only for a GPU's program: the `int32 (int64* request)` that drives the GPU.
+        # Since version 3.
+        ("run_number", ctypes.c_int64),  # How many runs of the model began before this one.
+        ("culprit", ctypes.c_int64),  # Which of the step's `suspects` failed, counted from one; zero if unknown.
+        ("quoted", ctypes.c_int64 * MAX_QUOTED),  # The values that the error's message quotes.
     )

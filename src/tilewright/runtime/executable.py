@@ -1,6 +1,7 @@
 """A program that is ready to be called, from any number of threads."""
 
 import ctypes
+import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -38,6 +39,7 @@ class Executable:
         self.abi_version = abi_version
         self._code: LoadedCode | None = None
         self._idle: list[_Workspace] = []
+        self._run_numbers = itertools.count()
 
     @property
     def code(self) -> LoadedCode:
@@ -84,7 +86,7 @@ class Executable:
             workspace = _Workspace(code.support)
         context = workspace.context
         context.threads, context.pool, context.poll_at = self.threads, code.support.pool, 0
-        context.gpu = gpu
+        context.gpu, context.run_number = gpu, next(self._run_numbers)
         context.profile = None if profile is None else profile.ctypes.data
         context.poll = workspace.listener.address if threading.current_thread() is threading.main_thread() else None
 
@@ -99,8 +101,7 @@ class Executable:
         if status == abi.INTERRUPTED:
             raise workspace.listener.exception()
         if status:
-            cause = abi.NO_MEMORY_MESSAGE if status == abi.OUT_OF_MEMORY else program.messages[status]
-            raise ExecutionError(f"in {program.steps[context.step - 1].nodes}: {cause}" if context.step else cause)
+            raise ExecutionError(program.explain(status, context))
         self._idle.append(workspace)
 
         outputs, cursor = [], len(dimensions)

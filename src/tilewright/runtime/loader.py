@@ -41,7 +41,7 @@ class Support:
     """The thread pool and the allocator."""
 
     def __init__(self, code: bytes) -> None:
-        self._library = _link([code], {}, (*abi.SUPPORT_FUNCTIONS, "tw_create_pool", "tw_clear", "tw_free"))
+        self._library = _link([code], {}, (*abi.SUPPORT_FUNCTIONS, *abi.HOST_FUNCTIONS))
         self._library.detach()  # Workers run this code until the process ends, so it is never unloaded.
         self.addresses = {name: self._library[name] for name in abi.SUPPORT_FUNCTIONS}
         self.clear = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["tw_clear"])

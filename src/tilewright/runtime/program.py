@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+from tilewright.runtime import abi
 
 # What the host code of a GPU program may ask of the runtime, with the number of arguments. A request's
 # number is its position here; launches follow, in the order of the kernels.
@@ -25,11 +28,17 @@ class Port:
 @dataclass(frozen=True)
 class Step:
     """One kernel call: the kernel's position in the model's list, the nodes that it computes, and how
-    many symbolic sizes it has."""
+    many symbolic sizes it has. `suspects` are those of its nodes that check data, each with a remark for its errors."""
 
     kernel: int
     nodes: str
     symbols: int
+    suspects: Sequence[Sequence[str]] = ()
+
+    @property
+    def blames(self) -> list[tuple[str, str]]:
+        """What goes before and after the cause of an error, for each value of the context's `culprit`."""
+        return [(f"in {node}: ", remark) for node, remark in [(self.nodes, ""), *self.suspects]]
 
 
 @dataclass(frozen=True)
@@ -81,3 +90,11 @@ class Program:
     messages: dict[int, str]
     steps: tuple[Step, ...] = ()
     device: DeviceCode | None = None
+
+    def explain(self, status: int, context: abi.Context) -> str:
+        """The message for a run that ended with the error number `status`."""
+        cause = abi.NO_MEMORY_MESSAGE if status == abi.OUT_OF_MEMORY else self.messages[status]
+        for value in context.quoted:
+            cause = cause.replace(abi.VALUE_MARK, str(value), 1)
+        before, after = self.steps[context.step - 1].blames[context.culprit] if context.step else ("", "")
+        return before + cause + after

@@ -6,7 +6,8 @@ from typing import Any
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
-from tilewright.ir.expr import Buffer, Expr, Fail, Size, Var
+from tilewright.ir.expr import Buffer, Expr, Size, Var
+from tilewright.ir.message import failure
 from tilewright.ir.stmt import (
     NOTHING,
     Allocate,
@@ -77,8 +78,8 @@ class Writer:
         self.store(buffer, (), initial)
         return buffer
 
-    def fail(self, message: str) -> None:
-        self.let("failure", Fail(message, INDEX))
+    def fail(self, text: str, *values: Any) -> None:
+        self.let("failure", failure(INDEX, text, *values))
 
     @contextmanager
     def _nested(self, wrap: Callable[[Stmt], Stmt]) -> Iterator[None]:

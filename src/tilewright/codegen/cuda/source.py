@@ -193,7 +193,7 @@ class _HostWriter(Writer):
             case Launch():
                 self._launch(stmt)
             case Check(condition, message) if not scalar.is_const(condition, 1):
-                self.line(f"if ({self.text(~condition)}) return cudaErrorInvalidValue;  {comment(message)}")
+                self.line(f"if ({self.text(~condition)}) return cudaErrorInvalidValue;  {comment(str(message))}")
             case Call(name, args) if name in _MEMORY_CALLS:
                 self.line(f"TW_TRY(memory.{_MEMORY_CALLS[name]}({', '.join(map(self._argument, args))}));")
             case Call(name, args) if name in (DOWNLOAD, UPLOAD, "tw_copy"):

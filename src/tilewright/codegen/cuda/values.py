@@ -138,8 +138,8 @@ class Values:
             as_bits = dtypes.is_float(node.dtype) and _stored_type(node.buffer) != node.dtype
             return _Code(f"tw_bits<{c_type(node.dtype)}>({text})" if as_bits else text)
         if isinstance(node, Fail):
-            number = abi.error_number(node.message)
-            self.messages[number] = node.message
+            number = abi.error_number(str(node.message))
+            self.messages[number] = str(node.message)
             return _Code(f"tw_fail<{c_type(node.dtype)}>(status, {number})")
         assert isinstance(node, Op), node
         if node.name == "select":

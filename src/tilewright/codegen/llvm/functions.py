@@ -14,6 +14,7 @@ from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, free_vars
 from tilewright.ir.stmt import (
     NOTHING,
+    RUN_NUMBER,
     THREAD,
     THREAD_COUNT,
     Allocate,
@@ -50,8 +51,9 @@ def emit_function(function: Function, target: Target) -> Source:
     writer = _Writer(module, function.name)
     b = writer.b
     parameters = writer.parameters([*function.buffers, *function.sizes])
-    threads = b.advance(CONTEXT, "i8", constant(abi.Context.threads.offset, "i64"))
-    writer.values.bind(THREAD_COUNT, b.emit(f"load i64, {threads}", "i64"))
+    for var, source in ((THREAD_COUNT, abi.Context.threads), (RUN_NUMBER, abi.Context.run_number)):
+        address = b.advance(CONTEXT, "i8", constant(source.offset, "i64"))
+        writer.values.bind(var, b.emit(f"load i64, {address}", "i64"))
     for buffer in function.variables:
         writer.values.pointers[buffer] = b.slot(f"[{buffer.size} x {memory_type(buffer.dtype)}]")
     writer.statement(function.body)
@@ -109,7 +111,8 @@ class _Writer:
                 read_data = [constant(flag, "i32") for flag in (0, 2, 1)]
                 b.call("llvm.prefetch.p0", [values.address(buffer, buffer.offset(indices)), *read_data], "void")
             case Check(condition, message) if not scalar.is_const(condition, 1):
-                self._return_if(values.of(~condition), constant(values.error_number(message), "i32"))
+                with b.when(values.of(~condition)):
+                    self._return_if(constant(True, "i1"), values.report(message))
             case Call(name, args):
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
                 self._return_if(b.op("icmp ne", status, 0), status)

@@ -1,25 +1,23 @@
-"""A whole model as one object file with a C interface. The code of that interface is in library.ll."""
+"""A whole model as one object file with a C interface. The code of that interface is in support/library.c."""
 
-import ctypes
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tilewright.codegen.build import Draft
-from tilewright.codegen.llvm.objects import SUPPORT_FILES, compile_together, handwritten_module
+from tilewright.codegen.llvm.objects import compile_together
+from tilewright.codegen.support import EXPORT, support_modules
 from tilewright.ir import dtypes
 from tilewright.runtime import abi
 from tilewright.runtime.program import Port
-from tilewright.target.host import MAX_THREADS, system_of
 
 ERROR_SIZE = 512
 _EXPORTED = ("open", "run", "free_outputs", "close", "inputs", "outputs")
-_DARWIN_ONCE = 0x30B1BCBA  # What PTHREAD_ONCE_INIT starts with there; on Linux it is zero.
 _CHECKSUM_WORDS = 1 << 20
 
 
 def weights_checksum(weights: np.ndarray) -> int:
-    """Any change to one word changes it, since each has an odd factor. It takes a few lines of IR to check."""
+    """Any change to one word changes it, since each has an odd factor. It takes two lines of C to check."""
     words, total = weights[: weights.size // 8 * 8].view("<u8"), 0
     for start in range(0, words.size, _CHECKSUM_WORDS):
         part = words[start : start + _CHECKSUM_WORDS]
@@ -44,11 +42,14 @@ class _Data:
         self.lines.append(f'{name} = private constant [{len(data)} x i8] c"{escaped}"')
         return name
 
-    def table(self, name: str, element: str, items: Iterable[str], linkage: str = "private") -> None:
-        typed = [f"{element} {item}" for item in items]
-        self.lines.append(f"@{name} = {linkage} constant [{len(typed)} x {element}] [{', '.join(typed)}]")
+    def table(self, element: str, items: Iterable[str], name: str = "") -> str:
+        """An array, which is private unless it is given a `name`. Returns its symbol."""
+        typed, symbol = [f"{element} {item}" for item in items], f"@{name or f'table{len(self.lines)}'}"
+        linkage = "" if name else "private"
+        self.lines.append(f"{symbol} = {linkage} constant [{len(typed)} x {element}] [{', '.join(typed)}]")
+        return symbol
 
-    def ports(self, name: str, ports: Sequence[Port], rank: int) -> None:
+    def ports(self, name: str, ports: Sequence[Port], rank: int) -> str:
         """The table ends with a port of zeros."""
 
         def fields(port: Port) -> str:
@@ -59,45 +60,38 @@ class _Data:
                 f"i64 {dtypes.itemsize(port.dtype)}, i64 {len(port.shape)}, [{rank} x i64] [{shape}] }}"
             )
 
-        self.table(name, "%Port", [*map(fields, ports), "zeroinitializer"], linkage="")
+        return self.table(f"{{ ptr, ptr, i64, i64, [{rank} x i64] }}", [*map(fields, ports), "zeroinitializer"], name)
+
+
+def _description(draft: Draft, weights: np.ndarray, threads: int) -> str:
+    """LLVM IR that defines the `tw_model` of library.c."""
+    data, rank = _Data(), greatest_rank(draft)
+    messages = {number: text for source in (*draft.kernels, draft.entry) for number, text in source.messages.items()}
+    messages |= {abi.OUT_OF_MEMORY: abi.NO_MEMORY_MESSAGE, 0: "the run failed"}
+    blames = [
+        data.table("[2 x ptr]", (f"[ptr {data.string(before)}, ptr {data.string(after)}]" for before, after in pairs))
+        for pairs in ([("", "")], *(step.blames for step in draft.steps))
+    ]
+    tables = [
+        data.ports("tw_export_inputs", draft.inputs, rank),
+        data.ports("tw_export_outputs", draft.outputs, rank),
+        data.table("ptr", (data.string(f"{port.name!r} must be {port.describe()}") for port in draft.inputs)),
+        data.table("{ i32, ptr }", (f"{{ i32 {n}, ptr {data.string(text)} }}" for n, text in messages.items())),
+        data.table("ptr", blames),
+    ]
+    counts = len(draft.inputs), len(draft.outputs), sum(len(port.shape) for port in (*draft.inputs, *draft.outputs))
+    numbers = *counts, rank, weights.size, weights_checksum(weights), threads, abi.SPINS
+    fields = [*(f"ptr {table}" for table in tables), *(f"i64 {number}" for number in numbers)]
+    model = f"@tw_model = constant {{ {', '.join(field[:3] for field in fields)} }} {{ {', '.join(fields)} }}"
+    return "\n".join([f'target triple = "{draft.target.triple}"', *data.lines, model])
 
 
 def library_object(draft: Draft, weights: np.ndarray, name: str, threads: int) -> bytes:
-    """Its symbols all begin with `name`, which must be an identifier, so several models can share a program."""
-    data, rank, sources = _Data(), greatest_rank(draft), (*draft.kernels, draft.entry)
-    messages = {number: text for source in sources for number, text in source.messages.items()}
-    messages |= {abi.OUT_OF_MEMORY: abi.NO_MEMORY_MESSAGE, 0: "the run failed"}
-    data.table("messages", "%Message", (f"{{ i32 {n}, ptr {data.string(text)} }}" for n, text in messages.items()))
-    data.table("places", "ptr", map(data.string, ["", *(f"in {step.nodes}: " for step in draft.steps)]))
-    data.table("demands", "ptr", (data.string(f"{port.name!r} must be {port.describe()}") for port in draft.inputs))
-    data.ports(f"{name}_inputs", draft.inputs, rank)
-    data.ports(f"{name}_outputs", draft.outputs, rank)
-    interface = handwritten_module(
-        (*SUPPORT_FILES, "library.ll"),
-        draft.target,
-        name=name,
-        rank=rank,
-        input_count=len(draft.inputs),
-        output_count=len(draft.outputs),
-        input_dimensions=sum(len(port.shape) for port in draft.inputs),
-        pointer_count=1 + len(draft.inputs) + len(draft.outputs),
-        size_count=sum(len(port.shape) for port in (*draft.inputs, *draft.outputs)),
-        weight_bytes=weights.size,
-        weight_checksum=weights_checksum(weights),
-        context_bytes=ctypes.sizeof(abi.Context),
-        default_threads=threads,
-        max_threads=MAX_THREADS,
-        spins=abi.SPINS,
-        error_size=ERROR_SIZE,
-        once_initialiser=_DARWIN_ONCE if system_of(draft.target.triple) == "darwin" else 0,
-        nothing=data.string(""),
-        two_strings=data.string("%s%s"),
-        read_binary=data.string("rb"),
-        no_memory=data.string(abi.NO_MEMORY_MESSAGE),
-        cannot_open=data.string("cannot open the weights '%s'"),
-        wrong_weights=data.string("the weights '%s' are damaged, or were not exported with this code"),
-    )
-    modules = [("\n".join([interface, *data.lines]), True), *((source.text, True) for source in draft.kernels)]
-    return compile_together(
-        [*modules, (draft.entry.text, False)], draft.target, {f"{name}_{symbol}" for symbol in _EXPORTED}
-    )
+    """The model's object file. Its symbols all begin with the identifier `name`, so models can share a program."""
+    optimised = [
+        *support_modules(EXPORT, draft.target),
+        _description(draft, weights, threads),
+        *(source.text for source in draft.kernels),
+    ]
+    modules = [*((text, True) for text in optimised), (draft.entry.text, False)]
+    return compile_together(modules, draft.target, {f"tw_export_{symbol}": f"{name}_{symbol}" for symbol in _EXPORTED})

@@ -1,18 +1,14 @@
 """Runs LLVM: text in, object code or assembly out."""
 
 import functools
-from collections.abc import Collection, Sequence
-from importlib import resources
-from string import Template
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tilewright.codegen.support import RUNTIME, support_modules
 from tilewright.errors import CompileError
 from tilewright.runtime import abi, cache
 from tilewright.target import Target
 from tilewright.target.description import BASELINE, NEON
-from tilewright.target.host import system_of
-
-SUPPORT_FILES = ("pool.ll", "context.ll")
 
 
 @functools.cache
@@ -63,8 +59,11 @@ def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
     return cache.remembered(compile_anew, text, target, optimise)
 
 
-def compile_together(modules: Sequence[tuple[str, bool]], target: Target, exported: Collection[str]) -> bytes:
-    """One object file that shows only the `exported` symbols. Each module comes with whether to optimise it."""
+def compile_together(modules: Sequence[tuple[str, bool]], target: Target, exported: Mapping[str, str]) -> bytes:
+    """One object file that shows only the `exported` symbols, under the names that they are mapped to.
+
+    Each module comes with whether to optimise it.
+    """
     import llvmlite.binding as llvm
 
     context = llvm.create_context()
@@ -77,7 +76,9 @@ def compile_together(modules: Sequence[tuple[str, bool]], target: Target, export
                 function.add_function_attribute("optnone")
         whole.link_in(module)
     for symbol in (*whole.functions, *whole.global_variables):
-        if not symbol.is_declaration and symbol.linkage == llvm.Linkage.external and symbol.name not in exported:
+        if symbol.name in exported:
+            symbol.name = exported[symbol.name]
+        elif not symbol.is_declaration and symbol.linkage == llvm.Linkage.external:
             symbol.linkage = llvm.Linkage.internal
     return machine.emit_object(whole)
 
@@ -87,24 +88,10 @@ def compile_assembly(text: str, target: Target) -> str:
     return machine.emit_assembly(module)
 
 
-def handwritten_module(names: Sequence[str], target: Target, **values: Any) -> str:
-    """The `.ll` files of these names as one module, with their dollar names filled in."""
-    x86, linux = target.instructions.architecture == "x86_64", system_of(target.triple) == "linux"
-    parts = [resources.files(__package__).joinpath(name).read_text() for name in names]
-    text = Template("\n".join(parts)).substitute(
-        {name: getattr(abi.Context, name).offset for name, *_ in abi.Context._fields_},
-        out_of_memory=abi.OUT_OF_MEMORY,
-        relax="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.hint(i32 1)",
-        huge_page_advice=14 if linux else 0,  # MADV_HUGEPAGE, or MADV_NORMAL.
-        monotonic_clock=1 if linux else 6,
-        coarse_clock=6 if linux else 5,  # CLOCK_MONOTONIC_COARSE, or CLOCK_MONOTONIC_RAW_APPROX.
-        **values,
-    )
-    return f'target triple = "{target.triple}"\n{text}'
-
-
 @functools.cache
 def support_object(target: Target) -> bytes:
     """The thread pool and the allocator, which every program links against."""
     generic = Target(target.triple, target.cpu, BASELINE if target.instructions.architecture == "x86_64" else NEON)
-    return compile_object(handwritten_module(SUPPORT_FILES, target), generic)
+    modules = [(text, True) for text in support_modules(RUNTIME, target)]
+    exported = {name: name for name in (*abi.SUPPORT_FUNCTIONS, *abi.HOST_FUNCTIONS)}
+    return cache.remembered(lambda: compile_together(modules, generic, exported), "support", generic)

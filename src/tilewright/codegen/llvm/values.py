@@ -18,6 +18,7 @@ from tilewright.codegen.llvm.operations import emit_operation
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
+from tilewright.ir.message import Message
 from tilewright.ir.rewrite import loads
 from tilewright.runtime import abi
 
@@ -47,10 +48,38 @@ class Values:
     def varies(self, node: Expr) -> bool:
         return not node.vars.isdisjoint(self.varying)
 
-    def error_number(self, message: str) -> int:
-        number = abi.error_number(message)
-        self.b.module.messages[number] = message
-        return number
+    def report(self, message: Message, culprit: int = 0) -> Value:
+        """Puts what `message` quotes into the context, and gives its error number."""
+        b, quoted, loaded = self.b, message.values[: abi.MAX_QUOTED], self._loaded
+        self._loaded = loaded.new_child()
+        words = [constant(culprit, "i64"), *map(self._in_first_active_lane, quoted)]
+        self._loaded = loaded
+        for at, word in enumerate(words):
+            b.line(f"store {word}, {b.advance(CONTEXT, 'i8', constant(abi.Context.culprit.offset + 8 * at, 'i64'))}")
+        return self.error_number(message)
+
+    def error_number(self, message: Message) -> Value:
+        marks = (abi.VALUE_MARK if at < abi.MAX_QUOTED else str(value) for at, value in enumerate(message.values))
+        text = str(message.with_values(marks))
+        self.b.module.messages[abi.error_number(text)] = text
+        return constant(abi.error_number(text), "i32")
+
+    def _in_first_active_lane(self, node: Expr) -> Value:
+        b, value = self.b, self.of(node)
+        if not value.lanes:
+            return value
+        bits = f"i{value.lanes}"
+        mask = b.emit(f"bitcast {self.predicate.by_lane(b, value.lanes)} to {bits}", bits)
+        lane = b.call(f"llvm.cttz.{bits}", [mask, constant(True, "i1")], bits)
+        return b.emit(f"extractelement {value}, {lane}", value.element)
+
+    def _fail(self, node: Fail) -> None:
+        """Of the threads that fail, only the first reports, so that the message's values belong together."""
+        b, number = self.b, self.error_number(node.message)
+        with b.when(self.predicate.any_lane(b) or constant(True, "i1")):
+            exchange = b.emit(f"cmpxchg {CONTEXT}, i32 0, {number} monotonic monotonic", "{ i32, i1 }")
+            with b.when(b.emit(f"extractvalue {exchange}, 1", "i1")):
+                self.report(node.message, node.culprit)
 
     @contextmanager
     def vector_loop(self, var: Var) -> Iterator[None]:
@@ -140,8 +169,7 @@ class Values:
         if isinstance(node, Load):
             return memory.load(self, node.buffer, node.buffer.offset(node.args))
         if isinstance(node, Fail):
-            with self.b.when(self.predicate.any_lane(self.b) or constant(True, "i1")):
-                self.b.line(f"store atomic i32 {self.error_number(node.message)}, {CONTEXT} monotonic, align 4")
+            self._fail(node)
             return constant(0, scalar_type(node.dtype))
         assert isinstance(node, Op)
         if node.name == "select":

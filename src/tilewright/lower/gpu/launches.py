@@ -5,6 +5,7 @@ import math
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr
+from tilewright.ir.message import Message
 from tilewright.ir.stmt import (
     BLOCK_KINDS,
     BOUND_KINDS,
@@ -68,7 +69,8 @@ def _check_extents(launch: Launch) -> list[Stmt]:
     for kind, limit in zip((*BLOCK_KINDS, *THREAD_KINDS), (*gpus.MAX_GRID, *gpus.MAX_BLOCK), strict=True):
         if (var := launch.indices.get(kind)) is None:
             continue
-        message = f"the loop {var.name!r} of {launch.name!r} has {var.size} iterations, but {kind} allows {limit}"
+        loop = f"the loop {var.name!r} of {launch.name!r}"
+        message = Message.of("{} has {} iterations, but {} allows {}", loop, var.size, kind, limit)
         if not isinstance(var.size, int):
             checks.append(Check(var.size <= limit, message))
         elif var.size > limit:
