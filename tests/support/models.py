@@ -16,11 +16,15 @@ def parse(text, opset=18, **weights):
     return model
 
 
-def reference(model, feed):
+def reference_session(model):
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def reference(model, feed):
+    return reference_session(model).run(None, feed)
 
 
 def random_feed(model, rng, **sizes):

@@ -6,20 +6,16 @@ makers below need not know every operator's rules, and neither reference's own f
 
 import functools
 import math
-import multiprocessing
-import warnings
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from support.models import reference
+from support.referee import agreed_outputs
 
 _SIZES = (0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33)
-_MAX_ELEMENTS = 40_000
-_MAX_MAGNITUDE = 1e3
+_SMALL_SIZES = (0, 1, 1, 1, 2, 2, 3, 4)
+_SIDES = (256, 512, 768, 768, 1024)  # Of large products.
 # Every implementation gives the same bits for these, so rounding cannot tip a comparison that follows them.
 _EXACT = {
     *("Abs", "ArgMax", "ArgMin", "Cast", "Ceil", "Clip", "Compress", "Concat", "DepthToSpace", "Expand", "Flatten"),
@@ -32,41 +28,6 @@ MAKERS = []
 
 class Unsuitable(Exception):
     pass
-
-
-def agree(result, expected):
-    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
-        return False
-    if result.dtype.kind != "f":
-        return np.array_equal(result, expected)
-    return np.allclose(result, expected, rtol=0, atol=2e-4 * max(1, np.abs(expected).max(initial=0)))
-
-
-@functools.cache
-def _referee():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-
-def agreed_outputs(model, feed):
-    """None unless both references give the same, moderate numbers. They run apart, since ONNX Runtime may crash."""
-    try:
-        return _referee().submit(_agreed_outputs, model, feed).result()
-    except BrokenProcessPool:
-        _referee.cache_clear()
-        return None
-
-
-def _agreed_outputs(model, feed):
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            first = [np.asarray(array) for array in ReferenceEvaluator(model).run(None, feed)]
-        if not all(array.size <= _MAX_ELEMENTS and (np.abs(array * 1.0) < _MAX_MAGNITUDE).all() for array in first):
-            return None
-        second = reference(model, feed)
-    except Exception:
-        return None
-    return second if all(map(agree, first, second)) else None
 
 
 def _declared(name, array, shape):
@@ -82,17 +43,15 @@ def _model(nodes, inputs, outputs, constants):
 class RandomGraph:
     """`model`, and `feeds()` for it. `values` holds every tensor as it is for the first feed."""
 
+    max_elements = 40_000
+    length = (2, 14)  # How many makers have their turn.
+
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.nodes, self.values, self.constants, self.inputs, self.inexact = [], {}, {}, {}, set()
         self.recent, self.is_dynamic = [], self.chance(0.4)
-        image = [
-            self.pick([1, 1, 2, 3]),
-            self.pick([1, 3, 8, 12, 16, 20]),
-            *self.rng.integers(1, 14, self.pick([1, 2, 2, 2, 3])),
-        ]
-        self.recent.append(self.fed(self.random(image if self.chance(0.5) else self.sizes(self.between(0, 4)))))
-        wanted = self.between(2, 14)
+        self.recent.append(self.fed(self.random(self.first_shape())))
+        wanted = self.between(*self.length)
         for _ in range(20 * wanted):
             if len(self.recent) <= wanted:
                 self._grow()
@@ -101,6 +60,17 @@ class RandomGraph:
         inputs = [_declared(name, self.values[name], shape) for name, shape in self.inputs.items()]
         self.model = _model(self.nodes, inputs, outputs, self.constants)
 
+    def first_shape(self):
+        image = [
+            self.pick([1, 1, 2, 3]),
+            self.pick([1, 3, 8, 12, 16, 20]),
+            *self.rng.integers(1, 14, self.pick([1, 2, 2, 2, 3])),
+        ]
+        return image if self.chance(0.5) else self.sizes(self.between(0, 4))
+
+    def next_maker(self):
+        return self.pick(MAKERS)
+
     def _grow(self):
         before = len(self.nodes), dict(self.inputs), dict(self.constants)
         x = self.recent[-1] if self.chance(0.7) else self.pick(self.recent)
@@ -108,7 +78,7 @@ class RandomGraph:
             if self.values[x].dtype != np.float32:
                 self.recent.append(self.op("Cast", x, to=1))
             else:
-                self.recent.append(self.pick(MAKERS)(self, x, list(self.values[x].shape)))
+                self.recent.append(self.next_maker()(self, x, list(self.values[x].shape)))
         except Unsuitable:
             self.nodes, self.inputs, self.constants = self.nodes[: before[0]], *before[1:]
 
@@ -116,15 +86,29 @@ class RandomGraph:
         """The first, and then some with other sizes, which the model may or may not accept."""
         yield {name: self.values[name] for name in self.inputs}
         for _ in range(3 * self.is_dynamic):
-            sizes = {
-                size: self.pick(_SIZES) for shape in self.inputs.values() for size in shape if isinstance(size, str)
-            }
-            yield {
-                name: self.random([sizes.get(size, size) for size in shape])
-                if self.values[name].dtype == np.float32
-                else self.values[name]
-                for name, shape in self.inputs.items()
-            }
+            yield self._feed({name: self.pick(_SIZES) for name in self._open_sizes()})
+
+    def small_feeds(self, count):
+        """Feeds in which one open size, or most of them, may be too small for the operators."""
+        for _ in range(count if (usual := self._open_sizes()) else 0):
+            chosen = [name for name in usual if self.chance(0.7)] if self.chance(0.4) else [self.pick(list(usual))]
+            yield self._feed(usual | {name: self.pick(_SMALL_SIZES) for name in chosen})
+
+    def _open_sizes(self):
+        return {
+            name: size
+            for x, shape in self.inputs.items()
+            for name, size in zip(shape, self.values[x].shape, strict=True)
+            if isinstance(name, str)
+        }
+
+    def _feed(self, sizes):
+        return {
+            name: self.random([sizes.get(size, size) for size in shape])
+            if self.values[name].dtype == np.float32
+            else self.values[name]
+            for name, shape in self.inputs.items()
+        }
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -137,9 +121,12 @@ class RandomGraph:
     def pick(self, options):
         return options[self.between(0, len(options) - 1)]
 
+    def shuffled(self, items):
+        return [items[at] for at in self.rng.permutation(len(items))]
+
     def sizes(self, count):
         sizes = [self.pick(_SIZES) for _ in range(count)]
-        return sizes if math.prod(sizes) < _MAX_ELEMENTS // 4 else self.sizes(count)
+        return sizes if math.prod(sizes) < self.max_elements // 4 else self.sizes(count)
 
     def axis(self, shape):
         return self.between(-len(shape), len(shape) - 1)
@@ -182,7 +169,8 @@ class RandomGraph:
     def ops(self, kind, *inputs, count=1, **attributes):
         outputs = [f"v{len(self.values) + at}" for at in range(count)]
         node, feed = helper.make_node(kind, inputs, outputs, **attributes), {x: self.values[x] for x in inputs if x}
-        results = agreed_outputs(_model([node], [_declared(*item, None) for item in feed.items()], outputs, {}), feed)
+        model = _model([node], [_declared(*item, None) for item in feed.items()], outputs, {})
+        results = agreed_outputs(model, feed, self.max_elements)
         if results is None:
             raise Unsuitable
         self.nodes.append(node)
@@ -204,7 +192,11 @@ class RandomGraph:
 
 
 def maker(weight):
-    return lambda function: MAKERS.extend([function] * weight)
+    def register(function):
+        MAKERS.extend([function] * weight)
+        return function
+
+    return register
 
 
 @maker(4)
@@ -436,3 +428,112 @@ def _control_flow(g, x, shape):
         return g.pick(g.ops("Scan", start, x, count=2, body=onnx.parser.parse_graph(body), num_scan_inputs=1))
     body = f"body (int64 i, bool on, float[] old) => (bool again, float[] new) {{ again = Identity(on) new = {step} }}"
     return g.op("Loop", g.integers(g.between(0, 3)), g.constant(True), x, body=onnx.parser.parse_graph(body))
+
+
+def _attend(g, x, shape):
+    """Combines positions along the last axis but one, and along no other."""
+    g.between(2, rank := len(shape))
+    scores = g.op("MatMul", x, g.op("Transpose", x, perm=[*range(rank - 2), rank - 1, rank - 2]))
+    return g.op("MatMul", g.op("Softmax", g.op("Mul", scores, g.constant(np.float32(1 / max(shape[-1], 1))))), x)
+
+
+def _moved(g, x, shape, axis, place):
+    """With that axis at `place`, and the others in any order."""
+    others = [int(dim) for dim in g.rng.permutation(len(shape)) if dim != axis]
+    perm = [*others[:place], axis, *others[place:]]
+    return x if perm == sorted(perm) else g.op("Transpose", x, perm=perm)
+
+
+def _large_product(g, x, shape):
+    depth, width = max(shape, default=0), g.pick(_SIDES)
+    g.between(256, depth)
+    x, weights = _moved(g, x, shape, shape.index(depth), len(shape) - 1), g.random([depth, width], depth**-0.5)
+    if len(shape) == 4 and g.chance(0.5):
+        return g.op("Conv", g.op("Transpose", x, perm=[0, 3, 1, 2]), g.constant(weights.T[..., None, None]))
+    return g.op("MatMul", x, g.constant(weights))
+
+
+def _large_convolution(g, x, shape):
+    g.between(4, len(shape))
+    if g.chance(0.4):
+        x = _moved(g, x, shape, g.between(0, 3), 0)
+    channels, filters = g.values[x].shape[1], g.pick([8, 17, 32, 64, 64])
+    g.between(8, channels)
+    weights = g.constant(g.random([filters, channels, 3, 3], (9 * channels) ** -0.5))
+    stride, dilation = g.pick([(1, 1), (1, 1), (1, 1), (2, 1), (1, 2)])
+    return g.op(
+        "Conv", x, weights, pads=[g.pick([0, 1, 1]) * dilation] * 4, strides=[stride] * 2, dilations=[dilation] * 2
+    )
+
+
+class LargeGraph(RandomGraph):
+    """Has layers that are large enough for Strassen's or Winograd's algorithm, with the batch on any axis."""
+
+    max_elements = 600_000
+    length = (1, 4)
+
+    def first_shape(self):
+        batch = self.between(2, 4)
+        if self.chance(0.3):
+            self.layer = _large_convolution
+            return [batch, self.pick([8, 16, 32, 64]), self.between(8, 20), self.between(8, 20)]
+        self.layer = _large_product
+        rows = self.pick([[batch * 48], [batch, 64], [batch, 49], [batch, 128], [batch, 8, 8], [batch, 7, 10]])
+        return [*self.shuffled(rows), self.pick(_SIDES)]
+
+    def next_maker(self):
+        between_layers = [_unary, _binary, _transpose, _reshape, _normalise, _squeeze, _attend]
+        return self.layer if self.chance(0.5 if self.nodes else 0.8) else self.pick(between_layers)
+
+
+def _width(g):
+    return g.between(*g.pick([(4, 20), (4, 20), (20, 70), (70, 170), (170, 320)]))
+
+
+def _branches(g, parts):
+    """Some of `parts` go through an operator, which keeps their shapes."""
+    share, kinds = g.pick([0, 0, 0.1, 1]), g.pick([["Relu"], ["Neg", "Tanh", "Abs"]])
+    return [g.op(g.pick(kinds), part) if g.chance(share) else part for part in parts]
+
+
+def _wide_join(g, x, shape):
+    axis, lengths = g.axis(shape) % len(shape), g.pick([[1], [2], [0, 1, 2, 3]])
+    shapes = [[*shape[:axis], g.pick(lengths), *shape[axis + 1 :]] for _ in range(_width(g))]
+    source = g.pick([g.fed, g.operand])
+    return g.op("Concat", *g.shuffled([x, *_branches(g, [source(g.random(s)) for s in shapes])]), axis=axis)
+
+
+def _combined(g, parts):
+    if g.chance(0.7):
+        return g.op(g.pick(["Sum", "Sum", "Mean", "Max", "Min"]), *parts)
+    return functools.reduce(lambda total, part: g.op("Add", total, part), parts)
+
+
+def _wide_sum(g, x, shape):
+    return _combined(g, [x, *_branches(g, [g.pick([g.fed, g.constant])(g.random(shape)) for _ in range(_width(g))])])
+
+
+def _wide_split(g, x, shape):
+    axis, count, length = g.axis(shape), _width(g), g.between(1, 2)
+    lengths = [length] * count if g.chance(0.6) else g.rng.integers(0, 3, count).tolist()
+    whole = g.op("Gather", x, g.constant(g.rng.integers(0, max(shape[axis], 1), sum(lengths))), axis=axis)
+    parts = _branches(g, g.ops("Split", whole, g.integers(lengths), count=count, axis=axis))
+    if g.chance(0.25):
+        g.recent.extend(parts[:-1])  # They become outputs.
+        return parts[-1]
+    if len(set(lengths)) == 1 and g.chance(0.5):
+        return _combined(g, parts)
+    return g.op("Concat", *g.shuffled(parts), axis=axis)
+
+
+class WideGraph(RandomGraph):
+    """Has a join, a sum or a split of up to a few hundred tensors, among ordinary nodes."""
+
+    length = (2, 4)
+
+    def first_shape(self):
+        self.wide_at = self.between(1, 2)
+        return [self.pick([1, 2, 3, 4, 8]) for _ in range(self.between(1, 3))]
+
+    def next_maker(self):
+        return self.pick([_wide_join, _wide_sum, _wide_split] if len(self.recent) == self.wide_at else MAKERS)
