@@ -55,8 +55,8 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[str]]:
                 continue
             outside: Expr = scalar.const(0, node.dtype)
             if depends_on_data(position):
-                text = "an index is out of range for dimension {} of {}: it is {}, and the size is {}"
-                outside = Fail(Message.of(text, dim, repr(node.buffer.name), safe_position, size), node.dtype)
+                text = "an index is out of range for dimension {} of {}, whose size is {}: it is {}"
+                outside = Fail(Message.of(text, dim, repr(node.buffer.name), size, safe_position), node.dtype)
             else:
                 overruns[f"{op.name!r} may read outside its input at {node}"] = None
             result = scalar.select(scalar.all_of(unproved), result, outside)

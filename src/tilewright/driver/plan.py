@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import onnx
 
+from tilewright.analysis.fingerprint import digest
 from tilewright.analysis.work import DEFAULT_SIZE, typical
 from tilewright.autoschedule import Setting
 from tilewright.codegen.llvm.functions import Source
@@ -22,6 +24,7 @@ from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import LayoutRequest, assign_layouts, check_node_names, check_request
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
+from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Op, Var
@@ -30,6 +33,7 @@ from tilewright.lower import Lowered
 from tilewright.ops import strassen
 from tilewright.search.task import Candidate, Task
 from tilewright.target import Target
+from tilewright.tensor import Operation
 
 if TYPE_CHECKING:
     from tilewright.frontends.pytorch import Exported
@@ -111,26 +115,43 @@ def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | Non
         improve_layouts(graph, layouts, options.layout, Setting(options.target, 1, sizes))
     plan = Plan(graph, layouts, options, sizes, exported)
 
-    by_key: dict[str, Task] = {}
-    for region in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Region)):
-        formulas = formulas_of(region, plan.layouts)
-        own = Task(
-            _task_name(region, len(plan.tasks)), formulas.variants, formulas.build, options.target, options.threads
-        )
-        task = by_key.setdefault(own.key, own)
-        if task is own:
+    _find_tasks(plan)
+    return plan
+
+
+def _find_tasks(plan: Plan) -> None:
+    """Gives each region its task. Regions share one if they have the same formula and the same variants."""
+    options = plan.options
+    regions = [node for part in plan.graph.all_graphs() for node in part.nodes if isinstance(node, Region)]
+    formulas = {region: formulas_of(region, plan.layouts) for region in regions}
+    own = {r: Task("", f.variants, f.build, options.target, options.threads) for r, f in formulas.items()}
+    pairable: set[Operation] = set()
+    if options.opt_level >= 3 and options.fast_algorithms and not options.target.gpu:
+        definitions = {region: (formulas[region], own[region].formula()) for region in regions}
+        pairable = free_to_mix(plan.graph, definitions, strassen.paired_axes)
+    shared: dict[tuple[str, tuple[int, ...]], Task] = {}
+    for region in regions:
+        definition = own[region].formula()
+        products = tuple(at for at, op in enumerate(definition.ops) if op in pairable)
+        task = shared.setdefault((own[region].key, products), own[region])
+        if task is own[region]:
+            task.name = _task_name(region, len(plan.tasks))
             task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
-            task.expect({symbol: sizes[symbol] for symbol in task.formula().symbols if symbol in sizes})
-            task.weights = {
-                t: v.known for t, v in zip(formulas.placeholders, formulas.inputs, strict=True) if v.known is not None
-            }
-            if level >= 3 and options.fast_algorithms and not options.target.gpu and strassen.applies(task.formula()):
-                task.offer("strassen", strassen.rewrite)
+            task.expect({symbol: plan.sizes[symbol] for symbol in definition.symbols if symbol in plan.sizes})
+            given = zip(formulas[region].placeholders, formulas[region].inputs, strict=True)
+            task.weights = {tensor: value.known for tensor, value in given if value.known is not None}
+            if products:
+                task.offer("strassen", functools.partial(strassen.rewrite, products=pairable))
             plan.tasks.append(task)
         else:
             task.count += 1
-        plan.uses[region] = Use(task, formulas, dict(zip(task.formula().symbols, own.formula().symbols, strict=True)))
-    return plan
+        symbols = dict(zip(task.formula().symbols, definition.symbols, strict=True))
+        plan.uses[region] = Use(task, formulas[region], symbols)
+    # Tasks that differ only in their variants need records of their own. The one with the most keeps the plain key.
+    taken: set[str] = set()
+    for (key, products), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
+        task.key = digest(key, products) if key in taken else key
+        taken.add(key)
 
 
 def _default_sizes(graph: Graph) -> dict[Var, int]:

@@ -2,11 +2,11 @@
 
 It rewrites any stage that has the structure of a product with constant weights, whatever operator it
 came from. The weights' sums are made at compile time. A row is paired with its neighbour, so that the
-stage can still be computed by blocks of rows, and never with one of another sample of the batch.
+stage can still be computed by blocks of rows. That mixes the two, so the caller says where it is allowed.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.rewrite import rewriter, substitute
-from tilewright.tensor import Compute, Formula, Tensor, compute, table
+from tilewright.tensor import Compute, Formula, Operation, Tensor, compute, table
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.core import tensors_read
 
@@ -68,8 +68,9 @@ def _as_product(op: object) -> _Product | None:
     return _Product(op, data, weight, deep[0]) if large and paired and rows >= _LEAST_ROWS else None
 
 
-def applies(formula: Formula) -> bool:
-    return any(map(_as_product, formula.ops))
+def paired_axes(formula: Formula) -> dict[Operation, Var]:
+    """The stages that it could rewrite, each with the axis along which it would combine values."""
+    return {found.op: found.op.axis[-2] for op in formula.ops if (found := _as_product(op))}
 
 
 def _by_seven(product: _Product) -> Tensor:
@@ -104,8 +105,8 @@ def _by_seven(product: _Product) -> Tensor:
     return compute(product.op.outputs[0].shape, element, product.op.name)
 
 
-def rewrite(formula: Formula) -> Formula:
-    """The same result, with every product that is large enough done by Strassen's algorithm."""
+def rewrite(formula: Formula, products: Collection[Operation]) -> Formula:
+    """The same result, with the `products`, which are among those of `paired_axes`, done by Strassen's algorithm."""
     replaced: dict[object, Tensor] = {}
     redirect = rewriter(
         lambda node: replaced[node.buffer][node.args] if isinstance(node, Load) and node.buffer in replaced else None
@@ -114,6 +115,7 @@ def rewrite(formula: Formula) -> Formula:
         if isinstance(op, Compute):
             stale = any(tensor in replaced for tensor in op.input_tensors)
             current = Compute(op.name, op.axis, list(map(redirect, op.body)), op.tag) if stale else op
-            outputs: Sequence[Tensor] = [_by_seven(found)] if (found := _as_product(current)) else current.outputs
+            found = _as_product(current) if op in products else None
+            outputs: Sequence[Tensor] = [_by_seven(found)] if found else current.outputs
             replaced.update((old, new) for old, new in zip(op.outputs, outputs, strict=True) if new is not old)
     return Formula([replaced.get(tensor, tensor) for tensor in formula.arguments])
