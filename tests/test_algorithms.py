@@ -33,9 +33,8 @@ def test_strassen_within_a_fused_block(layout, rng):
 
 
 def test_strassen_is_a_fast_algorithm(rng):
-    assert {name for task in tw.tasks(projection(rng, "2,97"), fast_algorithms=False) for name in task.variants} == {
-        "direct"
-    }
+    tasks = tw.tasks(projection(rng, "2,97"), fast_algorithms=False)
+    assert {name for task in tasks for name in task.variants} == {"direct"}
 
 
 @pytest.mark.parametrize("tile", [2, 4])

@@ -100,8 +100,11 @@ def test_rows_are_paired_only_where_the_model_combines_them(name, rng):
 def test_tasks_that_differ_only_in_their_variants_have_their_own_records(rng):
     body = "p = MatMul(x, w) y = MatMul(z, w) s = Softmax<axis=1>(p)"
     ports = "(float[1,96,256] x, float[1,96,256] z) => (s, y)"
-    tasks = tw.tasks(parse(f"{ports} {{ {body} }}", w=random_array(rng, (256, 256))), opt_level=3)
-    assert len({task.key for task in tasks}) == len(tasks)
+    tasks = tw.tasks(parse(f"{ports} {{ {body} }}", w=random_array(rng, (256, 256))))
+    paired, apart = (task for task in tasks if task.name.startswith("matmul"))
+    assert (paired.variants, apart.variants) == (["direct", "strassen"], ["direct"])
+    assert paired.family == apart.family
+    assert paired.key != apart.key
 
 
 def random_network(rng):

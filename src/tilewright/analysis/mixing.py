@@ -65,7 +65,7 @@ class Mixing:
     ) -> tuple[list[Lineage], dict[Operation, Marks]]:
         """The lineages of the outputs, and a question for each stage that would like to combine along an axis."""
         known: dict[Buffer, Lineage] = dict(inputs.items())
-        questions = {}
+        questions: dict[Operation, Marks] = {}
         for op in formula.ops:
             if isinstance(op, Procedure):
                 known.update({tensor: _of_procedure(op, tensor, known) for tensor in op.outputs})
@@ -80,9 +80,8 @@ class Mixing:
 
     def combines(self, question: Marks) -> bool:
         """Whether every output that the stage reaches combines all that varies along the stage's axis."""
-        return not any(
-            self._needs[question] & ~result.combined for result in self._results if result.watched & question
-        )
+        reached = (result for result in self._results if result.watched & question)
+        return not any(self._needs[question] & ~result.combined for result in reached)
 
     def _of_compute(self, op: Compute, known: Mapping[Buffer, Lineage]) -> Lineage:
         reads = [read for read in loads(*op.body) if read.buffer in known]
@@ -91,12 +90,14 @@ class Mixing:
             for read in reads
             for source, position in known[read.buffer].at(read.args)
         ]
-        for node in walk(*op.body):
-            # Pieces that are laid end to end may be samples too.
-            if arith.is_op(node, "select") and not node.args[0].reads and _axes_of(node.args[0]):
-                if all(any(read.buffer in known for read in loads(arm)) for arm in node.args[1:]):
-                    places.append((self._new_mark(), _across_reduction(_unknown(node.args[0]), op.reduce_axis)))
-                    break
+        seams = [
+            node.args[0]
+            for node in walk(*op.body)
+            if arith.is_op(node, "select") and not node.args[0].reads and _axes_of(node.args[0])
+            if all(any(read.buffer in known for read in loads(arm)) for arm in node.args[1:])
+        ]
+        if seams:  # Tensors that are laid end to end may be samples too.
+            places.append((self._new_mark(), _across_reduction(_unknown(*seams), op.reduce_axis)))
         return _joined(op.axis, places, [known[read.buffer] for read in reads])
 
 
@@ -105,9 +106,8 @@ def _union(marks: Iterable[Marks]) -> Marks:
 
 
 def _axes_of(*positions: Expr) -> list[Var]:
-    return sorted(
-        (var for var in free_vars(positions) if var.extent is not None and var.hi > 0), key=lambda v: v.serial
-    )
+    axes = (var for var in free_vars(positions) if var.extent is not None and var.hi > 0)
+    return sorted(axes, key=lambda axis: axis.serial)
 
 
 def _unknown(*positions: Expr) -> Expr:
@@ -156,7 +156,7 @@ def _of_procedure(op: Procedure, result: Tensor, known: Mapping[Buffer, Lineage]
     axes = [Var("i", size) for size in result.shape]
     stores = [stmt.indices for stmt in walk_stmts(op.body) if isinstance(stmt, Store) and stmt.buffer is result]
     reads = [read for read in loads(*all_exprs(op.body)) if read.buffer in known]
-    places = []
+    places: list[tuple[Marks, Expr]] = []
     for read in reads:
         followed = {
             dim: axis
