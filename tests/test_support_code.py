@@ -4,8 +4,11 @@ import ctypes
 import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from support.commands import program
 
 from tilewright.codegen.llvm.library import ERROR_SIZE
 from tilewright.codegen.support import generate
@@ -44,3 +47,12 @@ def test_c_and_python_agree_on_the_contract():
     command = ["clang", "-ffreestanding", "-fsyntax-only", f"-I{generate.FOLDER}", "-xc", "-"]
     result = subprocess.run(command, input=f'#include "library.c"\n{checks}', capture_output=True, text=True)
     assert not result.returncode, result.stderr
+
+
+@needs_clang
+@pytest.mark.skipif(sys.platform != "linux", reason="has the numbers of Linux's clocks")
+@pytest.mark.parametrize("flags", [[], ["-DABSENT_WORKERS"]], ids=["with workers", "with workers that never run"])
+def test_the_pool_runs_each_iteration_once(flags, tmp_path):
+    source, binary = Path(__file__).parent / "support" / "pool_stress.c", tmp_path / "stress"
+    program("clang", "-O1", "-ffreestanding", *flags, f"-I{generate.FOLDER}", source, "-pthread", "-o", binary)
+    program(binary)

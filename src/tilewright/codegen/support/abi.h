@@ -1,4 +1,5 @@
 /* The contract between generated code and the runtime. runtime/abi.py has the same, and says what each field is. */
+#pragma once
 #include "system.h"
 
 enum { OUT_OF_MEMORY = -1, MAX_THREADS = 256, MAX_QUOTED = 15, VALUE_MARK = 0x1F };

@@ -1,4 +1,4 @@
-; Written by generate.py from context.c and its headers, whose SHA-256 is 19b608736c7f6ac97029185e8c85c38211cca0ef6b57e2373ad7fc3b04d111e9
+; Written by generate.py from context.c and its headers, whose SHA-256 is c3bfc60e63411929555dd736b359d91f0d57b58666d81dc591bf6db6d6ccc88f
 
 %struct.Context = type { i32, i64, %struct.Pool*, %struct.Block*, i64, i64*, i64, i32 ()*, i64, i8*, i64, i64, [15 x i64] }
 %struct.Pool = type opaque

@@ -1,4 +1,4 @@
-; Written by generate.py from library.c and its headers, whose SHA-256 is 5ea0f231fa116b63cfbb207bc356d188babb02fb4d905cdfa699f5061857e14a
+; Written by generate.py from library.c and its headers, whose SHA-256 is 700fbd1c0ab1ed4874ae29b7b5f9229485cfa49cc3c1473ae432785cfaf84182
 
 %struct.anon = type { %struct.Port*, %struct.Port*, i8**, %struct.Message*, %struct.Blame**, i64, i64, i64, i64, i64, i64, i64, i64 }
 %struct.Port = type { i8*, i8*, i64, i64, [0 x i64] }

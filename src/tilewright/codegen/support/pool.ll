@@ -1,4 +1,4 @@
-; Written by generate.py from pool.c and its headers, whose SHA-256 is 7f7cb639b2b79fdca84bfe63ab0f60fac7a6c630b3621620318f404e89f89587
+; Written by generate.py from pool.c and its headers, whose SHA-256 is 8ded0635d29995b98328bd60c294d22e9f589f7b6218e9798118292c5836a969
 
 %struct.Pool = type { i8, i64, i64, [104 x i8], %struct.anon, [88 x i8], i64, i64, [112 x i8], [256 x %struct.Seat] }
 %struct.anon = type { void (%struct.Context*, i8*, i64, i64, i64)*, %struct.Context*, i8*, i64, i64 }

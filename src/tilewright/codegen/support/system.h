@@ -1,4 +1,5 @@
 /* What the support code uses of the system. It includes no system header, so that one IR serves Linux and macOS. */
+#pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
