@@ -44,14 +44,27 @@ def test_version_1_still_applies(path, rng):
         assert_close(call(kernel, [a, b], ((48, 40), "float32"))[0], a @ b)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_windows_files_and_torn_lines(path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_windows_files_and_torn_lines(path, mark, encoding):
     text = path.read_text()
-    path.write_bytes(("\n# kept\n" + text + text[:90]).replace("\n", "\r\n").encode(encoding))
+    path.write_bytes((mark + "\n# kept\n" + text + text[:90]).replace("\n", "\r\n").encode(encoding))
     assert build(path).tuned
     record = replace(parse_record(text.splitlines()[0]), family="other")
     Store(path).add(record)
     assert Store(path).of_family("other") == [record]
+    assert path.read_bytes().decode(encoding).endswith(f"\n{record.to_line().decode()}\n")
+
+    path.write_bytes(mark.encode(encoding))
+    Store(path).add(record)
+    assert list(Store(path)) == [record]
+
+
+def test_records_that_another_program_has_rewritten(path):
+    winner = winner_in(path)
+    rewritten = [{"note": {"family": "another"}, **dict(sorted(record.items()))} for record in records_in(path)]
+    path.write_text("".join(f" {json.dumps(record)}\n" for record in rewritten))
+    assert Store(path).winners(winner.family) == [winner]
 
 
 @pytest.mark.seeds(20)

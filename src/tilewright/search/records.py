@@ -6,13 +6,12 @@ import fcntl
 import json
 import math
 import os
-import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from tilewright.errors import FileError, TilewrightWarning, UsageError
 from tilewright.runtime.home import home
@@ -21,8 +20,7 @@ VERSION = 1
 BEST = "best"
 RecordsArgument = str | os.PathLike[str] | Literal[False] | None
 _OPENING = b'{"version":1,"family":"'
-_FAMILY, _FORM = (re.compile(rb'"%s"\s*:\s*"(\w+)"' % name) for name in (b"family", b"form"))
-_UTF16 = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+_SLOT = ("formula", "instructions", "cpu", "threads", "measured")  # A winner supersedes those that agree in these.
 _TYPES: dict[str, Any] = {"str": str, "int": int, "bool": bool, "float | None": int | float | None}
 
 
@@ -60,15 +58,23 @@ _FIELD_TYPES = {
 }
 
 
-def parse_record(line: str | bytes) -> Record | None:
-    """None for a line that is torn, damaged or from a later release."""
+def _fields_of(line: str | bytes) -> dict[str, Any]:
+    """Empty unless the line is a JSON object."""
     try:
         data = json.loads(line)
-        data = data.get("tilewright", data)  # A classic script's log wraps each record.
-        if data["version"] != VERSION:
-            return None
+        return {**data.get("tilewright", data)}  # A classic script's log wraps each record.
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def parse_record(line: str | bytes) -> Record | None:
+    """None for a line that is torn, damaged or from a later release."""
+    data = _fields_of(line)
+    if data.get("version") != VERSION:
+        return None
+    try:
         record = Record(**{name: data[name] for name in _FIELD_TYPES if name in data})
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except TypeError:
         return None
     sound = (
         all(isinstance(value, _FIELD_TYPES[name]) for name, value in vars(record).items())
@@ -81,40 +87,43 @@ def parse_record(line: str | bytes) -> Record | None:
 
 def lines_of(data: bytes) -> list[bytes]:
     """As UTF-8, however an editor has saved them."""
-    if data[:2] in _UTF16:
-        data = data.decode("utf-16", errors="replace").encode()
-    return data.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return data.decode(json.detect_encoding(data), errors="replace").encode().splitlines()
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[BinaryIO]:
-    """The file, open for appending, with every other writer kept waiting."""
+    """The file, open at its start for reading and writing, with every other writer kept waiting."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        while True:
-            with path.open("ab+") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)  # Until the file is closed.
-                if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # Or it was pruned during the wait.
-                    file.seek(0)
-                    yield file
-                    return
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "rb+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # Until the file is closed.
+            yield file
     except OSError as error:
         raise FileError(
             f"cannot write the records {str(path)!r}: {error.strerror}; name another file, or set TILEWRIGHT_HOME"
         ) from None
 
 
+class _Line(NamedTuple):
+    """A line of a store, with what it is looked up by. Only a winner has a `slot`."""
+
+    text: bytes
+    form: Any
+    slot: str | None
+
+
 class Store:
     """`records` is a path, None for the user's own store, or False to keep nothing on disk.
 
-    Most of a large store is of no interest to one model, so lines are parsed only when asked for.
+    Most of a large store is of no interest to one model, so lines become records only when asked for.
     """
 
     def __init__(self, records: RecordsArgument, must_exist: bool = False) -> None:
         if not isinstance(records, str | os.PathLike | None) and records is not False:
             raise UsageError(f"records must be a path, None for your own store, or False; not {records!r}")
         self.path = None if records is False else home() / "records.jsonl" if records is None else Path(records)
-        self._lines: dict[bytes, list[bytes]] = {}  # By family, oldest first.
+        self._lines: dict[str, list[_Line]] = {}  # By family, oldest first.
+        self._torn: list[bytes] = []
         self._winners: dict[str, list[Record]] = {}
         self._size = 0
         try:
@@ -130,15 +139,21 @@ class Store:
 
     def _read(self) -> None:
         data = self.path.read_bytes() if self.path else b""
-        self._lines, self._winners, self._size = {}, {}, len(data)
+        self._lines, self._torn, self._winners, self._size = {}, [], {}, len(data)
         foreign = False
         for line in lines_of(data):
-            if (found := _FAMILY.search(line)) and line.lstrip().startswith(b"{"):
-                self._lines.setdefault(found[1], []).append(line)
+            if isinstance((found := _fields_of(line)).get("family"), str):
+                self._index(line, found)
+            elif not found and line.lstrip().startswith(b"{") and b'"family"' in line:
+                self._torn.append(line)
             elif line.strip() and not line.startswith((b"#", _OPENING)) and not _OPENING.startswith(line):
                 foreign = True
-        if foreign and not self._lines:
+        if foreign and not len(self):
             raise FileError(f"{str(self.path)!r} does not hold Tilewright's tuning records; name another file")
+
+    def _index(self, line: bytes, found: Mapping[str, Any]) -> None:
+        slot = repr([found.get(name) for name in _SLOT]) if found.get("outcome") == BEST else None
+        self._lines.setdefault(found["family"], []).append(_Line(line, found.get("form"), slot))
 
     def refresh(self) -> bool:
         """Reads what other tuners have added since. Returns whether there was anything."""
@@ -150,42 +165,38 @@ class Store:
         return changed
 
     def __len__(self) -> int:
-        return sum(map(len, self._lines.values()))
+        return sum(map(len, self._lines.values())) + len(self._torn)
 
     def __iter__(self) -> Iterator[Record]:
         return (record for family in self.families for record in self.of_family(family))
 
     def unreadable(self, family: str | None = None) -> int:
         """How many lines, of one family or of all, are damaged or from a later release."""
-        groups = self._lines.values() if family is None else [self._lines.get(family.encode(), [])]
-        return sum(parse_record(line) is None for lines in groups for line in lines)
+        groups = self._lines.values() if family is None else [self._lines.get(family, [])]
+        torn = sum((family or "").encode() in line for line in self._torn)
+        return torn + sum(parse_record(line.text) is None for lines in groups for line in lines)
 
     @property
     def families(self) -> list[str]:
-        return [family.decode() for family in self._lines]
+        return list(self._lines)
 
     def of_family(self, family: str, most: float = math.inf) -> list[Record]:
         """The latest `most` records, oldest first."""
-        lines = self._lines.get(family.encode(), [])
-        return list(filter(None, map(parse_record, lines[len(lines) - int(min(most, len(lines))) :])))
+        lines = self._lines.get(family, [])
+        latest = lines[len(lines) - int(min(most, len(lines))) :]
+        return [record for line in latest if (record := parse_record(line.text))]
 
     def families_of_form(self, form: str) -> list[str]:
         """Those with a record of the same formula, at any shapes."""
-        forms = {family.decode(): _FORM.search(lines[-1]) for family, lines in self._lines.items()}
-        return [family for family, found in forms.items() if found and found[1].decode() == form]
+        return [family for family, lines in self._lines.items() if lines[-1].form == form]
 
     def winners(self, family: str) -> list[Record]:
         """The latest `best` record under each key, measured and estimated apart. Oldest first."""
         if family not in self._winners:
-            latest: dict[tuple, Record] = {}
-            superseded: set[bytes] = set()
-            for line in reversed(self._lines.get(family.encode(), [])):
-                # As this module writes a line, its key comes before its time.
-                head = line.partition(b',"seconds":')[0] if line.startswith(_OPENING) else line
-                if b'"best"' in head and head not in superseded and (record := parse_record(line)):
-                    superseded.add(head)
-                    if record.outcome == BEST:
-                        latest.setdefault((record.key, record.measured), record)
+            latest: dict[str, Record] = {}
+            for line in reversed(self._lines.get(family, [])):
+                if line.slot and line.slot not in latest and (record := parse_record(line.text)):
+                    latest[line.slot] = record
             self._winners[family] = list(reversed(latest.values()))
         return self._winners[family]
 
@@ -193,7 +204,7 @@ class Store:
         """With no records, only checks that the file can be written."""
         lines = [record.to_line() for record in records]
         for record, line in zip(records, lines, strict=True):
-            self._lines.setdefault(record.family.encode(), []).append(line)
+            self._index(line, vars(record))
             if record.outcome == BEST:
                 self._winners.pop(record.family, None)
         if self.path is not None:
@@ -203,7 +214,11 @@ class Store:
 def append_lines(path: Path, lines: Iterable[bytes]) -> int:
     """In the encoding that the file has. Returns the bytes written."""
     with locked(path) as file:
-        encoding = _UTF16.get(file.read(2), "utf-8")
+        head = file.read(8)
+        mark = "".encode(json.detect_encoding(head))  # The byte-order mark, which added lines must not repeat.
+        if mark and len(head) == len(mark):
+            file.truncate(0)
+        encoding = json.detect_encoding(head[len(mark) :])
         newline = "\n".encode(encoding)
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - len(newline)))

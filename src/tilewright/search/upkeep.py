@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilewright.runtime.files import replacing
 from tilewright.search.records import BEST, VERSION, Record, Store, lines_of, locked, parse_record
 
 
@@ -85,8 +84,10 @@ def prune(path: Path) -> tuple[int, int]:
             for line, record in zip(lines, records, strict=True)
             if id(record) in winners or (record is None and (line.startswith(b"#") or _is_later(line)))
         ]
-        with replacing(path) as pruned:
-            pruned.writelines(line + b"\n" for line in kept)
+        # In place, since other writers wait on this very file. Lines only move up, so none is overwritten too soon.
+        file.seek(0)
+        file.writelines(line + b"\n" for line in kept)
+        file.truncate()
     return len(lines), len(kept)
 
 
