@@ -53,6 +53,43 @@ def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
     assert python(script).startswith("8 True True\nthis machine cannot time the whole model (this is a laptop)")
 
 
+# Ray never starts here, and the function by which it would look for an outside address is taken away.
+IMPORTED_FIRST = """
+    import ray, sys, tilewright as tw
+    from ray._private import ray_constants, services
+    from tilewright.search.fleet.connection import connected
+    sys.stderr = sys.stdout
+    ray_constants.ENABLE_RAY_CLUSTER = True
+    services.node_ip_address_from_perspective = lambda *_: "off loopback"
+    ray.init = lambda *_, **__: print("starts at", services.get_node_ip_address())
+    ray.shutdown = lambda: None
+
+    def attempt():
+        try:
+            with connected("local"):
+                print("connected")
+        except tw.TilewrightError as error:
+            print(error)
+
+    attempt()
+    print("afterwards", services.get_node_ip_address())
+    ray.is_initialized = lambda: True
+    for host in ("127.0.0.1", "192.0.2.1"):
+        ray.nodes = lambda: [{"NodeManagerAddress": host}]
+        attempt()
+    del ray_constants.ENABLE_RAY_CLUSTER
+    attempt()
+"""
+
+
+def test_local_stays_on_loopback_or_refuses_when_ray_was_imported_first():
+    start, joined, afterwards, own, outside, unknown = python(IMPORTED_FIRST).splitlines()
+    assert start in ("starts at 127.0.0.1", "starts at ::1")
+    assert (joined, afterwards, own) == ("connected", "afterwards off loopback", "connected")
+    assert "connected to a Ray cluster with a node at 192.0.2.1" in outside
+    assert "cannot keep this release of Ray on loopback" in unknown
+
+
 def test_a_wrong_address_is_reported_at_once(cli, rng):
     onnx.save(small_classifier(rng), "net.onnx")
     assert "or HOST:PORT, not 'locl'" in cli("tune", "net.onnx", "--ray", "locl", status=2).err

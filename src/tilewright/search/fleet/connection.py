@@ -1,15 +1,17 @@
 """Joining a Ray cluster, or starting one that talks to nothing but this machine."""
 
 import importlib.util
+import ipaddress
 import logging
 import os
 import site
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from tilewright.errors import ExecutionError, UsageError
@@ -35,17 +37,51 @@ def _environment(**variables: str) -> Iterator[None]:
 
 
 @contextmanager
+def _single_machine() -> Iterator[None]:
+    """Does for a Ray that is imported already what the environment does for a new one, which reads it only once."""
+    if "ray" not in sys.modules:
+        yield
+        return
+    constants: Any = sys.modules.get("ray._private.ray_constants")
+    if not hasattr(constants, "ENABLE_RAY_CLUSTER"):
+        raise ExecutionError(
+            'ray="local" cannot keep this release of Ray on loopback once it is imported; tune before importing it'
+        )
+    before, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextmanager
 def on_loopback(home: str) -> Iterator[None]:
     """For importing Ray and starting its nodes. They get `home`, an empty folder that must outlast them."""
     # Even with usage reporting off, a head node without this file asks cloud metadata servers where it is.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    with _environment(
-        HOME=home,
-        PYTHONUSERBASE=site.getuserbase(),
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this keeps every address on loopback.
+    with (
+        _single_machine(),
+        _environment(
+            HOME=home,
+            PYTHONUSERBASE=site.getuserbase(),
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this keeps every address on loopback.
+        ),
     ):
         yield
+
+
+def _check_loopback(hosts: Iterable[str]) -> None:
+    for host in hosts:
+        try:
+            is_loopback = ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            is_loopback = host == "localhost"
+        if not is_loopback:
+            raise UsageError(
+                f'ray="local" stays on loopback, but this program is connected to a Ray cluster with a node at {host}; '
+                'pass ray="auto" to use that cluster, or call ray.shutdown() first'
+            )
 
 
 def _check_address(address: str) -> None:
@@ -65,7 +101,7 @@ def _check_address(address: str) -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A connection that the program already has is used, and left open."""
+    """A connection that the program already has is used, and left open; for "local", only if it is on loopback."""
     if importlib.util.find_spec("ray") is None:
         raise ExecutionError("tuning on a cluster needs Ray; install Tilewright's 'ray' extra")
     _check_address(address)
@@ -85,6 +121,8 @@ def connected(address: str) -> Iterator[None]:
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
                 except Exception as error:  # Ray raises many kinds.
                     raise ExecutionError(f"cannot connect to Ray at {address!r}: {last_line(error)}") from None
+            elif address == LOCAL:
+                _check_loopback(node["NodeManagerAddress"] for node in ray.nodes())
         yield
 
 
