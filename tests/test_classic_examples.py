@@ -26,6 +26,7 @@ def test_example(command, tmp_path):
     script, *arguments = command.split()
     done = run_classic(EXAMPLES / script, *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert not re.search(r"Warning: .*(ignores|has no effect)", done.stderr)
     assert len(re.findall((RUNS | FULL_SIZE)[command], done.stdout)) == 1
     if script == "backward.py" and "llvm" not in arguments:
         assert "__global__" in done.stdout

@@ -59,12 +59,18 @@ def test_a_tuned_model(cli, show, rng):
     figures = {term.text: value.text for term, value in zip(find("#latency dt"), find("#latency dd"), strict=True)}
     number, unit = figures["Tuned"].split()
     assert float(number) * {"ms": 1e-3, "µs": 1e-6}[unit] == pytest.approx(times["after"], rel=0.01)
-    assert figures["Speed-up"] == f"{times['before'] / times['after']:.2f}×"
+    ratio = f"{times['before'] / times['after']:.2f}×"
+    assert figures["Speed-up"] == {"faster": ratio, "slower": f"{ratio}, a loss"}.get(
+        times["verdict"], times["verdict"]
+    )
+    schedules = [cell.text for cell in find("#layers td:last-child")]
+    assert figures["Kernels improved"] == str(schedules.count("tuned: improved"))
+    assert figures["Kept their default"] == str(schedules.count("tuned: kept its default"))
     assert figures["Kernels tuned"] == "4 of 4"
     assert figures["Schedules tried"] == "16"
 
     heights = [float(point.split(",")[1]) for point in find("#convergence polyline")[0].get_attribute("points").split()]
-    assert heights == sorted(heights)
+    assert heights == sorted(heights)  # Down the page, as the best time falls.
     assert len(find("#roofline circle")) == len(kernels)
     for chart in ("#convergence", "#roofline"):
         frame = find(f"{chart} svg")[0].rect

@@ -42,7 +42,7 @@ def test_tuning_a_formula_and_then_building_it_needs_no_flag(rng):
     assert not tw.build(matmul(60, 70, 80)).tuned
     result = tw.tune(matmul(60, 70, 80), trials=4)
     assert (result.trials, result.failures) == (4, {})
-    assert 0 < result.after <= result.before
+    assert result.improved + result.unconfirmed + result.kept_default == ("C",)
 
     X, Y, k = te.placeholder((60, 80), name="X"), te.placeholder((80, 70), name="Y"), te.reduce_axis((0, 80))
     renamed = [X, Y, te.compute((60, 70), lambda p, q: te.sum(X[p, k] * Y[k, q], axis=k), "Z")]
@@ -56,7 +56,8 @@ def test_a_tuned_model_is_right_at_any_thread_count(rng, tmp_path):
     source, path = small_classifier(rng), tmp_path / "records.jsonl"
     result = tw.tune(source, trials=14, threads=2, records=path)
     assert (result.trials, result.failures) == (14, {})
-    assert result.after <= result.before
+    named = result.improved + result.unconfirmed + result.kept_default
+    assert sorted(named) == sorted(task.name for task in tw.tasks(source))
     for threads in (2, 1, 3, 8):
         model = assert_matches(source, random_feed(source, rng), threads=threads, records=path)
         assert {kernel.origin for kernel in model.kernels} == {"tuned" if threads == 2 else "borrowed"}

@@ -5,11 +5,12 @@ import json
 import os
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tilewright.classic.targets import thread_count
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FileError
 from tilewright.runtime.files import replacing
 from tilewright.runtime.model import Model
@@ -68,8 +69,14 @@ def read_archive(path: PathLike) -> list[Entry]:
     return entries
 
 
+def ignore_linking(fcompile: Any, options: Mapping[str, Any]) -> None:
+    why = "a library is a file for load_module, and nothing is linked; for a C program, use `tilewright export`"
+    warn_ignored("export_library", why, fcompile=None if fcompile is link else fcompile or None, **options)
+
+
 def link(output: PathLike, objects: Any, options: Any = None, cc: Any = None) -> None:
     """`contrib.cc.create_shared`, for the files that `Module.save` wrote."""
+    warn_ignored("create_shared", "the files are only packed together, for load_module", options=options or None, cc=cc)
     _pack(
         output,
         [part for path in ([objects] if isinstance(objects, str | os.PathLike) else objects) for part in _unpack(path)],

@@ -12,6 +12,7 @@ from tilewright.classic.packed import Extern, Pipeline
 from tilewright.classic.schedules import create_schedule
 from tilewright.classic.targets import Target, target_or_current, thread_count
 from tilewright.driver import api
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FormulaError, UsageError
 from tilewright.ir.expr import Load, Var
 from tilewright.ir.stmt import BOUND_KINDS
@@ -56,13 +57,14 @@ class LoopProgram:
         head = f"def {self.name}({', '.join(map(repr, self.arguments))}):"
         return "\n    ".join([head, *notes, *repr(loops).splitlines()])
 
-    def script(self, *_: Any, **__: Any) -> str:
+    def script(self, *style: Any, **named_style: Any) -> str:
+        del style, named_style  # Loops print in one way.
         return repr(self)
 
     astext = script
 
-    def show(self, *_: Any, **__: Any) -> None:
-        print(self)
+    def show(self, *style: Any, **named_style: Any) -> None:
+        print(self.script(*style, **named_style))
 
     def __getitem__(self, name: str) -> LoopProgram:
         if name != self.name:
@@ -88,6 +90,7 @@ class LoopProgram:
 def lower(
     inp: Any, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
 ) -> LoopProgram:
+    del simple_mode  # It only shortened what was printed.
     if isinstance(inp, LoopProgram):
         return inp
     if binds:
@@ -111,13 +114,14 @@ def build(
     binds: Any = None,
 ) -> Module:
     if isinstance(runtime, str):  # Before 0.9 there was no `runtime`, and the name came in its place.
-        name = runtime
+        name, runtime = runtime, None
+    warn_ignored("tvm.build", "there is one runtime", runtime=runtime)
     if isinstance(args, str | Target) and not isinstance(inputs, Schedule):
         args, target = None, args
     groups = inputs.items() if isinstance(inputs, Mapping) else [(target, inputs)]
     return Module(
         [
-            lower(program, args, name or "default_function", binds).compile(target_or_current(where))
+            lower(program, args, name or "default_function", binds).compile(target_or_current(where, target_host))
             for where, programs in groups
             for program in (programs if isinstance(programs, list | tuple) else [programs])
         ]

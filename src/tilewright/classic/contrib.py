@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewright.classic import targets
 from tilewright.classic.modules import load_module
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FileError
 from tilewright.runtime.files import replacing
 
@@ -53,7 +54,10 @@ class LocalSession:
         return load_module(self._folder / path)
 
 
-def download(url: str, path: str, overwrite: bool = False, **_: Any) -> None:
+def download(url: str, path: str, overwrite: bool = False, **options: Any) -> None:
+    warn_ignored(
+        "download", "it fetches a missing file once, and prints nothing", **{k: v or None for k, v in options.items()}
+    )
     if overwrite or not os.path.isfile(path):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -74,6 +78,7 @@ def download_testdata(url: str, relpath: str, module: Any = None, overwrite: boo
 
 def memoize(key: str, save_at_exit: bool = False) -> Callable[[Any], Any]:
     """It kept test data on disk between runs; here the function is simply called."""
+    del key, save_at_exit  # Calling the function gives what was saved.
     return lambda function: function
 
 
@@ -83,6 +88,8 @@ def parse_compute_version(compute_version: str) -> tuple[int, int]:
 
 
 def have_tensorcore(compute_version: str | None = None, target: Any = None) -> bool:
+    if compute_version is None and (arch := getattr(target, "arch", "")):
+        return int(arch.removeprefix("sm_").rstrip("af")) >= 70
     return compute_version is not None and parse_compute_version(compute_version) >= (7, 0)
 
 

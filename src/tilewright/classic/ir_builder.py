@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from tilewright.classic.errors import UnsupportedError
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr
 from tilewright.ir.message import failure
@@ -53,6 +54,7 @@ class IRBuilder:
     @contextlib.contextmanager
     def for_range(self, begin: Any, end: Any, name: str = "i", dtype: str = "int32", kind: str = "serial") -> Iterator:
         """Loops of the kinds "vectorize" and "unroll" are left to LLVM."""
+        del dtype  # An index is wide enough for any extent.
         start = scalar.subscript(begin)
         with self._writer.loop(
             name, scalar.subscript(end) - start, "parallel" if kind == "parallel" else "serial"
@@ -78,6 +80,9 @@ class IRBuilder:
         return expr
 
     def allocate(self, dtype: str, shape: Any, name: str = "buf", scope: str = "") -> _Pointer:
+        warn_ignored(
+            "allocate", "a buffer belongs to the loop that makes it", scope=unless(scope, "", "local", "global")
+        )
         return self.buffer_ptr(self._writer.scratch(name, parse_shape(shape, name), dtypes.parse(dtype)))
 
     def buffer_ptr(self, buf: Buffer) -> _Pointer:

@@ -9,16 +9,44 @@ from typing import Any
 from tilewright.classic.logs import MeasureResult, result_of
 from tilewright.driver.budget import Budget
 from tilewright.driver.estimating import estimate_only
+from tilewright.driver.ignored import unless, warn_ignored
+from tilewright.driver.result import describe_times
 from tilewright.driver.tuning import Given, tune_kernels
 from tilewright.errors import ExecutionError, ScheduleError, TilewrightWarning
+from tilewright.search.crew import COMPILE_SECONDS
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.records import BEST, Record, Store
 from tilewright.search.task import Point, Task
+from tilewright.target import host_target
 from tilewright.target.host import why_cannot_time
+
+_MOST_TO_FLUSH = 512 << 20
+# What the old search algorithms' settings were by default, or in their tutorials.
+_USUAL_SETTINGS: dict[str, tuple[Any, ...]] = {
+    "adaptive_training": (False,),
+    "feature_type": ("itervar", "knob", "curve"),
+    "loss_type": ("reg", "rank", "rank-binary"),
+    "min_seed_records": (0, 500),
+    "plan_size": (64,),
+    "pop_size": (50, 100),
+    "strategy": ("gradient",),
+    "verbose": (0, 1),
+}
+
+
+def ignore_search_settings(owner: str, unnamed: Sequence[Any], named: Mapping[str, Any]) -> None:
+    unusual = {name: unless(value, *_USUAL_SETTINGS.get(name, ())) for name, value in named.items()}
+    why = "there is one tuner, and the old search algorithms' settings do not apply to it"
+    warn_ignored(owner, why, **{"further arguments": tuple(unnamed) or None, **unusual})
 
 
 class LocalBuilder:
-    def __init__(self, timeout: float = 10, n_parallel: int | None = None, *args: Any, **build_options: Any) -> None:
+    def __init__(
+        self, timeout: float = COMPILE_SECONDS, n_parallel: int | None = None, *args: Any, **build_options: Any
+    ) -> None:
+        given = dict(zip(("build_kwargs", "build_func", "do_fork", "runtime"), args, strict=False)) | build_options
+        unusual = {name: unless(value, "default") or None for name, value in given.items()}
+        warn_ignored("LocalBuilder", "candidates are always compiled by the tuner's own workers", **unusual)
         self.timeout, self.n_parallel = timeout, n_parallel
 
 
@@ -30,16 +58,22 @@ class LocalRunner:
     number: int = 4
     repeat: int = 3
     min_repeat_ms: float = 0
-    cooldown_interval: float = 0.1
+    cooldown_interval: float = 0
     enable_cpu_cache_flush: bool = False
     module_loader: Any = None
     device: int = 0
     ref_input: Any = None
 
+    def __post_init__(self) -> None:
+        why = "candidates run in the tuner's own worker, on the first device"
+        warn_ignored("LocalRunner", why, module_loader=self.module_loader, device=unless(self.device, 0))
+
 
 def budget_of(builder: Any, runner: Any, trials: int, early_stopping: float | None, strategy: str) -> Budget:
     """The builder and the runner may each be "local"."""
     runner = LocalRunner() if isinstance(runner, str) else runner
+    flush = getattr(runner, "enable_cpu_cache_flush", False)
+    host = host_target()
     return Budget(
         trials=int(trials),
         number=runner.number,
@@ -49,6 +83,9 @@ def budget_of(builder: Any, runner: Any, trials: int, early_stopping: float | No
         parallel=getattr(builder, "n_parallel", None),
         early_stopping=int(early_stopping) if early_stopping and 0 < early_stopping < trials else None,
         strategy=strategy,
+        compile_timeout=getattr(builder, "timeout", COMPILE_SECONDS),
+        cooldown=getattr(runner, "cooldown_interval", 0),
+        flush_bytes=min(2 * (host.l2_cache + host.l3_cache), _MOST_TO_FLUSH) if flush else 0,
     )
 
 
@@ -58,7 +95,7 @@ def run_trials(
     budget: Budget,
     report: Callable[[Task, Point, Record, MeasureResult], None],
 ) -> Sequence[str]:
-    """Returns the tuner's notes.
+    """Returns the tuner's notes, the last of which is what it gained.
 
     Failed trials never raise. Where the code cannot run, each task's best by estimate is reported.
     """
@@ -78,8 +115,10 @@ def run_trials(
                 best = choose(task, store)[0]
                 on_trial(task, best, record_of(task, best, BEST, None, measured=False))
         else:
+            result = tune_kernels(tasks, store, budget)
+            times = describe_times(result)
             # A note's later lines say how to replay a trial, which these interfaces cannot.
-            return [note.splitlines()[0] for note in tune_kernels(tasks, store, budget).notes]
+            return [note.splitlines()[0] for note in result.notes] + ([f"default -> tuned: {times}"] if times else [])
     except (ExecutionError, ScheduleError) as error:
         warnings.warn(str(error), TilewrightWarning, stacklevel=3)
     return ()

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.classic.archives import Entry, PathLike, read_archive, write_archive
+from tilewright.classic.archives import Entry, PathLike, ignore_linking, read_archive, write_archive
 from tilewright.classic.arrays import NDArray
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.packed import Pipeline
 from tilewright.classic.relay.executors import Library
-from tilewright.classic.timing import time_on_gpu, timer
+from tilewright.classic.timing import ignore_pacing, time_on_gpu, timer
 from tilewright.errors import InputError
 from tilewright.runtime.files import replacing
 from tilewright.runtime.kernel import Kernel
@@ -73,6 +73,7 @@ class Module:
         self.entry_func(*values)
 
     def get_function(self, name: str, query_imports: bool = False) -> Function:
+        del query_imports  # Imported functions are among its own.
         for function in self._functions:
             if name in (function.name, "__tvm_main__"):
                 return function
@@ -102,13 +103,16 @@ class Module:
         min_repeat_ms: float = 0,
         **pacing: Any,
     ) -> Callable[..., Any]:
+        del dev  # A function runs where it was built for.
+        ignore_pacing(pacing)
         function = self[func_name]
         kernel = function.kernel
         if function.on_gpu and isinstance(kernel, Kernel):
-            return lambda *values: time_on_gpu(kernel, function.arrays_for(values), number, repeat)
+            return lambda *values: time_on_gpu(kernel, function.arrays_for(values), number, repeat, min_repeat_ms)
         return lambda *values: timer(kernel, number, repeat, min_repeat_ms)(*function.arrays_for(values))
 
     def export_library(self, file_name: PathLike, fcompile: Any = None, **linker_options: Any) -> None:
+        ignore_linking(fcompile, linker_options)
         write_archive(file_name, [function.entry() for function in self._functions])
 
     def save(self, file_name: PathLike, fmt: str = "") -> None:
@@ -121,6 +125,7 @@ class Module:
 
 
 def load_module(path: PathLike, fmt: str = "") -> Any:
+    del fmt  # The file's content says what it is.
     entries = read_archive(path)
     if "written" not in entries[0][0]:
         return Library(entries[0][1], entries[0][0]["name"])

@@ -105,7 +105,7 @@ def extern(
     if isinstance(body, Stmt):
         loops.body = body
     op = loops if isinstance(body, Stmt) else Extern(name, inputs, body)
-    op.outputs, op.tag = loops.outputs, tag
+    op.outputs, op.tag, op.attrs = loops.outputs, tag, attrs or op.attrs
     for tensor in outputs:
         tensor.op = op
     return outputs[0] if len(outputs) == 1 else outputs

@@ -7,6 +7,11 @@ from typing import Any, ClassVar
 
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.names import PASS_ADVICE
+from tilewright.driver.ignored import warn_ignored
+
+# Scripts turned these off to get round their faults. There are no such passes here.
+_ABSENT_PASSES = ("AlterOpLayout", "AutoSchedulerLayoutRewrite", "FoldScaleAxis")
+_MET_SETTINGS = ("relay.backend.use_auto_scheduler", "tir.add_lower_pass")
 
 
 class PassContext:
@@ -26,6 +31,13 @@ class PassContext:
         self.required_pass, self.disabled_pass = list(required_pass or ()), list(disabled_pass or ())
         if instruments or self.config.get("tir.add_lower_pass"):
             raise UnsupportedError("pass instruments" if instruments else "tir.add_lower_pass", PASS_ADVICE)
+        warn_ignored(
+            "PassContext",
+            "opt_level alone chooses the passes",
+            required_pass=self.required_pass or None,
+            disabled_pass=[name for name in self.disabled_pass if name not in _ABSENT_PASSES] or None,
+            **{name: value for name, value in self.config.items() if name not in _MET_SETTINGS},
+        )
 
     def __enter__(self) -> PassContext:
         self._entered.append(self)
@@ -46,6 +58,7 @@ class PassContext:
 
 class Sequential:
     def __init__(self, passes: Sequence[Callable[[Any], Any]] = (), opt_level: int = 0, name: str = "") -> None:
+        del opt_level, name  # Labels: the context's level is the one that counts.
         self.passes = list(passes)
 
     def __call__(self, mod: Any) -> Any:

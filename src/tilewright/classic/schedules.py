@@ -97,6 +97,7 @@ def create_schedule(ops: Any) -> ClassicSchedule:
 
 def default_schedule(outs: Any, *layout: Any) -> Schedule:
     """Every `topi` schedule: what the rules choose for the current target."""
+    del layout  # The rules read it from the formula.
     formula = Formula.of_outputs(_output_tensors(outs))
     (task,) = tasks(formula.arguments, target=target_or_current(None).native, threads=thread_count())
     return ClassicSchedule(formula.outputs).replay(task.default.schedule.steps)

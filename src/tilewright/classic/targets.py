@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tilewright.classic.errors import ClassicValueError, UnsupportedError
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import UsageError
 from tilewright.runtime.cuda import why_no_gpu
 from tilewright.target.gpus import find_gpu
@@ -100,12 +101,18 @@ class Target:
         return cls._entered[-1] if cls._entered else None
 
 
-def target_or_current(target: Any) -> Target:
+def target_or_current(target: Any, host: Any = None) -> Target:
     if isinstance(target, Mapping) and "kind" not in target:  # From device types to targets.
         if len(target) != 1:
             raise UnsupportedError("building for several devices at once", "give one target")
         (target,) = target.values()
-    return target if isinstance(target, Target) else Target(target) if target else Target.current() or Target("llvm")
+    found = target if isinstance(target, Target) else Target(target) if target else Target.current() or Target("llvm")
+    host = Target(host) if host else found.host
+    if host and any(host.attrs[key] != found.attrs.get(key) for key in _CODE_OPTIONS if key in host.attrs):
+        warn_ignored(
+            "compiling", "a CPU's code is all for `target`, and a GPU's host is this machine", target_host=host.native
+        )
+    return found
 
 
 def cuda_target(model: str = "unknown", arch: str | None = None, options: Any = None) -> Target:
@@ -128,6 +135,11 @@ class Device:
 
     name: str
     device_id: int = 0
+
+    def __post_init__(self) -> None:
+        if self.name == "cuda" and self.device_id and self.exist:
+            why = "code runs on the first GPU; choose it with CUDA_VISIBLE_DEVICES"
+            warn_ignored("tvm.cuda", why, dev_id=self.device_id)
 
     def __repr__(self) -> str:
         return f"{self.name}({self.device_id})"

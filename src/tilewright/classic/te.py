@@ -24,6 +24,7 @@ def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Ten
 def compute(
     shape: Any, fcompute: Any, name: str = "compute", tag: str = "", attrs: Any = None, varargs_names: Any = None
 ) -> Any:
+    del varargs_names  # Labels.
     return _classic(te.compute(shape, fcompute, name, tag or (_tags[-1] if _tags else ""), attrs))
 
 

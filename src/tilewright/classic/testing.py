@@ -85,13 +85,14 @@ class _Requirement:
     def __init__(self, what: str, is_met: Callable[[], bool]) -> None:
         self._what, self._is_met = what, is_met
 
-    def marks(self, **_: Any) -> list[Any]:
+    def marks(self, **level: Any) -> list[Any]:
+        del level  # Asking for less support can only skip fewer tests, and pytest shows each skip.
         import pytest
 
         return [pytest.mark.skipif(not self._is_met(), reason=f"needs {self._what}")]
 
-    def __call__(self, func: Any = None, **_: Any) -> Any:
-        return self if func is None else self.marks()[0](func)
+    def __call__(self, func: Any = None, **level: Any) -> Any:
+        return self if func is None else self.marks(**level)[0](func)
 
 
 requires_llvm = uses_gpu = slow = skip_if_32bit = _Requirement("LLVM", lambda: True)
@@ -124,6 +125,7 @@ def parameters(*value_sets: Sequence[Any], ids: Any = None) -> list[Any]:
 
 
 def fixture(func: Any = None, *, cache_return_value: bool = False) -> Any:
+    del cache_return_value  # Calling the function again gives the same value.
     import pytest
 
     return pytest.fixture if func is None else pytest.fixture(func)

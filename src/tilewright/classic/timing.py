@@ -3,9 +3,10 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tilewright.driver.ignored import warn_ignored
 from tilewright.runtime.arrays import as_array
 from tilewright.runtime.kernel import Kernel
 from tilewright.search.gpu_timing import GpuRunner
@@ -22,6 +23,11 @@ class BenchmarkResult:
     def __repr__(self) -> str:
         figures = (f"{name} {1e3 * getattr(self, name):.4f}" for name in ("mean", "median", "min", "max", "std"))
         return f"Time of one run in ms: {', '.join(figures)}"
+
+
+def ignore_pacing(options: Mapping[str, Any]) -> None:
+    given = {name: value or None for name, value in options.items()}
+    warn_ignored("timing", "it takes only number, repeat and min_repeat_ms", **given)
 
 
 def timer(function: Callable[..., Any], number: int, repeat: int, min_repeat_ms: float | None) -> Any:
@@ -43,9 +49,13 @@ def timer(function: Callable[..., Any], number: int, repeat: int, min_repeat_ms:
     return measure
 
 
-def time_on_gpu(kernel: Kernel, values: Sequence[Any], number: int, repeat: int) -> BenchmarkResult:
+def time_on_gpu(
+    kernel: Kernel, values: Sequence[Any], number: int, repeat: int, min_repeat_ms: float
+) -> BenchmarkResult:
     """By the GPU's own clock, without the copies that each call makes."""
     kernel(*values)
     program = kernel._executable.program
     runner = GpuRunner(program, list(map(as_array, values, program.inputs)), None, 0)
+    if min_repeat_ms:
+        number = max(number, math.ceil(min_repeat_ms / 1000 / max(runner.sample(number), 1e-7)))
     return BenchmarkResult([runner.sample(number) for _ in range(max(repeat, 1))])

@@ -59,6 +59,7 @@ def with_classic_shapes(tensors: Iterable[Tensor], known: Iterable[Tensor] = ())
 
 
 def const(value: Anything, dtype: Anything = None, span: None = None) -> Expr:
+    del span  # A label.
     value = value.value if isinstance(value, Const) else value
     dtype = dtype or getattr(value, "dtype", None)
     return functions.const(value, "int32" if dtype == dtypes.INDEX else dtype)

@@ -16,10 +16,11 @@ from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.passes import PassContext
 from tilewright.classic.relay.building import build
 from tilewright.classic.relay.models import ConvertLayout, IRModule, compiler_arguments, from_onnx, from_pytorch
-from tilewright.classic.targets import thread_count
+from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.classic.timing import BenchmarkResult, timer
 from tilewright.driver import api
 from tilewright.driver.budget import Budget
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.driver.progress import progress_display
 from tilewright.errors import InputError, UsageError
 from tilewright.frontends.onnx.reading import read_model
@@ -33,6 +34,8 @@ PathLike = str | os.PathLike[str]
 _STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid", "random": "random"}
 _FORMATS = {"pth": "pytorch", "pt": "pytorch", "zip": "pytorch"}
 _RESULT_CHANGING = ("mixed_precision", "tir_passes", "instruments")
+_PACING = ("number", "repeat", "timeout", "min_repeat_ms", "parallel", "early_stopping")
+_USUAL = {"port": 9090, "output_format": "so", "mod_name": "default", "end_to_end": True}
 
 
 class TVMCModel:
@@ -52,7 +55,12 @@ class TVMCModel:
 
     def laid_out(self, desired_layout: Any) -> IRModule:
         names = [desired_layout] if isinstance(desired_layout, str) else desired_layout
-        return ConvertLayout({"nn.conv2d": names[0].split(":")})(self.mod) if names else self.mod
+        ops = ["nn.conv2d", *(f"operator {at + 1}" for at in range(1, len(names or ())))]
+        return (
+            ConvertLayout({op: name.split(":") for op, name in zip(ops, names, strict=True)})(self.mod)
+            if names
+            else self.mod
+        )
 
 
 class TVMCPackage:
@@ -79,10 +87,13 @@ class TVMCResult:
         return f"{self.times}\nOutputs: {', '.join(self.outputs)}"
 
 
-def _refuse_what_changes_results(options: Mapping[str, Any]) -> None:
+def _check_others(command: str, options: Mapping[str, Any]) -> None:
+    """Refuses the options that would change results, and warns of the rest."""
     for name in (*_RESULT_CHANGING, "rpc_key", "hostname"):
         if options.get(name):
             raise UnsupportedError(f"tvmc's {name}=", "leave it out: models are compiled and run as they are, here")
+    unusual = {name: unless(value, _USUAL.get(name)) or None for name, value in options.items()}
+    warn_ignored(f"tvmc.{command}", "it has no counterpart here", **unusual)
 
 
 def load(path: PathLike, model_format: str | None = None, shape_dict: Any = None, **options: Any) -> TVMCModel:
@@ -112,18 +123,21 @@ def tune(
     **options: Any,
 ) -> str:
     """With no `trials`, it takes a minute."""
-    _refuse_what_changes_results(options)
+    del enable_autoscheduler  # Its rules are always searched.
+    pacing = {name: value for name in _PACING if (value := options.pop(name, None))}
+    target = target_or_current(target, options.pop("target_host", None))
+    _check_others("tune", options)
+    if tuner not in _STRATEGIES and not tuner.startswith("xgb"):
+        warn_ignored("tvmc.tune", f"the tuners are xgb, {', '.join(_STRATEGIES)}", tuner=tuner)
     path = os.fspath(tuning_records or tvmc_model.default_tuning_records_path())
     store = Store(path)
     if prior_records:
         merge(store, Store(prior_records, must_exist=True))
-    names = "number", "repeat", "timeout", "min_repeat_ms", "parallel", "early_stopping"
-    pacing = {name: options[name] for name in names if options.get(name)}
     arguments = compiler_arguments(tvmc_model.laid_out(desired_layout), tvmc_model.params, target)
     with progress_display(even_in_logs=True) as watcher:
         budget = Budget(trials=trials, watcher=watcher, strategy=_STRATEGIES.get(tuner, "auto"), **pacing)
-        for note in api.tune_within(budget, store, inputs=None, only=None, **arguments).notes:
-            print(f"note: {note}")
+        result = api.tune_within(budget, store, inputs=None, only=None, **arguments)
+    print(*(f"note: {note}" for note in result.notes), result, sep="\n")
     return path
 
 
@@ -137,10 +151,12 @@ def compile(
     desired_layout: Any = None,
     **options: Any,
 ) -> TVMCPackage:
-    _refuse_what_changes_results(options)
+    target = target_or_current(target, options.pop("target_host", None))
+    context = PassContext(opt_level, disabled_pass=options.pop("disabled_pass", None))
+    _check_others("compile", options)
     history, records = logs.History(), tuning_records or tvmc_model.default_tuning_records_path()
     history.add(logs.read(records) if tuning_records or os.path.exists(records) else ())
-    with history, PassContext(opt_level):
+    with history, context:
         library = build(tvmc_model.laid_out(desired_layout), target, params=tvmc_model.params)
     library.model.save(path := package_path or tvmc_model.default_package_path())
     return TVMCPackage(path, tvmc_model)
@@ -158,7 +174,8 @@ def run(
     **options: Any,
 ) -> TVMCResult:
     """`times` are of one run, unless `benchmark` asks for more."""
-    _refuse_what_changes_results(options)
+    warn_ignored("tvmc.run", "a package runs where it was compiled for", device=unless(device, "cpu", "cuda"))
+    _check_others("run", options)
     model, feed = package.load(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})
     for port in model.inputs:
         if port.name not in feed and not all(isinstance(size, int) for size in port.shape):

@@ -140,6 +140,8 @@ def report(
     with replacing(output) as file:
         file.write(render(Path(model).name, findings))
     if as_json:
-        print_json({"output": str(output), "before": findings.before or None, "after": findings.after or None})
+        figures = ("before", "after", "before_spread", "after_spread", "verdict")
+        race = {name: None if findings.untimed else getattr(findings.race, name) for name in figures}
+        print_json({"output": str(output), **race})
     else:
         print(f"wrote {output}")

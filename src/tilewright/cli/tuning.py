@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from tilewright.cli import options as o
-from tilewright.cli.data import milliseconds, print_json, read_arrays
+from tilewright.cli.data import print_json, read_arrays
 
 _TVMC_STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid"}
 
@@ -61,6 +61,7 @@ def tune(
     from tilewright.search.strategies import check_strategy
     from tilewright.search.upkeep import merge
 
+    del enable_autoscheduler  # Its rules are always searched.
     strategy = "learned" if strategy.startswith("xgb") else _TVMC_STRATEGIES.get(strategy, strategy)
     check_strategy(strategy)
     options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
@@ -84,10 +85,8 @@ def tune(
     if as_json:
         print_json(asdict(result) | {"records": str(store.path)})
     elif not replay:
-        if result.before and result.after:
-            times = f"{milliseconds(result.before)} -> {milliseconds(result.after)}"
-            failed = sum(result.failures.values())
-            print(f"{times} ({result.before / result.after:.2f}x) after {result.trials} trials, {failed} failed")
+        if result.verdict:
+            print(result)
         print(f"records: {store.path}")
     if replay and result.failures:
         raise Exit(1)

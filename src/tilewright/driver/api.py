@@ -17,6 +17,7 @@ from tilewright.driver.arguments import (
     Shapes,
     distinct_targets,
     formula_task,
+    formula_task_with,
     given_arrays,
     is_formula,
     is_template,
@@ -24,6 +25,7 @@ from tilewright.driver.arguments import (
     traced,
 )
 from tilewright.driver.cached import cached_model
+from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
 from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.kernel import Kernel
@@ -39,8 +41,9 @@ from tilewright.tensor import Tensor
 
 if TYPE_CHECKING:
     from tilewright.driver.assemble import Selection
-    from tilewright.driver.budget import Budget, TuneResult
+    from tilewright.driver.budget import Budget
     from tilewright.driver.plan import Plan
+    from tilewright.driver.result import TuneResult
     from tilewright.search.templates import Template
 
 LayoutArgument = str | Mapping[str, str]
@@ -157,18 +160,16 @@ def tasks(
     fast_algorithms: bool = True,
 ) -> list[Task]:
     """What `tune` would tune, given the same arguments. Records never change that."""
+    del records  # Taken so that one set of options serves every call.
+    options: dict[str, Any] = {
+        "shapes": shapes,
+        "opt_level": opt_level,
+        "layout": layout,
+        "fast_algorithms": fast_algorithms,
+    }
     if is_formula(source):
-        return [formula_task(source, target, threads)]
-    plan = plan_for(
-        source,
-        example_inputs,
-        target,
-        threads,
-        shapes=shapes,
-        opt_level=opt_level,
-        layout=layout,
-        fast_algorithms=fast_algorithms,
-    )
+        return [formula_task_with(source, example_inputs, target, threads, **options)]
+    plan = plan_for(source, example_inputs, target, threads, **options)
     return [task for task in plan.tasks if task.tunable]
 
 
@@ -230,7 +231,10 @@ def tune_within(
     samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
     plan = None if is_formula(source) else plan_for(source, example_inputs, target, threads, **options)
     chosen = matching_tasks(
-        [task for task in plan.tasks if task.tunable] if plan else [formula_task(source, target, threads)], only
+        [task for task in plan.tasks if task.tunable]
+        if plan
+        else [formula_task_with(source, example_inputs, target, threads, **options)],
+        only,
     )
     if budget.replay:
         store = Store(False)
@@ -240,8 +244,13 @@ def tune_within(
 
     def search(budget: Budget, reason: str | None) -> TuneResult:
         if plan is None:
+            if len(samples) > 1:
+                warn_once("tuning a formula ignores all inputs but the first feed: it is timed at one size")
             return tune_kernels({chosen[0]: given_arrays(chosen[0], samples[0] if samples else {})}, store, budget)
         if reason:  # This machine is unlike the cluster's, so it cannot confirm the winners in the whole model.
+            warn_ignored(
+                "tuning", "this machine cannot run the model on them; give the sizes with shapes=", inputs=inputs
+            )
             return tune_kernels({task: {} for task in chosen}, store, budget)
         example = [plan.exported.feed] if plan.exported and not options["shapes"] else []
         return tune_model(plan, chosen, samples or example, store, budget)
@@ -250,6 +259,7 @@ def tune_within(
         return estimate_only(chosen, store, reason, budget) if reason else search(budget, None)
     from tilewright.search.fleet import open_fleet
 
+    warn_ignored("tuning on a cluster", "every node with a CPU compiles", parallel=budget.parallel)
     budget.report("joining the cluster")
     with open_fleet(ray, machine, resolve_threads(threads)) as crew:
         reason = reason or crew.objection_to_driver
@@ -283,6 +293,8 @@ def build(
         raise UsageError("a template, or require_tuned, chooses the schedule itself; leave out schedule=")
     elif not isinstance(schedule, Schedule):
         raise ScheduleError(f"schedule must come from te.create_schedule, not be a {type(schedule).__name__}")
+    else:
+        warn_ignored("tw.build", "schedule= is used as it is; leave that out to use them", records=records or None)
     if schedule.overruns:
         warnings.warn(f"{'; '.join(schedule.overruns[:3])}; such reads give zero", TilewrightWarning, stacklevel=2)
     kernel = KernelDraft(formula, schedule, task.target)

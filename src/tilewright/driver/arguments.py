@@ -6,11 +6,13 @@ import fnmatch
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tilewright.codegen.entry import ports_of
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.errors import InputError, UsageError
 from tilewright.ir.expr import Var
 from tilewright.runtime.arrays import as_array, check_arrays, dense
@@ -44,6 +46,50 @@ def formula_task(tensors: Any, target: str | None, threads: int | None) -> Task:
         return TemplateTask(tensors, parse_target(target), resolve_threads(threads))
     formula = Formula(tensors)
     return Task(formula.outputs[-1].name, ["direct"], lambda _: formula, parse_target(target), resolve_threads(threads))
+
+
+def formula_task_with(
+    source: Any,
+    example_inputs: Any,
+    target: str | None,
+    threads: int | None,
+    shapes: Shapes = None,
+    opt_level: int = 3,
+    layout: Any = "auto",
+    fast_algorithms: bool = True,
+) -> Task:
+    """The task of a formula or template that was given a model's options. Only `shapes` means anything to it."""
+    kind = "a template" if is_template(source) else "a formula"
+    warn_ignored(kind, "that is for PyTorch modules; give data to tune on with inputs=", example_inputs=example_inputs)
+    warn_ignored(
+        kind,
+        "that shapes the kernels made from a model, and this kernel is as you wrote it",
+        opt_level=unless(opt_level, 3),
+        layout=unless(layout, "auto"),
+        fast_algorithms=unless(fast_algorithms, True),
+    )
+    task = formula_task(source, target, threads)
+    for name, shape in shapes.items() if isinstance(shapes, Mapping) else ():
+        if sizes := _open_sizes(task.formula(), name, shape):
+            task.expect(task.sizes | sizes)
+        else:
+            declared = ", ".join(f"{tensor.name}{list(tensor.shape)}" for tensor in task.formula().inputs)
+            why = f"it can only give numbers to the symbolic sizes of a placeholder, and those are {declared}"
+            warn_ignored(kind, why, **{f"shapes[{name!r}]": shape})
+    if not isinstance(shapes, Mapping):
+        warn_ignored(kind, "it must map placeholders' names to shapes", shapes=shapes)
+    return task
+
+
+def _open_sizes(formula: Formula, name: str, shape: Any) -> dict[Var, int]:
+    """What `shape` makes the symbolic sizes of the placeholder `name`. Empty if it does not fit."""
+    matches = [tensor for tensor in formula.inputs if tensor.name == name]
+    if len(matches) != 1 or not isinstance(shape, Sequence) or len(shape) != matches[0].ndim:
+        return {}
+    pairs = list(zip(matches[0].shape, shape, strict=True))
+    if any(isinstance(size, int) and size != given for size, given in pairs):
+        return {}
+    return {size: int(n) for size, n in pairs if isinstance(size, Var) and isinstance(n, Integral) and int(n) > 0}
 
 
 def traced(source: Any, example_inputs: Any, shapes: Shapes) -> Exported | None:
@@ -99,6 +145,7 @@ def given_arrays(task: Task, sample: Mapping[str, Any]) -> dict[Tensor, np.ndarr
         given[matches[0]] = dense(as_array(value, ports_of(matches)[0]))
     check_arrays(ports_of(list(given)), list(given.values()))
     task.expect(
-        {size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)}
+        task.sizes
+        | {size: n for t, a in given.items() for size, n in zip(t.shape, a.shape, strict=True) if isinstance(size, Var)}
     )
     return given

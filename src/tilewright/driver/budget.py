@@ -1,34 +1,22 @@
-"""What a tuning run may spend and how it measures, and what comes of it."""
+"""What a tuning run may spend and how it measures."""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tilewright.driver.result import TuneResult
 from tilewright.errors import UsageError
-from tilewright.search.crew import Crew
-from tilewright.search.lab import Failure
+from tilewright.search.crew import COMPILE_SECONDS, Crew
 from tilewright.search.records import Record
 from tilewright.search.strategies import check_strategy
 from tilewright.search.task import Point, Task
 
+__all__ = ["DEFAULT_SECONDS", "Budget", "Progress", "TuneResult"]
+
 DEFAULT_SECONDS = 60.0
-
-
-@dataclass(frozen=True)
-class TuneResult:
-    """`before` and `after` are seconds for one run, untuned and tuned; None if this machine cannot run the code.
-
-    `failures` counts trials by cause, and `examples` has one of each.
-    """
-
-    trials: int
-    failures: dict[str, int]
-    before: float | None
-    after: float | None
-    notes: tuple[str, ...] = ()
-    examples: dict[str, Failure] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +46,9 @@ class Budget:
     spell_replay: Callable[[str], str] = "add replay={!r} to this call".format
     on_trial: Callable[[Task, Point, Record], None] = lambda task, point, record: None
     crew: Crew | None = None  # Processes on this machine, unless one is given. The giver closes it.
+    compile_timeout: float = COMPILE_SECONDS
+    cooldown: float = 0.0  # Seconds of rest before each race.
+    flush_bytes: int = 0  # Read before each sample, to push the kernel's data out of the caches.
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -72,6 +63,10 @@ class Budget:
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.started
+
+    @property
+    def remaining(self) -> float:
+        return self.seconds - self.elapsed if self.seconds else math.inf
 
     def share(self, fraction: float, most: float) -> float:
         return min(most, fraction * self.seconds) if self.seconds else most / 2

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from tilewright.codegen.cuda.host import emit_for_gpu
-from tilewright.driver.budget import Budget, TuneResult
+from tilewright.driver.budget import Budget
+from tilewright.driver.result import TuneResult
 from tilewright.errors import CompileError, ScheduleError
 from tilewright.lower import lower
 from tilewright.runtime.cuda.nvrtc import Usage, compile_cuda, why_no_nvrtc

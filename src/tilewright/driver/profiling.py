@@ -5,6 +5,7 @@ import time
 import timeit
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tilewright.ir.rewrite import evaluate_size
 from tilewright.runtime.arrays import aligned_bytes, filled_input
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.search.comparison import Comparison
 from tilewright.search.roofline import arithmetic_probe
 from tilewright.search.task import Task
 from tilewright.target import Target
@@ -24,10 +26,24 @@ Feed = Sequence[np.ndarray]
 
 @dataclass(frozen=True)
 class Profile:
-    """Median seconds for each run, of the whole model and of all the calls of each task."""
+    """Seconds for one run in each round: of the whole model, and of all the calls of each task."""
 
-    total: float
-    tasks: dict[Task, float]
+    rounds: Sequence[float]
+    task_rounds: Mapping[Task, Sequence[float]]
+
+    @cached_property
+    def total(self) -> float:
+        return statistics.median(self.rounds)
+
+    @cached_property
+    def tasks(self) -> dict[Task, float]:
+        return {task: statistics.median(rounds) for task, rounds in self.task_rounds.items()}
+
+
+def compare(before: Profile, after: Profile, task: Task | None = None) -> Comparison:
+    """Two profiles that were taken in turns, as a whole or in one task. They may be one and the same."""
+    old, new = (profile.task_rounds[task] if task else profile.rounds for profile in (before, after))
+    return Comparison.unchanged(old) if before is after else Comparison.of(old, new)
 
 
 def invented_feed(plan: Plan, model: Model) -> Feed:
@@ -58,13 +74,15 @@ def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> None:
         task.expect({**task.sizes, **seen})
 
 
-def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed], seconds: float) -> list[Profile]:
-    """Taking turns gives every model the same share of a noisy machine."""
+def profile_in_turns(
+    plan: Plan, models: Sequence[Model], feeds: Sequence[Feed], seconds: float, least_rounds: int = 1
+) -> list[Profile]:
+    """Taking turns gives every model the same share of a noisy machine. The first round is not counted."""
     executables = list(map(executable_of, models))
     totals: list[list[float]] = [[] for _ in models]
     parts: list[list[np.ndarray]] = [[] for _ in models]
     deadline = time.monotonic() + seconds
-    while len(totals[0]) < 2 or (time.monotonic() < deadline and len(totals[0]) < 300):
+    while len(totals[0]) <= least_rounds or (time.monotonic() < deadline and len(totals[0]) < 300):
         for executable, total, part in zip(executables, totals, parts, strict=True):
             kernels = [step.kernel for step in executable.program.steps]
             for repeat in range(
@@ -76,7 +94,7 @@ def profile_in_turns(plan: Plan, models: Sequence[Model], feeds: Sequence[Feed],
                 total[len(total) - repeat :] = [elapsed]
                 part[len(part) - repeat :] = [np.bincount(kernels, np.mean(times, axis=0), len(plan.tasks))]
     return [
-        Profile(statistics.median(total[1:]), dict(zip(plan.tasks, np.median(part[1:], axis=0).tolist(), strict=True)))
+        Profile(total[1:], dict(zip(plan.tasks, np.transpose(part[1:]).tolist(), strict=True)))
         for total, part in zip(totals, parts, strict=True)
     ]
 

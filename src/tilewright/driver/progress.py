@@ -11,7 +11,7 @@ from tilewright.driver.budget import Progress
 
 def _describe(progress: Progress) -> str:
     so_far = f"{progress.trials} trials" + (
-        f", about {progress.speedup:.2f}x faster" if progress.speedup > 1.005 else ""
+        f", perhaps {progress.speedup:.2f}x faster" if progress.speedup > 1.005 else ""
     )
     return f"{so_far}; {progress.activity}" if progress.trials else progress.activity
 

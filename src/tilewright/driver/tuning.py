@@ -1,19 +1,23 @@
-"""Tunes kernels or a whole model, then confirms the winners where they will really run."""
+"""Tunes kernels or a whole model, confirms the winners where they will really run, then times them afresh."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from tilewright.driver.assemble import Selection, assemble
-from tilewright.driver.budget import Budget, TuneResult
+from tilewright.driver.budget import Budget
 from tilewright.driver.plan import Plan
-from tilewright.driver.profiling import Feed, invented_feed, observe_sizes, profile_in_turns
+from tilewright.driver.profiling import Feed, Profile, compare, invented_feed, observe_sizes, profile_in_turns
+from tilewright.driver.result import TuneResult, with_race
 from tilewright.driver.sharing import share_out
 from tilewright.errors import ExecutionError, InputError, UsageError
-from tilewright.runtime.model import executable_of, ordered_inputs
+from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.search.comparison import CLEAR_CHANGE, USUAL_ROUNDS, Comparison
 from tilewright.search.crew import LocalCrew
 from tilewright.search.lab import Lab, parse_replay_code
 from tilewright.search.lookup import choose, record_of
@@ -26,7 +30,9 @@ from tilewright.tensor import Tensor
 NOTHING_TO_TUNE = "there is nothing to tune: the model has no convolution, matrix product or other reduction"
 _RACE_SECONDS = 0.012
 _MAX_COLD_BYTES = 256 << 20
-_CLEAR_GAIN = 0.99  # In the whole model. Less than this is as likely to be noise.
+_FINAL_RUNS = 2 * (USUAL_ROUNDS + 2)  # Of two contenders, with their warming up.
+_MOST_FOR_CLOSING = 0.3  # Of the budget, however slow the code.
+_WENT_BACK = "{} lost the last race, so the default is recorded instead"
 
 Given = Mapping[Tensor, np.ndarray]
 
@@ -36,9 +42,11 @@ def _open_lab(store: Store, budget: Budget, reserve: float, cold_bytes: int = 0)
     """`reserve` is the seconds to leave for what follows the search."""
     limit = min(budget.timeout / 4, budget.share(1 / 120, 1.0))
     pacing = Pacing(_RACE_SECONDS, limit, budget.number, budget.repeat, budget.min_repeat_ms / 1000)
+    pacing = replace(pacing, cooldown=budget.cooldown, flush_bytes=budget.flush_bytes)
     crew = budget.crew or LocalCrew(budget.parallel)
     lab = Lab(crew, Store(False) if budget.replay else store, pacing, budget.timeout, budget.strategy, budget.seed)
     lab.cold_bytes, lab.on_trial = min(cold_bytes, _MAX_COLD_BYTES), budget.on_trial
+    lab.compile_timeout = budget.compile_timeout
     if budget.seconds and not budget.replay:
         lab.deadline, lab.grace = budget.started + budget.seconds - reserve, 0.05 * budget.seconds
     try:
@@ -48,7 +56,7 @@ def _open_lab(store: Store, budget: Budget, reserve: float, cold_bytes: int = 0)
             crew.close()
 
 
-def _result(lab: Lab, budget: Budget, before: float | None, after: float | None, notes: list[str]) -> TuneResult:
+def _result(lab: Lab, budget: Budget, notes: list[str]) -> TuneResult:
     if lab.shortened and (budget.number > 1 or budget.repeat > 3 or budget.min_repeat_ms):
         notes.append("the requested repeat counts were reduced to fit the time")
     for cause, example in lab.examples.items():
@@ -59,7 +67,7 @@ def _result(lab: Lab, budget: Budget, before: float | None, after: float | None,
             else f"{count} trial{'s' * (count > 1)} failed ({cause}), as in {example.task}: "
             f"{example.detail.splitlines()[0][:300] if example.detail else cause}\n  to replay it: {replay}"
         )
-    return TuneResult(lab.trials, dict(lab.failures), before, after, tuple(notes), dict(lab.examples))
+    return TuneResult(lab.trials, dict(lab.failures), None, None, tuple(notes), dict(lab.examples))
 
 
 def _replay(tuners: Sequence[Tuner], lab: Lab, budget: Budget) -> TuneResult:
@@ -71,7 +79,8 @@ def _replay(tuners: Sequence[Tuner], lab: Lab, budget: Budget) -> TuneResult:
         tuner.replay(tuner.task.grant(variant, choices, budget.timeout))
     except Refused as refusal:
         lab.note(tuner.task, refusal.point, refusal.cause, None, str(refusal))
-    return _result(lab, budget, None, tuner.seconds or None, [] if lab.failures else ["the trial worked this time"])
+    result = _result(lab, budget, [] if lab.failures else ["the trial worked this time"])
+    return replace(result, after=tuner.seconds or None)
 
 
 def _search(costs: Mapping[Tuner, float | None], fixed: float, lab: Lab, budget: Budget) -> list[str]:
@@ -87,10 +96,42 @@ def tune_kernels(tasks: Mapping[Task, Given], store: Store, budget: Budget) -> T
         tuners = [Tuner(task, lab, given) for task, given in tasks.items()]
         if budget.replay:
             return _replay(tuners, lab, budget)
+        most = _MOST_FOR_CLOSING * (budget.seconds or 0)
+        lab.reserve = lambda: min(most, sum(4 * _RACE_SECONDS + _closing_seconds(t) for t in tuners if t.incumbent))
         notes = _search(dict.fromkeys(tuners), 0.0, lab, budget)
         working = [tuner for tuner in tuners if tuner.incumbent] or tuners[:1]
-        before, after = sum(np.array(tuner.confirm()) * tuner.task.count for tuner in working).tolist()  # type: ignore[union-attr]
-    return _result(lab, budget, before, after, notes)
+        budget.report("timing the winners afresh", lab.trials)
+        races = _race_kernels(working, budget, notes)
+    result = _result(lab, budget, notes)
+    if races is None:
+        return result
+    kernels = dict.fromkeys(tasks) | {tuner.task: race for tuner, race in races.items() if not tuner.has_default}
+    return with_race(result, Comparison.total((tuner.task.count, race) for tuner, race in races.items()), kernels)
+
+
+def _closing_seconds(tuner: Tuner) -> float:
+    """About what the last choice and the last race of a kernel take."""
+    return 2 * _FINAL_RUNS * tuner.seconds * tuner.speedup
+
+
+def _race_kernels(tuners: Sequence[Tuner], budget: Budget, notes: list[str]) -> dict[Tuner, Comparison] | None:
+    """Settles each kernel's winner, then times it on new samples. None if a race fails. Adds to `notes`."""
+    for tuner in tuners:
+        tuner.settle()
+    races, seconds = {}, budget.share(0.02, 0.4) / len(tuners)
+    for at, tuner in enumerate(tuners):
+        name, share = tuner.task.name, _closing_seconds(tuner) / sum(map(_closing_seconds, tuners[at:]))
+        affordable = min(_closing_seconds(tuner), 0.8 * share * budget.remaining, budget.timeout)
+        race = tuner.final_race(seconds, max(tuner.lab.pacing.limit, affordable))
+        if race is None:
+            notes.append(f"the last race of {name} failed, so there are no times to report")
+            return None
+        if not tuner.default_works:
+            notes.append(f"the default of {name} does not work, so the first schedule that did stands in for it")
+        if race.verdict == "slower":
+            notes.append(_WENT_BACK.format(f"the winner of {name}"))
+        races[tuner] = race
+    return races
 
 
 def tune_model(
@@ -112,10 +153,12 @@ def tune_model(
         ) from None
     (first,) = profile_in_turns(plan, [untuned], feeds, budget.share(0.01, 1.0))
     if not tasks:
-        return TuneResult(0, {}, first.total, first.total, (NOTHING_TO_TUNE,))
+        return with_race(TuneResult(0, {}, None, None, (NOTHING_TO_TUNE,)), compare(first, first), {})
 
-    confirming = max(budget.share(0.04, 8.0), 10 * first.total)
-    reserve = 0.5 * build_seconds + confirming + 0.3
+    # What follows the search is a build and a race to choose the winners, and perhaps both again to time them.
+    needed = min(1.5 * _FINAL_RUNS * first.total, _MOST_FOR_CLOSING * (budget.seconds or math.inf))
+    racing = max(budget.share(0.06, 8.0), needed)
+    reserve = 0.8 * build_seconds + racing + 0.3
     with _open_lab(store, budget, reserve, executable_of(untuned).weights.size) as lab:
         costs = {Tuner(task, lab): first.tasks[task] for task in tasks}
         if budget.replay:
@@ -125,14 +168,44 @@ def tune_model(
     budget.report("confirming the winners in the whole model", lab.trials)
     selection = {task: choose(task, store) for task in plan.tasks}
     selection = {task: defaults[task] if choice[1] == "default" else choice for task, choice in selection.items()}
-    tuned = assemble(plan, selection)
-    if budget.seconds and lab.out_of_time():  # Whatever the second build left over goes to a surer comparison.
-        confirming = max(confirming / 2, budget.seconds - budget.elapsed - 2 * first.total)
-    before, after = profile_in_turns(plan, [untuned, tuned], feeds, confirming)
-    changed = [task for task in tasks if selection[task][0].identity != defaults[task][0].identity]
-    losers = [task for task in changed if after.tasks[task] > _CLEAR_GAIN * before.tasks[task]]
-    total = after.total - sum(after.tasks[task] - before.tasks[task] for task in losers)
-    if total >= before.total or losers == changed:
-        losers, total = changed, before.total
-    store.add(*(record_of(task, defaults[task][0], BEST, before.tasks[task] / task.count) for task in losers))
-    return _result(lab, budget, before.total, total, notes)
+
+    def differing(among: Sequence[Task]) -> list[Task]:
+        return [task for task in among if selection[task][0].identity != defaults[task][0].identity]
+
+    def build() -> Model:
+        return assemble(plan, selection) if differing(plan.tasks) else untuned
+
+    def go_back(losers: Sequence[Task], times: Profile) -> None:
+        selection.update({task: defaults[task] for task in losers})
+        store.add(*(record_of(task, defaults[task][0], BEST, times.tasks[task] / task.count) for task in losers))
+
+    tuned = build()
+    if changed := differing(tasks):
+        before, after = profile_in_turns(plan, [untuned, tuned], feeds, racing / 3)
+        if losers := _losers(changed, before, after):
+            go_back(losers, before)
+            del tuned  # Its weights need not share the memory with a third model's.
+            tuned = build()
+
+    budget.report("timing the tuned model afresh", lab.trials)
+    seconds = 2 * racing / 3
+    if budget.seconds:  # Whatever the builds left over goes to a surer comparison.
+        left = budget.remaining - 2 * len(feeds) * first.total
+        seconds = left if lab.out_of_time() else min(left, seconds)
+    models = [untuned] if tuned is untuned else [untuned, tuned]
+    seconds = min(seconds, budget.share(0.01, 1.0)) if tuned is untuned else max(seconds, racing / 6)
+    profiles = profile_in_turns(plan, models, feeds, seconds, 1 if budget.seconds else USUAL_ROUNDS)
+    before, after = profiles[0], profiles[-1]
+    whole = compare(before, after)
+    if whole.verdict == "slower" and (changed := differing(tasks)):
+        go_back(changed, before)
+        notes.append(_WENT_BACK.format("the tuned model"))
+    kernels = dict.fromkeys(tasks) | {task: compare(before, after, task) for task in differing(tasks)}
+    return with_race(_result(lab, budget, notes), whole, kernels)
+
+
+def _losers(changed: Sequence[Task], before: Profile, after: Profile) -> Sequence[Task]:
+    """The kernels that gain nothing in the whole model; all of them if the model is no faster with the others."""
+    losers = [task for task in changed if after.tasks[task] > (1 - CLEAR_CHANGE) * before.tasks[task]]
+    without = after.total - sum(after.tasks[task] - before.tasks[task] for task in losers)
+    return losers if without < before.total else changed

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode
 
 from tilewright.errors import UsageError
-from tilewright.search.crew import Crew
+from tilewright.search.crew import COMPILE_SECONDS, Crew
 from tilewright.search.lookup import record_of
 from tilewright.search.records import BEST, Record, Store
 from tilewright.search.stopwatch import Pacing
@@ -50,7 +50,9 @@ class Lab:
     strategy: str = "auto"
     seed: int = 0
     cold_bytes: int = 0
+    compile_timeout: float = COMPILE_SECONDS
     deadline: float = math.inf  # On the monotonic clock: no trial starts after it.
+    reserve: Callable[[], float] = lambda: 0.0  # Seconds by which the deadline is brought forward.
     grace: float = math.inf  # Seconds after the deadline at which a trial that hangs is given up.
     on_trial: Callable[[Task, Point, Record], None] = lambda task, point, record: None
     trials: int = 0
@@ -59,7 +61,7 @@ class Lab:
     examples: dict[str, Failure] = field(default_factory=dict)
 
     def out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline
+        return time.monotonic() > self.deadline - self.reserve()
 
     def patience(self, wanted: float, least: float) -> float:
         """Seconds to wait for a trial: fewer than `wanted` if the budget is nearly spent, but never under `least`."""

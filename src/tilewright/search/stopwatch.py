@@ -19,6 +19,7 @@ _SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself wou
 _HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
 _FAR_BEHIND, _LOADING = 3, 0.1  # So is one whose first run takes this many times as long, and these seconds more.
 _MAX_ROUNDS = 200
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Pacing:
     number: int = 1
     repeat: int = 3
     min_sample: float = 0.0
+    cooldown: float = 0.0  # Seconds of rest before the race.
+    flush_bytes: int = 0  # Read before each sample, to push the kernel's data out of the caches.
+    to_the_end: bool = False  # Even a challenger that is far behind runs every round.
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Timing:
     seconds: float
     ratio: float  # To the incumbent, in the same moments.
     shortened: bool
+    rounds: Sequence[tuple[float, float]] = ()  # The challenger's time and the incumbent's.
 
 
 def _copy_aligned(array: np.ndarray) -> np.ndarray:
@@ -69,7 +74,7 @@ class Stopwatch:
         self._arrays: list[np.ndarray] = []
         self._threads = 1
         self._loaded: dict[str, Executable] = {}
-        self._cold = np.empty(0, np.uint8)
+        self._cold = self._filler = np.empty(0, np.uint8)
         self._cold_bytes = self._cursor = 0
 
     def compile(self, draft: Draft) -> Program:
@@ -101,27 +106,47 @@ class Stopwatch:
 
         return run
 
+    def _flush(self, size: int) -> float:
+        """Fills the caches with `size` other bytes. Returns the seconds that it took."""
+        if self._filler.size != size:
+            self._filler = np.ones(size, np.uint8)
+        start = time.perf_counter()
+        self._filler[::_CACHE_LINE].sum()
+        return time.perf_counter() - start
+
     def race(self, challenger: Entrant, incumbent: Entrant, pacing: Pacing) -> Timing:
         runners = [self._runner(challenger), self._runner(incumbent)]
         self._loaded = {k: v for k, v in self._loaded.items() if k in (challenger.identity, incumbent.identity)}
+        if pacing.cooldown:
+            time.sleep(pacing.cooldown)
+
+        def sample(run: Callable[[], object]) -> float:
+            if pacing.flush_bytes:
+                self._flush(pacing.flush_bytes)
+            return _sample(run, number)
+
+        def is_hopeless() -> bool:
+            return not pacing.to_the_end and len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)
 
         cold = [_sample(run, 1) for run in runners]  # Loads the code and touches its memory.
-        if cold[0] > _LOADING + _FAR_BEHIND * cold[1]:
+        if cold[0] > _LOADING + _FAR_BEHIND * cold[1] and not pacing.to_the_end:
             return Timing(cold[0], cold[0] / _sample(runners[1], 1), False)
         once = max(_sample(run, 1) for run in runners)
-        wanted = max(pacing.number, math.ceil(max(_SHORTEST_SAMPLE, pacing.min_sample) / once))
-        affordable = max(1, int(pacing.limit / (2 * once)))
-        number = max(1, min(wanted, affordable // pacing.repeat))
-        rounds = min(
-            max(pacing.repeat, int(pacing.seconds / (2 * once * number))), max(1, affordable // number), _MAX_ROUNDS
-        )
+        flushing = self._flush(pacing.flush_bytes) if pacing.flush_bytes else 0.0
+        shortest = pacing.min_sample if flushing else max(_SHORTEST_SAMPLE, pacing.min_sample)  # A second run is warm.
+        wanted = max(pacing.number, math.ceil(shortest / once))
+        number = max(1, min(wanted, int(pacing.limit / (2 * once)) // pacing.repeat))
+        round_seconds = 2 * (once * number + flushing)
+        affordable = max(1, int(pacing.limit / round_seconds))
+        rounds = min(max(pacing.repeat, int(pacing.seconds / round_seconds)), affordable, _MAX_ROUNDS)
         pairs: list[tuple[float, float]] = []
-        while len(pairs) < rounds and not (len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)):
+        while len(pairs) < rounds and not is_hopeless():
             order = 1 if len(pairs) % 2 else -1
-            first, second = [_sample(run, number) for run in runners[::order]][::order]
+            first, second = [sample(run) for run in runners[::order]][::order]
             pairs.append((first, second))
         shortened = number < pacing.number or rounds < pacing.repeat or (pacing.min_sample > 0 and number < wanted)
-        return Timing(statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs), shortened)
+        seconds, ratio = statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs)
+        return Timing(seconds, ratio, shortened, pairs)
 
     def fastest(self, entrant: Entrant, seconds: float) -> float:
         """The shortest run in so many `seconds`."""

@@ -11,7 +11,9 @@ import numpy as np
 
 from tilewright.codegen.build import Draft, KernelDraft
 from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
+from tilewright.runtime.program import Program
 from tilewright.search.alarm import Overdue, processor_limit
+from tilewright.search.comparison import USUAL_ROUNDS, Comparison
 from tilewright.search.crew import COMPILE_SECONDS, Job, Rig
 from tilewright.search.engine import Search
 from tilewright.search.lab import SLOWER, Lab
@@ -111,7 +113,7 @@ class Tuner:
         written: list[tuple[Candidate, KernelDraft]] = []
         # The schedule to start from is the one that a build would use, however long that takes to compile.
         patience = (
-            self.lab.patience(COMPILE_SECONDS, _SOONEST_HANG)
+            self.lab.patience(self.lab.compile_timeout, _SOONEST_HANG)
             if self.trials or self._impatient
             else 10 * COMPILE_SECONDS
         )
@@ -139,15 +141,19 @@ class Tuner:
             if isinstance(program, WorkerFailure):
                 self._note(candidate, _cause(program, "compile error"), None, str(program))
                 continue
-            weights = kernel.pack_weights(self.task.weights) if self._sample.weights_are_indices else None
-            built.append(_Built(candidate, kernel, Entrant(candidate.identity, program, kernel.weight_bytes, weights)))
+            built.append(self._entered(candidate, kernel, program))
         return built
+
+    def _entered(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
+        weights = kernel.pack_weights(self.task.weights) if self._sample.weights_are_indices else None
+        return _Built(candidate, kernel, Entrant(candidate.identity, program, kernel.weight_bytes, weights))
 
     def _patience(self, growth: float = 1) -> float:
         lab = self.lab
+        pacing_seconds = lab.pacing.limit + lab.pacing.cooldown
         if self.incumbent is None:  # Nothing says how long the first schedule should take.
-            return lab.timeout * (1 if self._impatient or self.trials else _PATIENCE) + lab.pacing.limit
-        usual = lab.pacing.limit + _PATIENCE * self.seconds * growth
+            return lab.timeout * (1 if self._impatient or self.trials else _PATIENCE) + pacing_seconds
+        usual = pacing_seconds + _PATIENCE * self.seconds * growth
         return lab.patience(lab.timeout + usual, 0.5 + usual)
 
     def _race(self, built: _Built, against: _Built, effort: int = 1, growth: float = 1) -> Job:
@@ -172,17 +178,21 @@ class Tuner:
             if incumbent and not (timing.ratio < _MARGIN and self._holds_at_other_sizes(built)):
                 self._note(candidate, SLOWER, max(seconds, self.seconds))
                 return
-            real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
-            results = self._ask(Job("results", (real, self._sample.written), self._patience()))
+            wrong = self._mismatch(built)
         except WorkerFailure as failure:
             self._note(candidate, _cause(failure, "run-time error"), None, str(failure))
             return
-        if wrong := self._sample.mismatch(results):
+        if wrong:
             self._note(candidate, "wrong answer", None, wrong)
             return
         self._note(candidate, BEST, seconds)
         self.speedup *= self.seconds / seconds if incumbent else 1
         self.incumbent, self._first, self.seconds, self.trials_since_gain = built, self._first or built, seconds, 0
+
+    def _mismatch(self, built: _Built) -> str | None:
+        """How its answer differs from the reference, if it does."""
+        real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
+        return self._sample.mismatch(self._ask(Job("results", (real, self._sample.written), self._patience())))
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:
         """A kernel serves every size, so a gain at one may not cost speed at the others."""
@@ -198,41 +208,77 @@ class Tuner:
                 return False
         return True
 
-    def _compare(self, rival: Candidate) -> Timing | None:
-        """The incumbent against `rival`, outside the count of trials. None if the rival does not work."""
-        assert self.incumbent is not None
-        if rival.identity == self.incumbent.candidate.identity:
-            return Timing(self.seconds, 1.0, False)
+    def _prepared(self, rival: Candidate) -> _Built | None:
+        """`rival`, built and checked outside the count of trials. None if it does not work."""
+        for built in (self.incumbent, self._first):
+            if built and built.candidate.identity == rival.identity:
+                return built
         try:
-            if self._first and self._first.candidate.identity == rival.identity:
-                entrant = self._first.entrant
-            else:
-                kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
-                weights = None if self.incumbent.entrant.weights is None else kernel.pack_weights(self.task.weights)
-                entrant = Entrant(rival.identity, kernel.draft.compile(), kernel.weight_bytes, weights)
-            job = self._race(self.incumbent, replace(self.incumbent, entrant=entrant), _FINAL_EFFORT, self.speedup)
-            return self._ask(job)
+            kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
+            built = self._entered(rival, kernel, kernel.draft.compile())
+            return None if self._mismatch(built) else built
         except (WorkerFailure, ScheduleError, CompileError):
+            return None
+
+    def _ratio_to(self, rival: _Built) -> float | None:
+        """The incumbent's time over the rival's. None if the race fails."""
+        assert self.incumbent is not None
+        try:
+            return self._ask(self._race(self.incumbent, rival, _FINAL_EFFORT, self.speedup)).ratio
+        except WorkerFailure:
             return None
 
     def defend(self) -> None:
         """If another tuner has recorded a winner meanwhile, the faster of the two has the last word."""
-        rival = choose(self.task, self.lab.store)[0]
-        if self.incumbent and rival.identity != self.incumbent.candidate.identity:
-            timing = self._compare(rival)
-            if timing is None or timing.ratio < 1:
+        winner = choose(self.task, self.lab.store)[0]
+        if self.incumbent and winner.identity != self.incumbent.candidate.identity:
+            rival = self._prepared(winner)
+            if rival is None or (self._ratio_to(rival) or 0) < 1:
                 self.lab.store.add(record_of(self.task, self.incumbent.candidate, BEST, self.seconds))
 
-    def confirm(self) -> tuple[float, float]:
-        """Races the winner against the default once more, and goes back to that unless it wins. Returns both times."""
-        if self.incumbent is None:
+    @cached_property
+    def _baseline(self) -> _Built:
+        """The default or, if that does not work, the first schedule that did."""
+        if self._first is None:
             examples = "; ".join(f"{cause}: {failure.detail}" for cause, failure in self.lab.examples.items())
             raise ExecutionError(f"no schedule of {self.task.name!r} worked ({examples})")
-        timing = self._compare(self.task.default) or Timing(self.seconds, 1 / self.speedup, False)
-        before = timing.seconds / timing.ratio
-        if timing.ratio > 1:
-            self.lab.store.add(record_of(self.task, self.task.default, BEST, self.seconds / timing.ratio))
-        return before, min(before, timing.seconds)
+        return self._prepared(self.task.default) or self._first
+
+    @property
+    def default_works(self) -> bool:
+        return self._baseline.candidate.identity == self.task.default.identity
+
+    @property
+    def has_default(self) -> bool:
+        return self.incumbent is self._baseline and self.default_works
+
+    def _go_back(self, ratio: float) -> None:
+        self.incumbent, self.seconds = self._baseline, self.seconds / ratio
+        self.lab.store.add(record_of(self.task, self._baseline.candidate, BEST, self.seconds))
+
+    def settle(self) -> None:
+        """Makes the last choice: the winner stays only if it beats the default once more."""
+        if self.incumbent is not self._baseline and (ratio := self._ratio_to(self._baseline) or 0) > _MARGIN:
+            self._go_back(ratio)
+
+    def final_race(self, seconds: float, limit: float) -> Comparison | None:
+        """Times the default and the winner afresh, for about `seconds` and at most `limit`. None if that fails.
+
+        A winner that turns out measurably slower gives way to the default, and the loss is still what is returned.
+        """
+        baseline, winner = self._baseline, self.incumbent
+        assert winner is not None
+        repeat = max(self.lab.pacing.repeat, USUAL_ROUNDS)
+        pacing = replace(self.lab.pacing, seconds=seconds, limit=limit, repeat=repeat, to_the_end=True)
+        try:
+            job = Job("race", (winner.entrant, baseline.entrant, pacing), limit + self._patience(self.speedup))
+            after, before = zip(*self._ask(job).rounds, strict=True)
+        except WorkerFailure:
+            return None
+        race = Comparison.unchanged(before + after) if winner is baseline else Comparison.of(before, after)
+        if race.verdict == "slower":
+            self._go_back(race.after / race.before)
+        return race
 
     def _note(self, point: Point, outcome: str, seconds: float | None, detail: str = "") -> None:
         self.trials += 1

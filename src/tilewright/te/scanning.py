@@ -122,6 +122,7 @@ def scan(
     `update` reads earlier rows of `state_placeholder`. Lists of all three give a list of results.
     What else it reads is found from its formula, so `inputs` is not needed.
     """
+    del inputs  # Found from the formula.
     firsts, updates, states = (
         list(x) if isinstance(x, list | tuple) else [x] for x in (init, update, state_placeholder)
     )

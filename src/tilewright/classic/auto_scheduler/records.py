@@ -14,6 +14,7 @@ from typing import Any
 from tilewright.classic import logs
 from tilewright.classic.logs import MeasureResult
 from tilewright.classic.targets import Target
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import TilewrightError, TilewrightWarning
 from tilewright.search.records import BEST, Record
 
@@ -61,8 +62,8 @@ def load_records(filename: PathLike) -> Iterator[Pair]:
         yield pair
 
 
-def records_in(filename: PathLike) -> list[Record]:
-    pairs = list(load_records(filename))
+def records_in(filename: PathLike, n_lines: int | None = None) -> list[Record]:
+    pairs = list(itertools.islice(load_records(filename), n_lines))
     if foreign := sum(inp.state is None for inp, _ in pairs):
         warnings.warn(logs.cannot_replay(foreign), TilewrightWarning, stacklevel=3)
     return logs.fastest_last(inp.state for inp, _ in pairs if inp.state)
@@ -71,6 +72,11 @@ def records_in(filename: PathLike) -> list[Record]:
 def load_best_record(
     filename: PathLike, workload_key: str | None = None, target: Any = None, include_compatible: bool = False
 ) -> Pair | tuple[None, None]:
+    warn_ignored(
+        "loading a record",
+        "a record serves only the shapes that it was made for",
+        include_compatible=include_compatible or None,
+    )
     winners = [
         (inp, result)
         for inp, result in load_records(filename)
@@ -85,6 +91,7 @@ class RecordToFile:
         self.filename = filename
 
     def callback(self, policy: Any, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        del policy  # Every callback is given it.
         save_records(self.filename, inputs, results)
 
 
@@ -104,6 +111,11 @@ class ApplyHistoryBest(logs.History):
     """`records` is a path, a pair of input and result, any number of either, or None."""
 
     def __init__(self, records: Any, n_lines: int | None = None, include_compatible: bool = False) -> None:
+        warn_ignored(
+            "ApplyHistoryBest",
+            "a record serves only the shapes that it was made for",
+            include_compatible=include_compatible or None,
+        )
         super().__init__()
         self.add(itertools.islice(_lines(records), n_lines))
 

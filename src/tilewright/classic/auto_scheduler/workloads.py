@@ -15,6 +15,7 @@ from tilewright.classic.errors import ClassicRuntimeError, ClassicValueError
 from tilewright.classic.schedules import ClassicSchedule
 from tilewright.classic.topi.nn import SPARSE_OPERANDS
 from tilewright.codegen.entry import ports_of
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.runtime.arrays import check_arrays
 from tilewright.schedule import Schedule
 from tilewright.search.records import Record
@@ -80,12 +81,19 @@ class ComputeDAG:
 
     def apply_steps_from_state(self, state: Any, layout_rewrite: Any = None) -> tuple[Schedule, list[Tensor]]:
         """`state` is that of the input that `load_best_record` gave."""
+        check_layout_rewrite(layout_rewrite)
         if not isinstance(state, Record) or not state.steps:
             raise ClassicRuntimeError("only a winner's record holds its schedule; take it from load_best_record")
         return ClassicSchedule(self.formula.outputs).replay(state.steps), self.tensors
 
     def print_python_code_from_state(self, state: Any) -> str:
         return self.apply_steps_from_state(state)[0].to_python()
+
+
+def check_layout_rewrite(option: Any) -> None:
+    """Of the three options, only the last changes how a function is called."""
+    why = "arguments keep their layouts, so pass the weights untransformed"
+    warn_ignored("the auto-scheduler", why, layout_rewrite_option=unless(option, 0, 1))
 
 
 def match_inputs(formula: Formula, task_inputs: Mapping[str, Any]) -> dict[Tensor, np.ndarray]:

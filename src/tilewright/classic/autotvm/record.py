@@ -11,8 +11,10 @@ from tilewright.classic import logs
 from tilewright.classic.autotvm.space import ConfigEntity, ConfigSpace
 from tilewright.classic.autotvm.tasks import DispatchContext, Task, Workload, serialize_args
 from tilewright.classic.logs import MeasureResult
+from tilewright.classic.measuring import ignore_search_settings
 from tilewright.classic.names import VERSION
 from tilewright.classic.targets import Target, target_or_current
+from tilewright.driver.ignored import unless, warn_ignored, warn_once
 from tilewright.errors import TilewrightError
 from tilewright.runtime.files import replacing
 from tilewright.search.records import BEST, Record
@@ -45,7 +47,12 @@ def _fields(inp: MeasureInput, result: MeasureResult) -> dict[str, Any]:
     }
 
 
+def check_protocol(protocol: str) -> None:
+    warn_ignored("an AutoTVM log", "its lines are always JSON", protocol=unless(protocol, "json"))
+
+
 def encode(inp: MeasureInput, result: MeasureResult, protocol: str = "json") -> str:
+    check_protocol(protocol)
     return logs.line_of(_fields(inp, result), own_record(inp))
 
 
@@ -67,6 +74,7 @@ def _pair(fields: dict[str, Any]) -> Pair | None:
 
 
 def decode(row: str, protocol: str = "json") -> Pair | None:
+    check_protocol(protocol)
     return _pair(json.loads(row))
 
 
@@ -149,13 +157,21 @@ class GraphTuner:
     """`DPTuner` and `PBQPTuner`. A change of layout is part of a kernel's loads and stores, and costs no step
     of its own, so the best schedules of the graph are the best of each kernel."""
 
-    def __init__(self, graph: Any, input_shapes: Any, records: Any, target_ops: Any, target: Any, **_: Any) -> None:
+    def __init__(
+        self, graph: Any, input_shapes: Any, records: Any, target_ops: Any, target: Any, **settings: Any
+    ) -> None:
+        del graph, input_shapes, target_ops, target  # The records say which kernels there are.
+        ignore_search_settings(type(self).__name__, (), settings)
         self._pairs = list(filter(None, map(_pair, _lines(records))))
 
     def benchmark_layout_transform(self, *args: Any, **kwargs: Any) -> None:
-        """There are none to time."""
+        del args, kwargs  # The warning is about the whole call.
+        warn_once(
+            "benchmark_layout_transform has no effect: a change of layout is part of a kernel, and is timed with it"
+        )
 
-    def run(self, **_: Any) -> None:
+    def run(self, **settings: Any) -> None:
+        ignore_search_settings(f"{type(self).__name__}.run", (), settings)
         self._pairs = list({id(pair): pair for pair in _best(self._pairs).values()}.values())
 
     def get_optimal_records(self) -> list[Pair]:

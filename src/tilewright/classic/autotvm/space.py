@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from tilewright.classic.errors import ClassicValueError
 from tilewright.classic.topi.utils import get_const_int
+from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import ScheduleError
 from tilewright.ir.expr import Var
 from tilewright.schedule import Schedule
@@ -141,6 +142,11 @@ def _orders(axes: list[Any], policy: str, options: Mapping[str, Any]) -> list[li
     return [[*range(begin), *middle, *range(end, count)] for middle in itertools.permutations(range(begin, end))]
 
 
+def _ignore_others(knob: str, options: Mapping[str, Any], *known: str) -> None:
+    others = {name: value for name, value in options.items() if name not in known}
+    warn_ignored(f"the knob {knob!r}", f"it takes only {', '.join(known)}", **others)
+
+
 class ConfigSpace:
     """What `get_config()` gives. Each definition adds a knob to `space_map`, and `cfg[name]` is its first choice."""
 
@@ -165,6 +171,7 @@ class ConfigSpace:
     def define_split(self, name: str, axis: Any, policy: str = "factors", **options: Any) -> list[VirtualAxis]:
         if "num_outputs" not in options and policy != "candidate":
             raise ClassicValueError(f"the split {name!r} needs num_outputs=")
+        _ignore_others(name, options, "num_outputs", "filter", "candidate", "max_factor", "no_tail")
         self._lengths[name], keep = _length(axis), options.get("filter")
         count = options.get("num_outputs") or len(options["candidate"][0])
         return self._define(
@@ -172,6 +179,7 @@ class ConfigSpace:
         )
 
     def define_reorder(self, name: str, axes: Sequence[Any], policy: str, **options: Any) -> list[VirtualAxis]:
+        _ignore_others(name, options, "candidate", "spatial", "reduce", "interval")
         return self._define(name, lambda: list(map(ReorderEntity, _orders(list(axes), policy, options))), len(axes))
 
     def define_annotate(self, name: str, axes: Sequence[Any], policy: str) -> list[VirtualAxis]:
@@ -252,6 +260,7 @@ class ConfigEntity(ConfigSpace):
     """One point of a space. Definitions leave its choices alone."""
 
     def __init__(self, index: int, code_hash: Any, entity_map: Mapping[str, Any], constraints: Any = None) -> None:
+        del constraints  # The template states them again when it runs.
         super().__init__()
         self.index, self.code_hash, self._entity_map = index, code_hash, dict(entity_map)
 

@@ -277,6 +277,7 @@ class ModelTask(Task):
 
 
 def create(task_name: Any, args: Sequence[Any], target: Any, target_host: Any = None, *more: Any, **named: Any) -> Task:
+    target_or_current(target, target_host)
     if more or named:
         raise UnsupportedError("task.create with a template key, as NNVM's scripts call it,", NNVM_ADVICE)
     task = Task(getattr(task_name, "task_name", task_name), args, target)
@@ -287,10 +288,14 @@ def create(task_name: Any, args: Sequence[Any], target: Any, target_host: Any = 
 def extract_from_program(mod: Any, params: Any, target: Any, target_host: Any = None, ops: Any = None) -> list[Task]:
     from tilewright.classic.relay.building import model_tasks  # Here, so that templates never import onnx.
 
-    where = target_or_current(target)
+    where = target_or_current(target, target_host)
     return [ModelTask(task, where) for task in model_tasks(mod, params, where, ops)]
 
 
 def extract_from_multiple_program(mods: Any, params: Any, target: Any, target_host: Any = None, ops: Any = None) -> Any:
-    found = [task for pair in zip(mods, params, strict=True) for task in extract_from_program(*pair, target, ops=ops)]
+    found = [
+        task
+        for pair in zip(mods, params, strict=True)
+        for task in extract_from_program(*pair, target, target_host, ops)
+    ]
     return list({task.native.key: task for task in found}.values())

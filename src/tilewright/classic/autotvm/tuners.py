@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from tilewright.classic import logs
-from tilewright.classic.autotvm.record import MeasureInput, Pair, encode, own_record
+from tilewright.classic.autotvm.record import MeasureInput, Pair, check_protocol, encode, own_record
 from tilewright.classic.autotvm.space import ConfigEntity
 from tilewright.classic.autotvm.tasks import Task, logger
 from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.logs import MeasureResult
-from tilewright.classic.measuring import budget_of, run_trials
+from tilewright.classic.measuring import budget_of, ignore_search_settings, run_trials
 from tilewright.driver.budget import Budget
 from tilewright.errors import ScheduleError
 from tilewright.search import task as search
@@ -54,6 +54,7 @@ class Tuner:
     strategy = "auto"
 
     def __init__(self, task: Task, *args: Any, **kwargs: Any) -> None:
+        ignore_search_settings(type(self).__name__, args, kwargs)
         if hasattr(self, "next_batch"):
             raise UnsupportedError(f"the custom tuner {type(self).__name__}", "choose one of the four built-in tuners")
         self.task, self.space = task, task.config_space
@@ -64,6 +65,7 @@ class Tuner:
         self._store = Store(False)
 
     def load_history(self, data_set: Iterable[Pair], min_seed_records: int = 0) -> None:
+        ignore_search_settings("load_history", (), {"min_seed_records": min_seed_records})
         native, records = self.task.native, []
         for inp, result in data_set:
             if record := own_record(inp):
@@ -138,6 +140,8 @@ def create_measure_batch(task: Task, option: dict[str, Any]) -> Callable[[Sequen
 
 
 def log_to_file(file_out: Any, protocol: str = "json") -> Callback:
+    check_protocol(protocol)
+
     def write(_: Any, inputs: list[MeasureInput], results: list[MeasureResult]) -> None:
         lines = map(encode, inputs, results)
         if isinstance(file_out, str | os.PathLike):

@@ -8,8 +8,9 @@ from typing import Any
 from tilewright.classic import logs
 from tilewright.classic.relay.executors import Library, VirtualMachine
 from tilewright.classic.relay.models import IRModule, compiler_arguments
-from tilewright.classic.targets import Target
+from tilewright.classic.targets import Target, target_or_current
 from tilewright.driver import api
+from tilewright.driver.ignored import warn_ignored
 from tilewright.search.records import Store
 from tilewright.search.task import Task
 
@@ -32,6 +33,8 @@ def build(
     runtime: Any = None,
 ) -> Library:
     """With the records of the `apply_history_best` and `ApplyHistoryBest` blocks around the call."""
+    warn_ignored("relay.build", "every executor runs the one library", executor=executor, runtime=runtime)
+    target = target_or_current(target, target_host)
     with tempfile.TemporaryDirectory() as folder:
         records = Path(folder, "records.jsonl")
         Store(records).add(*logs.records_in_force())
@@ -39,11 +42,12 @@ def build(
 
 
 class _Evaluator:
-    def __init__(self, library: Library, device: Any) -> None:
-        self._machine = VirtualMachine(library, device)
+    def __init__(self, mod: Any, target: Any, params: Any, device: Any) -> None:
+        self._machine_for = lambda main: VirtualMachine(build(main, target, params=params), device)
+        self._machine = self._machine_for(mod)
 
-    def evaluate(self, expr: None = None) -> Callable[..., Any]:
-        return self._machine.run
+    def evaluate(self, expr: IRModule | None = None) -> Callable[..., Any]:
+        return (self._machine if expr is None else self._machine_for(expr)).run
 
 
 def create_executor(
@@ -55,7 +59,8 @@ def create_executor(
     *,
     ctx: Any = None,
 ) -> _Evaluator:
-    return _Evaluator(build(mod, target, params=params), device or ctx)
+    del kind  # All kinds give the same results.
+    return _Evaluator(mod, target, params, device or ctx)
 
 
 def model_tasks(

@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.classic.archives import PathLike, write_archive
+from tilewright.classic.archives import PathLike, ignore_linking, write_archive
 from tilewright.classic.arrays import NDArray, empty
 from tilewright.classic.errors import ClassicRuntimeError, ClassicValueError
 from tilewright.classic.targets import Device
-from tilewright.classic.timing import BenchmarkResult, timer
+from tilewright.classic.timing import BenchmarkResult, ignore_pacing, timer
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.runtime.model import Model, executable_of
 from tilewright.runtime.program import Port
+
+_PACING = ("limit_zero_time_iterations", "cooldown_interval_ms", "repeats_to_cooldown")
+
+
+def _check_function(name: str) -> None:
+    warn_ignored("a model", "it has one function", func_name=unless(name, "main", "run", "invoke", "invoke_stateful"))
 
 
 class Library:
@@ -58,6 +65,7 @@ class Library:
         return lambda *devices: _Executor(self.model, devices[0] if devices else None)
 
     def export_library(self, file_name: PathLike, fcompile: Any = None, **linker_options: Any) -> None:
+        ignore_linking(fcompile, linker_options)
         write_archive(file_name, [({"name": self._name}, self.model)])
 
     def save(self) -> tuple[bytearray, Library]:
@@ -66,6 +74,7 @@ class Library:
 
     @staticmethod
     def load_exec(bytecode: Any, lib: Library) -> Library:
+        del bytecode  # `save` gave none.
         return lib
 
 
@@ -137,8 +146,17 @@ class _Executor:
         return NDArray(self._outputs[index], self._device) if out is None else out.copyfrom(self._outputs[index])
 
     def time_evaluator(
-        self, func_name: str, dev: Any = None, number: int = 10, repeat: int = 1, min_repeat_ms: float = 0, **_: Any
+        self,
+        func_name: str,
+        dev: Any = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        **pacing: Any,
     ) -> Callable[..., BenchmarkResult]:
+        del dev  # A model runs where it was built for.
+        _check_function(func_name)
+        ignore_pacing(pacing)
         return timer(lambda *name: self.run(), number, repeat, min_repeat_ms)
 
     def benchmark(
@@ -150,6 +168,9 @@ class _Executor:
         min_repeat_ms: float | None = None,
         **inputs: Any,
     ) -> BenchmarkResult:
+        del device  # A model runs where it was built for.
+        _check_function(func_name)
+        ignore_pacing({name: inputs[name] for name in _PACING if name in inputs})
         self.set_input(**inputs)
         return timer(self.run, number, repeat, min_repeat_ms)()
 
@@ -160,14 +181,17 @@ class GraphModule(_Executor):
 
 
 def create_graph_executor(graph_json_str: str, libmod: Library, device: Any = None, *, ctx: Any = None) -> GraphModule:
+    del graph_json_str  # The library holds its graph.
     return GraphModule(_Executor(libmod.model, device or ctx))
 
 
 class VirtualMachine:
     def __init__(self, exe: Library, device: Any = None, memory_cfg: Any = None, *, ctx: Any = None) -> None:
+        warn_ignored("VirtualMachine", "memory is always pooled", memory_cfg=unless(memory_cfg, "pooled"))
         self.module = _Executor(exe.model, device or ctx)
 
     def set_input(self, func_name: str, *args: Any, **kwargs: Any) -> None:
+        _check_function(func_name)
         for at, value in enumerate(args):
             self.module.set_input(at, value)
         for name, value in kwargs.items():

@@ -21,6 +21,7 @@ from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.names import RELAY_ADVICE
 from tilewright.classic.passes import PassContext
 from tilewright.classic.targets import target_or_current, thread_count
+from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.errors import FileError, UsageError
 from tilewright.graph.layouts import LAYOUT_NAMES
 from tilewright.ir.expr import Expr
@@ -73,6 +74,7 @@ class IRModule:
         return found
 
     def astext(self, show_meta_data: bool = False) -> str:
+        del show_meta_data  # There is none.
         inputs = (f"%{p.name_hint}: {p.checked_type.dtype}{list(p.checked_type.shape)}" for p in self.params)
         lines = [
             f"%{', %'.join(node.output)} = {node.op_type}({', '.join(f'%{name}' for name in node.input)});"
@@ -84,7 +86,8 @@ class IRModule:
     __repr__ = astext
 
 
-def checked(mod: Any, *_: Any) -> IRModule:
+def checked(mod: Any, *context: Any) -> IRModule:
+    del context  # As a pass it is given one, and changes nothing.
     if not isinstance(mod, IRModule):
         raise UsageError(f"a model comes from relay.frontend or relay.testing; a {type(mod).__name__} is not one")
     return mod
@@ -148,6 +151,12 @@ def from_onnx(
     """The inputs have the dtypes that the model declares."""
     if not isinstance(model, onnx.ModelProto):
         raise UsageError(f"from_onnx takes the result of onnx.load, not a {type(model).__name__}")
+    warn_ignored("from_onnx", "operators are imported in one way", convert_config=convert_config or None)
+    if dtype and dtype != "float32":
+        declared = {port.name_hint: port.checked_type.dtype for port in IRModule(model).params}
+        wanted = dtype if isinstance(dtype, Mapping) else dict.fromkeys(declared, dtype)
+        unmet = [f"{name}: {kind}" for name, kind in wanted.items() if name in declared and declared[name] != kind]
+        warn_ignored("from_onnx", "inputs have the dtypes that the model declares", dtype=unmet or None)
     own = onnx.ModelProto()
     own.CopyFrom(model)
     for entry in own.opset_import if opset else ():
@@ -166,6 +175,8 @@ def from_pytorch(
 
     from tilewright.frontends.pytorch import export_flat
 
+    given = {name: value or None for name, value in naming_options.items()}
+    warn_ignored("from_pytorch", "names and weights are as PyTorch exports them", **given)
     if custom_convert_map:
         raise UnsupportedError("custom_convert_map", "write the operator with tilewright.torch_operator")
     traced = [value.type() for value in script_module.graph.inputs()][1:] if hasattr(script_module, "graph") else []
@@ -221,17 +232,27 @@ Pass = Callable[[IRModule], IRModule]
 
 def built_in_pass(*args: Any, **kwargs: Any) -> Pass:
     """Stands for the passes that only simplify. Compiling does their work, as far as `opt_level` asks."""
+    warn_ignored(
+        "a built-in pass", "compiling does its work, as far as opt_level asks", arguments=args or None, **kwargs
+    )
     return checked
 
 
 def ConvertLayout(desired_layouts: Mapping[str, Sequence[str]]) -> Pass:
     """One layout serves the whole model: that of its convolutions. Kernels are always repacked."""
     wanted = desired_layouts.get("nn.conv2d") or next(iter(desired_layouts.values()), ["auto"])
-    return lambda mod: replace(checked(mod), layout=wanted[0] if wanted[0] in LAYOUT_NAMES else "auto")
+    layout = wanted[0] if wanted[0] in LAYOUT_NAMES else "auto"
+    for op, (asked, *_) in ((op, layouts) for op, layouts in desired_layouts.items() if layouts):
+        if asked not in (*LAYOUT_NAMES, "default"):
+            warn_once(f"ConvertLayout ignores {asked!r} for {op}: the layouts are {', '.join(LAYOUT_NAMES)}")
+        elif asked not in (layout, "default"):
+            warn_once(f"ConvertLayout ignores {asked!r} for {op}: one layout serves the whole model, here {layout!r}")
+    return lambda mod: replace(checked(mod), layout=layout)
 
 
 def function_pass(pass_func: Any = None, opt_level: int | None = None, name: Any = None, required: Any = None) -> Any:
     """Good for binding parameters. A pass that looks inside the function fails when it does."""
+    del opt_level, name, required  # Labels: a pass runs whenever it is called.
     if pass_func is None:
         return function_pass
     if isinstance(pass_func, type):

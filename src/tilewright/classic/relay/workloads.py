@@ -114,6 +114,7 @@ def vgg(
     batch_norm: bool = False,
 ) -> Workload:
     """The normalisation is always there, folded into the weights."""
+    del batch_norm  # Folded, it gives the same layers.
 
     def scores(net: Network, x: str) -> str:
         for depth, filters in zip(_one_of(_VGGS, num_layers, "num_layers"), (64, 128, 256, 512, 512), strict=True):

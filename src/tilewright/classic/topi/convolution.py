@@ -12,6 +12,7 @@ from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.topi.elementwise import cast
 from tilewright.classic.topi.nn import pad
 from tilewright.classic.topi.utils import const_matrix, each_axis, get_const_tuple, get_pad_tuple, tagged
+from tilewright.driver.ignored import warn_ignored
 from tilewright.ir.expr import Expr
 from tilewright.ops import convolution, shapes, winograd
 from tilewright.ops.requirements import require, require_same
@@ -166,6 +167,8 @@ def _conv2d_winograd_nhwc_impl(
     *layout_rewriting: Any,
     **more_rewriting: Any,
 ) -> Tensor:
+    rewritten = next(filter(None, (*layout_rewriting, *more_rewriting.values())), None)
+    warn_ignored("Winograd", "weights keep their layout", rewritten_layout=rewritten)
     if pre_computed or tile_size not in winograd.TILE_SIZES:
         raise UnsupportedError(
             "Winograd with transformed weights" if pre_computed else f"the Winograd tile {tile_size}",

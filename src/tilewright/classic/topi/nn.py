@@ -100,6 +100,7 @@ def pad(
         raise ClassicValueError(f"padding {data} takes {data.ndim} amounts for each side")
     result = shapes.pad(data, before, after, fill=pad_value)
     result.name = result.op.name = name
+    result.op.attrs = attrs or result.op.attrs
     return result
 
 
@@ -159,6 +160,7 @@ def batch_matmul(
     transpose_a: bool = False,
     transpose_b: bool = True,
 ) -> Tensor:
+    del oshape  # It follows from the operands.
     return _product(tensor_a, tensor_b, out_dtype, transpose_a, transpose_b, "batch_matmul")
 
 

@@ -9,15 +9,17 @@ from typing import Any
 from tilewright.analysis.work import count_operations
 from tilewright.driver.api import build_plan
 from tilewright.driver.plan import Plan
-from tilewright.driver.profiling import Profile, feed_for, observe_sizes, profile_in_turns
+from tilewright.driver.profiling import Profile, compare, feed_for, observe_sizes, profile_in_turns
 from tilewright.driver.report.history import Moment, course
 from tilewright.errors import UsageError
 from tilewright.runtime.model import KernelInfo, Model
+from tilewright.search.comparison import FEWEST_ROUNDS, Comparison
 from tilewright.search.crew import LocalCrew
 from tilewright.search.lab import SLOWER
-from tilewright.search.lookup import is_exact
+from tilewright.search.lookup import choose, is_exact
 from tilewright.search.records import BEST, RecordsArgument, Store
 from tilewright.search.roofline import Roofline, bytes_touched
+from tilewright.search.task import Task
 from tilewright.target import Target, why_cannot_time
 
 _TIMING_SECONDS = 3.0
@@ -36,6 +38,7 @@ class Layer:
     nodes: list[str]
     before: float
     after: float
+    outcome: str  # What its record does for it.
     operations: int  # Of the algorithm that runs, so that Winograd stays under the roof.
     bytes: int
     trials: int
@@ -65,8 +68,7 @@ class Findings:
     target: Target
     threads: int
     untimed: str | None  # Why nothing could be measured.
-    before: float
-    after: float
+    race: Comparison
     roof: Roof | None
     layers: list[Layer]
     course: list[Moment]
@@ -80,8 +82,13 @@ class Findings:
 def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | None) -> Findings:
     target, store = plan.options.target, Store(records)
     untimed, model = why_cannot_time(target), build_plan(plan, records)
-    nothing = Profile(0.0, dict.fromkeys(plan.tasks, 0.0))
-    before, after = (nothing, nothing) if untimed else _before_and_after(plan, model, inputs)
+    changed = [task for task in plan.tasks if choose(task, store)[0].identity != task.default.identity]
+    nothing = Profile([0.0], {task: [0.0] for task in plan.tasks})
+    before, after = (nothing, nothing) if untimed else _before_and_after(plan, model, inputs, bool(changed))
+
+    def outcome(task: Task) -> str:
+        verdict = compare(before, after, task).verdict
+        return "kept its default" if task not in changed else "improved" if verdict == "faster" else verdict
 
     trials = {
         task: [r for r in store.of_family(task.family) if is_exact(r, task) and r.measured] for task in plan.tasks
@@ -98,6 +105,7 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
             list(dict.fromkeys(nodes[task])),
             before.tasks[task],
             after.tasks[task],
+            outcome(task),
             task.count * count_operations(task.formula(kernel.variant), task.sizes),
             task.count * bytes_touched(task),
             len({record.identity for record in trials[task]}),
@@ -108,17 +116,18 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
     failures = Counter(r.outcome for own in trials.values() for r in own if r.outcome not in (BEST, SLOWER))
     roof = None if untimed or target.gpu else _measure_roof(plan, layers)
     return Findings(
-        target, plan.options.threads, untimed, before.total, after.total, roof, layers, course(trials), dict(failures)
+        target, plan.options.threads, untimed, compare(before, after), roof, layers, course(trials), dict(failures)
     )
 
 
-def _before_and_after(plan: Plan, model: Model, inputs: Mapping[str, Any] | None) -> tuple[Profile, Profile]:
-    """With no records the two are one model, and are not passed off as differing."""
+def _before_and_after(
+    plan: Plan, model: Model, inputs: Mapping[str, Any] | None, changed: bool
+) -> tuple[Profile, Profile]:
+    """Unless a schedule has changed, the two are one model, and are not passed off as differing."""
     feeds = [feed_for(plan, model, inputs)]
-    tuned = any(kernel.origin != "default" for kernel in model.kernels)
-    models = [build_plan(plan, False), model] if tuned else [model]
+    models = [build_plan(plan, False), model] if changed else [model]
     observe_sizes(plan, model, feeds)
-    profiles = profile_in_turns(plan, models, feeds, _TIMING_SECONDS)
+    profiles = profile_in_turns(plan, models, feeds, _TIMING_SECONDS, FEWEST_ROUNDS if changed else 1)
     return profiles[0], profiles[-1]
 
 
