@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import walk
 from tilewright.ops import shapes
+from tilewright.ops.extents import require_no_negative_size
 from tilewright.ops.requirements import deferred_requirements
 
 MAX_ELEMENTS = 1 << 40
@@ -48,6 +50,13 @@ class Builder:
     def __init__(self, parent: Builder | None = None) -> None:
         self.graph = Graph()
         self.notes: ChainMap[Any, Any] = parent.notes.new_child() if parent else ChainMap()
+        # Is shown each check and each definition of a size as it is added, in subgraphs too.
+        self.observer: Callable[[DefineSize | Require], None] | None = parent.observer if parent else None
+
+    def _add_observed(self, node: DefineSize | Require) -> None:
+        if self.observer:
+            self.observer(node)
+        self.graph.nodes.append(node)
 
     def apply(
         self,
@@ -62,10 +71,9 @@ class Builder:
         """Adds an operator, unless its result is known now and need not be `stored`."""
         algorithms = dict(recipe) if isinstance(recipe, Mapping) else {DIRECT: recipe}
         tensors = [stand_in(value, f"input{at}") for at, value in enumerate(inputs)]
-        with deferred_requirements() as requirements:
+        with self.checking(name):
             results = run_recipe(algorithms[DIRECT], tensors)
-        for condition, message in requirements.items():
-            self.require(name, condition, "{}", message)
+            require_no_negative_size(results, tensors)
         outputs = [Value(name, tensor.shape, tensor.dtype) for tensor in results]
         for value in outputs:
             check_shape("its result", value.shape)
@@ -84,6 +92,14 @@ class Builder:
         copy.name = value.name if name is None else name
         return copy
 
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        """Adds a run-time check for each requirement that `ops` cannot decide within the block."""
+        with deferred_requirements() as requirements:
+            yield
+        for condition, message in requirements.items():
+            self.require(name, condition, "{}", message)
+
     def require(self, name: str, condition: Expr | bool, text: str, *values: Any) -> None:
         """As `ops.requirements.require`, on behalf of the node `name`."""
         test, message = scalar.convert(condition), Message.of(text, *values)
@@ -91,7 +107,7 @@ class Builder:
             raise ModelError(str(message))
         if test not in self.notes and not prove(test):
             self.notes[test] = True
-            self.graph.nodes.append(Require(name, [], [], test, message))
+            self._add_observed(Require(name, [], [], test, message))
 
     def scalars(self, value: Value, least: float = -np.inf) -> list[Expr]:
         """The elements of a small tensor as expressions, read when the model runs if they must be."""
@@ -119,7 +135,7 @@ class Builder:
             return arith.as_size(size)
         if ("dimension", node) not in self.notes:
             symbol = self.notes["dimension", node] = self.new_symbol()
-            self.graph.nodes.append(DefineSize(name, [], [], symbol, node))
+            self._add_observed(DefineSize(name, [], [], symbol, node))
         return self.notes["dimension", node]
 
     def new_symbol(self) -> Var:

@@ -30,12 +30,12 @@ def _join(a: Size, b: Size) -> Size:
     if arith.same(a, 1):
         return b
     x, y = arith.index(a), arith.index(b)
-    message = f"the sizes {a} and {b} cannot be broadcast together"
+    message = "the sizes {} and {} cannot be broadcast together", a, b
     for size, other in ((a, b), (b, a)):
         if _is_capped(size, other):
-            require(x.equal(y), message)
+            require(x.equal(y), *message)
             return other
-    require(x.equal(y) | x.equal(1) | y.equal(1), message)
+    require(x.equal(y) | x.equal(1) | y.equal(1), *message)
     for size, other in ((x, y), (y, x)):
         already_joined = (
             arith.is_op(size, "select")

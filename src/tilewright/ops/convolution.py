@@ -16,7 +16,10 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int 
     """`x` is (batch, channels, ...), padded with `fill`, and `weights` (filters, channels per group, ...)."""
     filters, depth = weights.shape[:2]
     require(
-        groups >= 1 and arith.mod(filters, groups).equal(0), f"{filters} filters cannot be divided into {groups} groups"
+        groups >= 1 and arith.mod(filters, groups).equal(0),
+        "{} filters cannot be divided into {} groups",
+        filters,
+        groups,
     )
     require_same(x.shape[1], depth * groups, "the input's channels and the weights' channels over all groups")
     source, taps, c = padded(x, windows, fill), window_axes(windows), reduce.reduce_axis((0, depth), "c")
@@ -39,7 +42,9 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
     channels, filters = weights.shape[:2]
     require(
         groups >= 1 and arith.mod(channels, groups).equal(0),
-        f"{channels} channels cannot be divided into {groups} groups",
+        "{} channels cannot be divided into {} groups",
+        channels,
+        groups,
     )
     require_same(x.shape[1], channels, "the channels of the input and of the weights")
     rank, depth = len(windows), channels // groups
@@ -77,7 +82,12 @@ def add_up_patches(x: Tensor, windows: Sequence[Window]) -> Tensor:
     """`x` is (batch, channels × taps, places): the contents of every window, which are summed back into an image."""
     kernel, places, taps = [w.kernel for w in windows], [w.count for w in windows], window_axes(windows)
     area = arith.product(kernel)
-    require(x.ndim == 3 and arith.mod(x.shape[1], area).equal(0), "its input must be (batch, channels × block, blocks)")
+    require(
+        x.ndim == 3 and arith.mod(x.shape[1], area).equal(0),
+        "its input must be (batch, channels × {}, blocks), not {}",
+        area,
+        x.shape,
+    )
     require_same(x.shape[2], arith.product(places), "the numbers of blocks in the input and in the image")
 
     def element(n: Expr, c: Expr, *spot: Expr) -> Expr:

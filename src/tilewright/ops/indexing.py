@@ -1,16 +1,16 @@
 """Gathers and scatters. Negative indices count from the end; one that is out of range fails the run."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Fail, Size
-from tilewright.ops.requirements import require, require_same
+from tilewright.ir.expr import Expr, Size
+from tilewright.ops.requirements import failure, require, require_same
 from tilewright.ops.shapes import replaced
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor.procedure import Writer, procedure
 
 Combiner = Callable[[Expr, Expr], Expr]
-_OUT_OF_RANGE = "an index is out of range"
 _COPY_CHUNK = 4096
 
 
@@ -21,9 +21,17 @@ def _resolve(values: Sequence[Expr], sizes: Sequence[Size]) -> tuple[list[Expr],
     return positions, scalar.all_of((at >= 0) & (at < size) for at, size in zip(positions, sizes, strict=True))
 
 
+def _out_of_range(values: Sequence[Expr], sizes: Sequence[Size]) -> tuple[Any, ...]:
+    """The text and values of the error."""
+    if len(values) == 1:
+        return "an index is out of range: {} in a dimension of {}", values[0], sizes[0]
+    return "an index is out of range: {} in dimensions of {}", list(values), list(sizes)
+
+
 def _checked(x: Tensor, before: Sequence[Size], values: Sequence[Expr], after: Sequence[Size]) -> Expr:
-    positions, valid = _resolve(values, x.shape[len(before) :][: len(values)])
-    return scalar.select(valid, x[(*before, *positions, *after)], Fail(_OUT_OF_RANGE, x.dtype))
+    sizes = x.shape[len(before) :][: len(values)]
+    positions, valid = _resolve(values, sizes)
+    return scalar.select(valid, x[(*before, *positions, *after)], failure(x.dtype, *_out_of_range(values, sizes)))
 
 
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -38,7 +46,13 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def _require_within(indices: Tensor, x: Tensor, axis: int) -> None:
     require(indices.ndim == x.ndim, "the indices must have as many dimensions as the data")
     for dim in set(range(x.ndim)) - {axis}:
-        require(indices.shape[dim] <= x.shape[dim], f"the indices are larger than the data in dimension {dim}")
+        require(
+            indices.shape[dim] <= x.shape[dim],
+            "the indices are larger than the data in dimension {}: {} against {}",
+            dim,
+            indices.shape[dim],
+            x.shape[dim],
+        )
 
 
 def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -91,11 +105,12 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int, com
             w.loops(inner) as after,
         ):
             i = (*before, along, *after)
-            (at,), valid = _resolve([w.let("index", indices[i])], [x.shape[axis]])
+            lookup = [w.let("index", indices[i])], [x.shape[axis]]
+            (at,), valid = _resolve(*lookup)
             with w.when(valid):
                 w.store(result, (*before, at, *after), combine(result[(*before, at, *after)], updates[i]))
             with w.otherwise():
-                w.fail(_OUT_OF_RANGE)
+                w.fail(*_out_of_range(*lookup))
 
     return procedure("scatter_elements", [(x.shape, x.dtype)], write)[0]
 
@@ -107,11 +122,12 @@ def invert(indices: Tensor, size: Size) -> Tensor:
         with w.loop("position", size) as position:
             w.store(result, position, -1)
         with w.loop("place", indices.shape[0]) as place:
-            at, valid = _resolve([w.let("index", indices[place])], [size])
+            lookup = [w.let("index", indices[place])], [size]
+            at, valid = _resolve(*lookup)
             with w.when(valid):
                 w.store(result, at, place)
             with w.otherwise():
-                w.fail(_OUT_OF_RANGE)
+                w.fail(*_out_of_range(*lookup))
 
     return procedure("invert", [((size,), "int64")], write)[0]
 
@@ -129,18 +145,19 @@ def replace_slices(x: Tensor, sources: Tensor, updates: Tensor, axis: int) -> Te
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: Combiner) -> Tensor:
     length = _tuple_length(indices, x.ndim)
     expected = (*indices.shape[:-1], *x.shape[length:])
-    require(updates.ndim == len(expected), f"the updates must have the shape {list(expected)}")
+    require(updates.ndim == len(expected), "the updates must have the shape {}, not {}", expected, updates.shape)
     for size, wanted in zip(updates.shape, expected, strict=True):
         require_same(size, wanted, "the sizes of the updates and of the slices that they replace")
 
     def write(w: Writer, result: Tensor) -> None:
         _copy(w, x, result)
         with w.loops(indices.shape[:-1]) as which:
-            at, valid = _resolve([w.let("index", indices[(*which, part)]) for part in range(length)], x.shape[:length])
+            lookup = [w.let("index", indices[(*which, part)]) for part in range(length)], x.shape[:length]
+            at, valid = _resolve(*lookup)
             with w.when(valid), w.loops(x.shape[length:]) as rest:
                 w.store(result, (*at, *rest), combine(result[(*at, *rest)], updates[(*which, *rest)]))
             with w.otherwise():
-                w.fail(_OUT_OF_RANGE)
+                w.fail(*_out_of_range(*lookup))
 
     return procedure("scatter_nd", [(x.shape, x.dtype)], write)[0]
 

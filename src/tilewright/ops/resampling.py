@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Const, Expr, Fail, Operand, Size
+from tilewright.ir.expr import Const, Expr, Operand, Size
 from tilewright.ops.reductions import reduce_axes
-from tilewright.ops.requirements import require, require_same
+from tilewright.ops.requirements import failure, require, require_same
 from tilewright.ops.shapes import replaced
 from tilewright.ops.windows import channels_first
 from tilewright.tensor import Tensor, compute
@@ -59,7 +59,7 @@ class Stretch:
             "pytorch_half_pixel": scalar.select(single, 0.0, centred),
             "align_corners": scalar.select(single, 0.0, x * (size - 1) / (count - 1)),
             "asymmetric": x / self.scale,
-            "tf_half_pixel_for_nn": (x + 0.5) / self.scale,
+            "tf_half_pixel_for_nn": scalar.select(self.scale.equal(1), x, (x + 0.5) / self.scale),
             "tf_crop_and_resize": scalar.select(
                 single,
                 (size - 1) * (start + end) / 2,
@@ -78,6 +78,7 @@ class Interpolation:
     cubic: float = -0.75
     exclude_outside: bool = False
     outside_value: float = 0.0
+    rounds_up_if_shrinking: bool = False  # As opset 10 did, which had no nearest_mode.
 
     def _nearest(self, stretch: Stretch, at: Expr) -> Expr:
         factor = stretch.scale.value if isinstance(stretch.scale, Const) else 0.0
@@ -91,7 +92,7 @@ class Interpolation:
             "ceil": ceil(x),
         }
         require(self.rounding in rounded, f"{self.rounding!r} is not a nearest_mode")
-        return _whole(rounded[self.rounding])
+        return _whole(scalar.select(self.rounds_up_if_shrinking and stretch.scale < 1, ceil(x), rounded[self.rounding]))
 
     def weights(self, fraction: Expr) -> dict[int, Expr]:
         """Of the neighbours, by their distance from the one just below."""
@@ -156,7 +157,11 @@ def resize(x: Tensor, stretches: dict[int, Stretch], how: Interpolation) -> Tens
     )
     result = x
     for axis, stretch in sorted(stretches.items(), reverse=True):
-        require((stretch.count <= 0) | (arith.index(stretch.size) > 0), "an empty dimension cannot be resized")
+        require(
+            (stretch.count <= 0) | (arith.index(stretch.size) > 0),
+            "a dimension of size 0 cannot be resized to {}",
+            stretch.count,
+        )
         result = how.along(result, axis, stretch)
 
     def element(*i: Expr) -> Expr:
@@ -206,7 +211,9 @@ def roi_align(
             scalar.all_of(inside), functools.reduce(maximum if take_max else operator.add, corners), 0
         )
         sample = scalar.select(
-            (image >= 0) & (image < x.shape[0]), sample, Fail("a batch index is out of range", x.dtype)
+            (image >= 0) & (image < x.shape[0]),
+            sample,
+            failure(x.dtype, "a batch index is out of range: {} in a batch of {}", image, x.shape[0]),
         )
         return (
             scalar.select(count > 0, reduce.max(sample, axes), 0)

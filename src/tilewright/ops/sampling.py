@@ -77,7 +77,11 @@ def deformable_convolve(
     (filters, depth), kernel, places = weights.shape[:2], [w.kernel for w in windows], [w.count for w in windows]
     require(
         min(groups, shifts) >= 1 and arith.mod(filters, groups).equal(0) & arith.mod(x.shape[1], shifts).equal(0),
-        "its filters and channels cannot be divided into their groups",
+        "{} filters cannot be divided into {} groups, or {} channels into {}",
+        filters,
+        groups,
+        x.shape[1],
+        shifts,
     )
     require_same(x.shape[1], depth * groups, "the input's channels and the weights' channels over all groups")
     rank, moved = len(windows), shifts * arith.product(kernel)

@@ -52,7 +52,7 @@ class _Heap:
 def top_k(x: Tensor, k: Size, axis: int, largest: bool = True) -> tuple[Tensor, ...]:
     """The values and positions of the `k` best along `axis`, best first."""
     size = x.shape[axis]
-    require((arith.index(k) >= 0) & (k <= size), f"k must be from 0 to the size of the axis, {size}")
+    require((arith.index(k) >= 0) & (k <= size), "k must be from 0 to the size of the axis, {}, but is {}", size, k)
 
     def write(w: Writer, values: Tensor, positions: Tensor) -> None:
         with w.loops(replaced(x.shape, axis, 1), "parallel") as row, w.when(arith.index(k) > 0):

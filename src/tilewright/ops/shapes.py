@@ -41,7 +41,9 @@ def _matching_groups(old: Sequence[Size], new: Sequence[Size]) -> list[tuple[ran
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     require(
         arith.index(x.size).equal(arith.product(shape)),
-        f"a tensor of shape {list(x.shape)} cannot be reshaped to {list(shape)}",
+        "a tensor of shape {} cannot be reshaped to {}",
+        x.shape,
+        list(shape),
     )
     if arith.same(x.size, 0):
         return compute(shape, lambda *i: scalar.const(0, x.dtype), "reshape")
@@ -89,8 +91,18 @@ def repeated(x: Tensor, axis: int, times: Size, size: Size) -> Tensor:
 def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], mode: str = "constant", fill: Any = 0) -> Tensor:
     """`mode` is "constant", "edge", "reflect" or "wrap". Negative amounts crop."""
     shape = [low + size + high for low, size, high in zip(before, x.shape, after, strict=True)]
-    for size in shape:
-        require(size >= 0, "the padding crops more than there is")
+    for low, size, high, padded in zip(before, x.shape, after, shape, strict=True):
+        if arith.index(low).lo < 0 or arith.index(high).lo < 0:
+            require(padded >= 0, "pads of {} and {} crop more than there is in a dimension of {}", low, high, size)
+        if mode != "constant" and (arith.index(low).hi > 0 or arith.index(high).hi > 0):
+            left = size + arith.minimum(low, 0) + arith.minimum(high, 0)
+            require(
+                (left > 0) | arith.index(arith.product(shape)).equal(0),
+                "pads of {} and {} have no element to repeat in a dimension of {}",
+                low,
+                high,
+                size,
+            )
 
     def source(at: Expr, size: Size, low: Size, high: Size) -> Expr:
         # Cropping comes first, so the modes see only what is left.

@@ -77,7 +77,13 @@ def slide(
     count = room // stride + 1
     if ceil and mode == "NOTSET":
         count = arith.minimum(arith.ceildiv(room, stride) + 1, arith.ceildiv(size + before, stride))
-    require(count >= least, f"a window of {span} does not fit in a dimension of {size} with its padding")
+    require(
+        count >= least,
+        "a window of {} does not fit in a dimension of {} with its padding of {}",
+        span,
+        size,
+        before + after,
+    )
     return Window(size, kernel, stride, dilation, before, after, arith.as_size(count))
 
 

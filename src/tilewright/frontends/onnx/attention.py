@@ -12,13 +12,19 @@ from tilewright.frontends.onnx.views import filled, joined, moved, picked, resha
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
+from tilewright.ir.prove import prove
 from tilewright.ops import attention, shapes
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import functions as f
 
 
 def _heads(call: Call, x: Value, count: Size) -> Value:
-    call.require(x.ndim == 3 and count > 0, f"{x.name!r} must be (batch, position, feature), with at least one head")
+    call.require(
+        x.ndim == 3 and count > 0,
+        "{} must be (batch, position, feature), with at least one head, but is {}",
+        repr(x.name),
+        x.shape,
+    )
     return moved(call, reshaped(call, x, [*x.shape[:2], count, x.shape[2] // count]), 2, 1)
 
 
@@ -27,7 +33,13 @@ def _merged(call: Call, x: Value) -> Value:
 
 
 def _parts(call: Call, x: Value, sizes: Sequence[Size]) -> list[Value]:
-    call.require(arith.index(sum(sizes)).equal(x.shape[-1]), f"{x.name!r} does not split into {list(sizes)}")
+    call.require(
+        arith.index(sum(sizes)).equal(x.shape[-1]),
+        "the {} features of {} do not split into {}",
+        x.shape[-1],
+        repr(x.name),
+        sizes,
+    )
     return [sliced(call, x, x.ndim - 1, *cut) for cut in zip(itertools.accumulate([0, *sizes]), sizes, strict=False)]
 
 
@@ -59,7 +71,12 @@ def _unpadded(call: Call, mask: Value, batch: Size, length: Size) -> Value:
     if mask.ndim != 1:
         raise ModelError(f"a mask of {mask.ndim} dimensions is not supported")
     count = arith.index(mask.size)
-    call.require(count.equal(batch) | count.equal(2 * batch), "its mask must hold an end, or also a start, by batch")
+    call.require(
+        count.equal(batch) | count.equal(2 * batch),
+        "its mask must hold an end, or also a start, for each of a batch of {}, but has {} elements",
+        batch,
+        count,
+    )
 
     def recipe(bounds: Tensor) -> Tensor:
         def element(b: Expr, _head: Expr, _query: Expr, key: Expr) -> Expr:
@@ -82,11 +99,15 @@ def _attend(
         kept = _unpadded(call, mask, query.shape[0], key.shape[2])
         scores = call.map(lambda x, counts: scalar.select(counts, x, x + penalty), scores, kept, op="Where")
     if call.attribute("unidirectional"):
-        earlier, places = (
-            past[0].shape[2] if past else 0,
-            (_counting(call, query.shape[2], 1), _counting(call, key.shape[2])),
-        )
-        scores = _hidden_unless(call, scores, call.map(lambda own, other: other <= own + earlier, *places))
+        earlier, length = past[0].shape[2] if past else 0, query.shape[2]
+
+        def is_visible(own: Expr, other: Expr) -> Expr:
+            if prove(arith.index(key.shape[2]) <= earlier + length):
+                return other <= own + earlier
+            return (other <= own + earlier) | (own >= length - 1)  # ONNX Runtime hides nothing from the last query.
+
+        places = _counting(call, length, 1), _counting(call, key.shape[2])
+        scores = _hidden_unless(call, scores, call.map(is_visible, *places))
     return [_mixed(call, scores, value), key, value]
 
 
@@ -150,9 +171,15 @@ def _rotary_embedding(call: Call) -> Value:
     call.only_default(is_packed_batching=0, scale=1.0)
     x, count = call[0], call.attribute("num_heads")
     width = call.attribute("rotary_embedding_dim") or 2 * call[2].shape[1]
+    call.require(arith.index(width) > 0, "its tables of the shape {} are empty", call[2].shape)
     split = x if x.ndim == 4 else _heads(call, x, count or x.shape[2] // width)
     positions = call[1] if call[1].ndim == 2 else _from_starts(call, call[1], split.shape[0], split.shape[2])
-    call.require(arith.index(width // 2) <= call[2].shape[1], "its tables are too narrow for rotary_embedding_dim")
+    call.require(
+        arith.index(width // 2) <= call[2].shape[1],
+        "its tables of {} columns are too narrow for a rotary_embedding_dim of {}",
+        call[2].shape[1],
+        width,
+    )
     tables = [sliced(call, call[at], 1, 0, width // 2) for at in (2, 3)]
     result = _rotated(call, split, tables, positions, call.attribute("interleaved"))
     return result if x.ndim == 4 else _merged(call, result)
@@ -169,18 +196,38 @@ def _group_query_attention(call: Call) -> list[Value]:
     flat = call.inputs[:3] if call.optional(1) else _parts(call, call[0], [count * width for count in counts])
     query, key, value = (_heads(call, x, count) for x, count in zip(flat, counts, strict=True))
     (batch, _, length, _), total = query.shape, call.dimension(call.builder.sizes(call[6])[0])
+    added = key.shape[2]  # None, if an earlier layer that shares the cache has put them in.
+    call.require(
+        arith.index(added).equal(length) | arith.index(added).equal(0),
+        "it needs as many keys as its {} queries, or none, but has {}",
+        length,
+        added,
+    )
+    call.require(arith.index(value.shape[2]).equal(added), "it has {} keys, but {} values", added, value.shape[2])
 
     # A first prompt starts at zero, and may be padded on the right. Anything later ends at its last position.
     lasts = reshaped(call, call[5], [batch])
     starts = call.map(lambda last: scalar.select(arith.index(total).equal(length), 0, last + 1 - length), lasts)
     positions, interleaved = _from_starts(call, starts, batch, length), call.attribute("rotary_interleaved")
     if call.attribute("do_rotary"):
-        query, key = (
-            _rotated(call, x, [call[7], call[8]], call.optional(9) or positions, interleaved) for x in (query, key)
+        turns = call.optional(9) or positions
+        query = _rotated(call, query, [call[7], call[8]], turns, interleaved)
+        turns = turns if arith.same(added, length) else sliced(call, turns, 1, 0, added)
+        key = _rotated(call, key, [call[7], call[8]], turns, interleaved)
+    if not arith.same(added, length):
+        starts = call.map(
+            lambda start, last: scalar.select(arith.index(added).equal(0), last + 1, start), starts, lasts
         )
 
     def cached(new: Value, past: Value | None) -> Value:
         past = past or filled(call, [*new.shape[:2], 0, new.shape[3]], 0, new.dtype)
+        call.require(
+            arith.index(total).equal(past.shape[2] + added) | (arith.index(total) <= past.shape[2]),
+            "a total_sequence_length of {} is neither {} past and {} new positions, nor within the past",
+            total,
+            past.shape[2],
+            added,
+        )
         size = call.dimension(arith.maximum(total, past.shape[2]))
         return call.apply(functools.partial(attention.extend_cache, length=size), past, new, starts)
 
@@ -196,5 +243,6 @@ def _group_query_attention(call: Call) -> list[Value]:
     def is_visible(own: Expr, other: Expr) -> Expr:
         return (other <= own) & (window < 0 or other > own - window)
 
-    visible = call.map(is_visible, reshaped(call, positions, [batch, 1, length, 1]), _counting(call, total))
+    horizons = call.apply(lambda ends: attention.horizons(ends, length, total), lasts, op="Horizons")
+    visible = call.map(is_visible, reshaped(call, horizons, [batch, 1, length, 1]), _counting(call, total))
     return [_mixed(call, _hidden_unless(call, scores, visible), value), *present]

@@ -17,6 +17,7 @@ from tilewright.graph.builder import Builder
 from tilewright.graph.model import Recipe, Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
+from tilewright.ir.message import Message
 from tilewright.ops.broadcast import elementwise
 from tilewright.ops.requirements import axis_of
 
@@ -81,6 +82,12 @@ class Call:
         """The same node, building a subgraph."""
         inner = copy.copy(self)
         inner.scope = self.scope.nested()
+        return inner
+
+    def inner(self) -> Call:
+        """The same node, with names of its own in the same graph."""
+        inner = copy.copy(self)
+        inner.scope = self.scope.inner()
         return inner
 
     def attribute(self, name: str, fallback: Any = None) -> Any:
@@ -151,10 +158,14 @@ class Call:
         axes: list[Size] = []
         for axis in listed:
             exists = (arith.index(axis) >= -rank) & (axis < rank)
-            shown = f"the axis {axis}" if isinstance(axis, int) else "an axis"
-            self.require(exists if rank else False, f"{shown} does not exist in a tensor of {rank} dimensions")
+            shown, value = (f"the axis {axis}", "") if isinstance(axis, int) else ("an axis", Message.of(": {}", axis))
+            self.require(
+                exists if rank else False, "{} does not exist in a tensor of {} dimensions{}", shown, rank, value
+            )
             axes.append(arith.as_size(arith.mod(axis, rank)))
-            self.require(~scalar.any_of(arith.index(other).equal(axes[-1]) for other in axes[:-1]), "its axes repeat")
+            self.require(
+                ~scalar.any_of(arith.index(other).equal(axes[-1]) for other in axes[:-1]), "its axes repeat: {}", listed
+            )
         return axes
 
     def scalar(self, position: int) -> Expr | None:

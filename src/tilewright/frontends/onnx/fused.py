@@ -10,6 +10,7 @@ from tilewright.frontends.onnx.qlinear import with_bias
 from tilewright.frontends.onnx.views import filled, moved, sliced
 from tilewright.graph.builder import constant
 from tilewright.graph.model import Value
+from tilewright.ir import arith
 from tilewright.ops import reductions
 from tilewright.ops.requirements import axis_of
 from tilewright.tensor import compute
@@ -33,6 +34,7 @@ def _quick_gelu(call: Call) -> Value:
 @converts("BiasSplitGelu", domain=MICROSOFT)
 def _bias_split_gelu(call: Call) -> Value:
     x = with_bias(call, call[0], 1)
+    call.require(arith.mod(x.shape[-1], 2).equal(0), "its {} features cannot be halved", x.shape[-1])
     value, gate = (sliced(call, x, x.ndim - 1, side * (x.shape[-1] // 2), x.shape[-1] // 2) for side in (0, 1))
     return call.delegate("Mul", value, call.delegate("Gelu", gate))
 

@@ -7,10 +7,10 @@ from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.views import filled, moved, picked, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Expr, Fail, Size
+from tilewright.ir.expr import Expr, Size
 from tilewright.ops import indexing, selection
 from tilewright.ops.reductions import reduce_axes
-from tilewright.ops.requirements import axis_of
+from tilewright.ops.requirements import axis_of, failure
 from tilewright.ops.shapes import replaced, strided_slice
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import functions as f
@@ -82,7 +82,11 @@ def _scattered(call: Call, x: Value, updates: Value, reduction: str) -> Value:
 @converts("OneHot")
 def _one_hot(call: Call) -> Value:
     axis, depth = axis_of(call.attribute("axis"), call[0].ndim + 1), call.dimension(call.builder.sizes(call[1])[0])
-    call.require(arith.same_shape(call[2].shape, [2]), "its values must be [off, on]")
+    call.require(
+        call[2].ndim == 1 and arith.index(call[2].size).equal(2),
+        "its values must be [off, on], but have the shape {}",
+        call[2].shape,
+    )
 
     def recipe(indices: Tensor, values: Tensor) -> Tensor:
         def element(*i: Expr) -> Expr:
@@ -147,7 +151,9 @@ def _reverse_sequence(call: Call) -> Value:
     def recipe(x: Tensor, lengths: Tensor) -> Tensor:
         def element(*i: Expr) -> Expr:
             end = scalar.subscript(lengths[i[batch]])
-            return x[replaced(i, time, scalar.select(i[time] < end, end - 1 - i[time], i[time]))]
+            value = x[replaced(i, time, scalar.select(i[time] < end, end - 1 - i[time], i[time]))]
+            invalid = failure(x.dtype, "a length is out of range: {} in a dimension of {}", end, x.shape[time])
+            return scalar.select((end >= 0) & (end <= x.shape[time]), value, invalid)
 
         return compute(x.shape, element, "reversed")
 
@@ -159,7 +165,7 @@ def _tensor_scatter(call: Call) -> Value:
     (cache, update), axis, mode = call.inputs[:2], call.axis(), call.attribute("mode")
     call.require(axis > 0 and mode in ("linear", "circular"), "it needs an axis after the first, and a known mode")
     size, count = cache.shape[axis], update.shape[axis]
-    call.require(arith.index(count) <= size, "the update is longer than the cache")
+    call.require(arith.index(count) <= size, "the update is longer than the cache: {} against {}", count, size)
     starts = call.optional(2) or filled(call, cache.shape[:1], 0, "int64")
 
     def recipe(old: Tensor, new: Tensor, firsts: Tensor) -> Tensor:
@@ -168,7 +174,8 @@ def _tensor_scatter(call: Call) -> Value:
             step = (i[axis] - first) % size if mode == "circular" else i[axis] - first
             value = scalar.select((step >= 0) & (step < count), new[replaced(i, axis, step)], old[i])
             fits = mode == "circular" or (first >= 0) & (first <= size - count)
-            return scalar.select(fits, value, Fail("an update reaches outside the cache", old.dtype))
+            outside = "an update reaches outside the cache: {} elements from {}, in a length of {}"
+            return scalar.select(fits, value, failure(old.dtype, outside, count, first, size))
 
         return compute(old.shape, element, "updated")
 

@@ -63,7 +63,17 @@ def describe(
             return reshaped(call, p, [])
         call.require(-raw.ndim <= axis < raw.ndim and p.ndim <= raw.ndim, f"{p.name!r} does not fit the tensor's axes")
         if p.ndim == 1 and not block:
-            return reshaped(call, p, [size if dim == axis % raw.ndim else 1 for dim, size in enumerate(raw.shape)])
+            count, wanted = arith.index(p.size), raw.shape[axis]
+            call.require(
+                count.equal(wanted) | count.equal(1),
+                "{} has {} elements for an axis of {}",
+                repr(p.name),
+                count,
+                wanted,
+            )
+            return reshaped(
+                call, p, shapes.replaced([1] * raw.ndim, axis % raw.ndim, wanted if isinstance(p.size, int) else p.size)
+            )
         return reshaped(call, p, [*[1] * (raw.ndim - p.ndim), *p.shape])
 
     raw = call.widened(raw)
@@ -164,7 +174,12 @@ def matmul(call: Call, a: Quantized, b: Quantized, bias: Value | None = None) ->
         corrections.append((a.zero, _totals(call, b.raw, b.zero, [down], are_matrices)))
     if not _is_zero(b.zero):
         corrections.append((b.zero, _totals(call, a.raw, _NO_OFFSET, [across], b.raw.ndim > 1)))
-    call.require(arith.index(a.raw.shape[across]).equal(b.raw.shape[down]), "the inner sizes of its operands differ")
+    call.require(
+        arith.index(a.raw.shape[across]).equal(b.raw.shape[down]),
+        "the inner sizes of its operands differ: {} and {}",
+        a.raw.shape[across],
+        b.raw.shape[down],
+    )
     product = call.apply(
         lambda x, y: matrices.matmul(in_whole_words(x, across), in_whole_words(y, down)),
         a.raw,
@@ -183,7 +198,9 @@ def convolve(call: Call, x: Quantized, w: Quantized, bias: Value | None = None) 
 
     call.require(
         groups > 0 and arith.index(x.raw.shape[1]).equal(w.raw.shape[1] * groups),
-        "the input's channels are not the weights' channels over all groups",
+        "the input's {} channels are not the weights' {} channels over all groups",
+        x.raw.shape[1],
+        w.raw.shape[1] * groups,
     )
 
     def slid(weights: Value) -> Value:

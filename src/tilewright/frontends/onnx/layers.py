@@ -30,7 +30,7 @@ def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int,
     if max(math.prod(declared), *strides, *dilations, *map(abs, pads)) >= 2**31:
         raise ModelError("its window, strides, dilations and pads must each be under 2**31")
     for size, wanted in zip(kernel, declared, strict=True):
-        call.require(arith.index(size).equal(wanted), f"its kernel is {list(kernel)}, but kernel_shape is {declared}")
+        call.require(arith.index(size).equal(wanted), "its kernel is {}, but kernel_shape is {}", kernel, declared)
     return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]
 
 
@@ -38,7 +38,8 @@ def windows_of(call: Call, kernel: Sequence[Size]) -> list[Window]:
     mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
     least = 0 if call.op.endswith("Pool") else 1  # As in ONNX Runtime, only a pool may come out empty.
     axes = zip(call[0].shape[2:], geometry_of(call, kernel), strict=True)
-    return [slide(size, *axis, mode, ceil, least) for size, axis in axes]
+    with call.builder.checking(call.name):
+        return [slide(size, *axis, mode, ceil, least) for size, axis in axes]
 
 
 def per_channel(call: Call, vector: Value, image: Value) -> Value:

@@ -56,7 +56,14 @@ class _Cell:
 
         self.size, self.activations, self.limit = call[2].shape[2], activations, call.attribute("clip")
         rows = _GATES[call.op] * self.size
-        call.require(arith.index(call[2].shape[1]).equal(rows), "the shape of its recurrence weights is not valid")
+        for weights in (call[1], call[2]):
+            call.require(
+                arith.index(weights.shape[1]).equal(rows),
+                "{} must have {} rows, not {}",
+                repr(weights.name),
+                rows,
+                weights.shape[1],
+            )
         self.recurrence, self.peepholes = picked(call, call[2], 0, direction), own(7)
         biases = reshaped(call, own(3) or filled(call, [2 * rows], 0, x.dtype), [2, rows])
         self.bias = picked(call, biases, 0, 1)
@@ -137,10 +144,15 @@ def _recurrent(call: Call) -> list[Value]:
         return transposed(call, x, [1, 0, 2]) if batch_first else x
 
     x, size = time_first(call[0]), call[2].shape[2]
-    call.require(arith.same(size, call.attribute("hidden_size", size)), "hidden_size does not match its weights")
+    declared = call.attribute("hidden_size", size)
+    call.require(arith.index(size).equal(declared), "hidden_size is {}, but its weights are for {}", declared, size)
     for weights in filter(None, map(call.optional, (1, 2, 3, 7))):
         call.require(
-            arith.index(weights.shape[0]).equal(len(ways)), f"{weights.name!r} must be for {len(ways)} directions"
+            arith.index(weights.shape[0]).equal(len(ways)),
+            "{} must be for {} directions, not {}",
+            repr(weights.name),
+            len(ways),
+            weights.shape[0],
         )
     shape = [len(ways), x.shape[1], size]
     starts = [

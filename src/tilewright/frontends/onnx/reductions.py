@@ -66,7 +66,7 @@ def _reduced(call: Call, x: Value, axes: list[Any], keep: bool) -> Value:
 @converts("ArgMax", "ArgMin")
 def _arg_extreme(call: Call) -> Value:
     axis, keep, last = call.axis(), bool(call.attribute("keepdims")), bool(call.attribute("select_last_index", 0))
-    call.require(call[0].shape[axis] > 0, "the axis is empty")
+    call.require(call[0].shape[axis] > 0, "the axis {} of the shape {} is empty", axis, call[0].shape)
     return call.apply(lambda x: reductions.arg_extreme(x, call.op[3:].lower(), axis, keep, last), call[0])
 
 
@@ -133,7 +133,9 @@ def _cumulate(call: Call) -> Value:
 
     if isinstance(axis, int):
         return along(axis_of(axis, x.ndim))
-    call.require((axis >= -x.ndim) & (axis < x.ndim), "the axis does not exist")
+    call.require(
+        (axis >= -x.ndim) & (axis < x.ndim), "the axis {} does not exist in a tensor of {} dimensions", axis, x.ndim
+    )
     result = along(0)
     for dim in range(1, x.ndim):
         result = call.map(lambda a, b, dim=dim: scalar.select((axis % x.ndim).equal(dim), a, b), along(dim), result)

@@ -48,7 +48,12 @@ def _position(call: Call, index: int, length: Size, last: Size) -> Size:
     """The position that an input gives, or else `last`, which is the highest valid one."""
     (given,) = call.sizes(index) or [last]
     position = scalar.select(arith.index(given) < 0, given + length, given)
-    call.require((position >= 0) & (position <= last), "the position is outside the sequence")
+    call.require(
+        (position >= 0) & (position <= last),
+        "the position is outside the sequence: {} in a length of {}",
+        given,
+        length,
+    )
     return call.dimension(position)
 
 
@@ -127,13 +132,13 @@ def _split(call: Call) -> Item:
     x, axis, split, keep = call[0], call.axis(), call.optional(1), call.attribute("keepdims")
     size, parts = x.shape[axis], call.sizes(1) or [1]
     if split is not None and split.ndim:
-        call.require(arith.index(sum(parts)).equal(size), f"the parts {parts} do not add up to {size}")
+        call.require(arith.index(sum(parts)).equal(size), "the parts add up to {}, not to {}", sum(parts), size)
         starts = itertools.accumulate([0, *parts[:-1]])
         return Listed(
             tuple(sliced(call, x, axis, *cut) for cut in zip(starts, map(call.dimension, parts), strict=True)), x.dtype
         )
     step, squeezed = parts[0], split is None and not keep
-    call.require(step > 0, "the parts must have a positive size")
+    call.require(step > 0, "the parts must have a positive size, not {}", step)
     if isinstance(size, int) and isinstance(step, int) and size <= _MAX_LISTED * step:
         cuts = [(start, min(step, size - start)) for start in range(0, size, step)]
         tensors = [picked(call, x, axis, cut[0]) if squeezed else sliced(call, x, axis, *cut) for cut in cuts]
@@ -169,7 +174,7 @@ def _concatenate(call: Call) -> Value:
     axis = axis_of(call.attribute("axis"), len(shape) + stacked)
     pattern = shape if stacked else replaced(shape, axis, None)
     (alike,) = call.builder.scalars(call.apply(lambda t: ragged.all_fit(t, pattern), sequence.shapes))
-    call.require(alike, "the shapes of the sequence's tensors do not fit together")
+    call.require(alike, "the shapes of the sequence's tensors do not fit together; the first is {}", shape)
     if stacked:
         return moved(call, reshaped(call, sequence.values, [_length(sequence), *shape]), 0, axis)
     lengths = picked(call, sequence.shapes, 1, axis)

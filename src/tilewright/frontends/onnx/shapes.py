@@ -115,11 +115,17 @@ def _reshape(call: Call) -> Value:
             # A size that happens to be zero would mean "as in the input", which no exporter intends.
             call.require(
                 (size > 0) | arith.index(x.shape[dim]).equal(0),
-                f"the size {size} is zero, which would stand for {x.shape[dim]}",
+                "the size of dimension {} is 0, which would stand for {}",
+                dim,
+                x.shape[dim],
             )
     call.require(sum(arith.same(size, -1) for size in shape) < 2, "only one size can be -1")
     given = [scalar.select(arith.index(size).equal(-1), 1, size) for size in shape]
     inferred = arith.floordiv(x.size, arith.product(given))
+    if arith.same(arith.product(given), 0):  # A zero that stays in its place cancels, as an open size does.
+        kept = {dim for dim, pair in enumerate(zip(x.shape, given, strict=False)) if arith.same(*pair)}
+        others = ([size for dim, size in enumerate(side) if dim not in kept] for side in (x.shape, given))
+        inferred = arith.floordiv(*map(arith.product, others))
     return reshaped(
         call, x, [call.dimension(scalar.select(arith.index(size).equal(-1), inferred, size)) for size in shape]
     )
@@ -140,11 +146,12 @@ def _squeeze(call: Call) -> Value:
         for size in x.shape:
             call.require(
                 isinstance(size, int) or ~arith.index(size).equal(1),
-                f"with no axes given, the size {size} cannot be one",
+                "with no axes given, no open size of {} can be one",
+                x.shape,
             )
     for axis in axes:
         size = for_axis(axis, range(x.ndim), x.shape, 1)
-        call.require(arith.index(size).equal(1), f"only an axis of size one can be squeezed out of {list(x.shape)}")
+        call.require(arith.index(size).equal(1), "only an axis of size one can be squeezed out of {}", x.shape)
     if not all(isinstance(axis, int) for axis in axes):
         return reshaped(call, x, without_axes(call, x.shape, axes))
     kept = [dim for dim in range(x.ndim) if dim not in axes]
@@ -186,7 +193,16 @@ def _tile(call: Call) -> Value:
 
 @converts("Concat")
 def _concat(call: Call) -> Value:
+    # As in PyTorch, an empty vector may stand among tensors of any rank.
     parts = [value for value in call.inputs if not arith.same(value.size, 0) or value.ndim != 1] or [call[0]]
+    if any(part.ndim > 1 for part in parts):
+        for vector in (part for part in parts if part.ndim == 1):
+            call.require(
+                arith.index(vector.size).equal(0),
+                "the tensors to concatenate must have the same number of dimensions, but one is a vector of {}",
+                vector.size,
+            )
+        parts = [part for part in parts if part.ndim != 1]
     return joined(call, parts, call.axis(parts[0].ndim))
 
 
@@ -228,7 +244,12 @@ def _split(call: Call) -> list[Value]:
     if not sizes:
         each = arith.ceildiv(x.shape[axis], count)
         sizes = [*[each] * (count - 1), x.shape[axis] - each * (count - 1)]
-    call.require(arith.index(sum(sizes)).equal(x.shape[axis]), f"the parts {sizes} do not add up to {x.shape[axis]}")
+    call.require(
+        arith.index(sum(sizes)).equal(x.shape[axis]),
+        "the parts do not add up to {}, but to {}",
+        x.shape[axis],
+        sum(sizes),
+    )
     starts = itertools.accumulate([0, *sizes[:-1]])
     cuts = [{axis: (start, 1, call.dimension(size))} for start, size in zip(starts, sizes, strict=True)]
     return [call.apply(lambda t, cut=cut: shapes.strided_slice(t, cut), x) for cut in cuts]

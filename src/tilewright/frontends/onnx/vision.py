@@ -36,6 +36,7 @@ def _resize(call: Call) -> Value:
         call.attribute("cubic_coeff_a", -0.75),
         bool(call.attribute("exclude_outside", 0)),
         call.attribute("extrapolation_value", 0.0),
+        call.op == "Resize" and not modern,
     )
     axes = [axis_of(axis, x.ndim) for axis in call.attribute("axes", range(x.ndim))]
     scales = _floats(call, 2 if modern else 1) or [
@@ -52,6 +53,10 @@ def _resize(call: Call) -> Value:
             else scalar.cast(f.floor(_real(size) * scale), dtypes.INDEX)
             for size, scale in zip(sizes, scales, strict=True)
         ]  # fmt: skip
+        if not modern and all(not isinstance(scale, Const) or 1 <= scale.value < 2 for scale in scales):
+            # The old opsets leave the sampling to ONNX Runtime, which copies an input that keeps its shape.
+            is_copy = scalar.all_of(arith.index(count).equal(size) for count, size in zip(counts, sizes, strict=True))
+            scales = [scalar.select(is_copy, 1.0, scale) for scale in scales]
     else:
         scales = [_ratio(count, size) for count, size in zip(counts, sizes, strict=True)]
         if policy != "stretch":
