@@ -2,49 +2,32 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import onnx
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
-from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed, common_rank
-from tilewright.frontends.onnx.loops import common_value, repeat, scan
-from tilewright.frontends.onnx.sequences import packed
+from tilewright.frontends.onnx.forks import as_item, as_tensors, choose, united
+from tilewright.frontends.onnx.items import Item
+from tilewright.frontends.onnx.loops import repeat, scan
 from tilewright.frontends.onnx.structure import names_read
 from tilewright.frontends.onnx.views import moved, picked, sliced
 from tilewright.graph.builder import known_value
-from tilewright.graph.model import Branch, Value
+from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Const, Expr, Var
+from tilewright.ir.expr import Expr, Var
+from tilewright.ir.message import Message
+from tilewright.ir.rewrite import free_vars
 from tilewright.ops.requirements import axis_of
 
 _NO_LIMIT = 2**63 - 1
 
 
-def _tensors(call: Call, item: Item) -> list[Value]:
-    """What stands for an item that enters or leaves a subgraph."""
-    if isinstance(item, Absent):
-        raise ModelError("an optional that may or may not be empty, depending on the path taken, is not supported")
-    if isinstance(item, Value):
-        return [item]
-    sequence = packed(call, item)
-    return [sequence.values, sequence.shapes]
-
-
-def _item(tensors: Iterator[Value], *alike: Item) -> Item:
-    """The way back from `_tensors`, for something that may be any of `alike`."""
-    if all(isinstance(item, Value) for item in alike):
-        return next(tensors)
-    sequences = [item for item in alike if isinstance(item, Listed | Packed)]
-    if len(sequences) < len(alike):
-        raise ModelError("a result is a tensor on one path and a sequence on another")
-    return Packed(next(tensors), next(tensors), common_rank(*sequences))
-
-
 def _run_body(inner: Call, body: onnx.GraphProto, inputs: Sequence[Item]) -> list[Item]:
     inner.require(len(inputs) == len(body.input), f"its body takes {len(body.input)} inputs, not {len(inputs)}")
-    return inner.scope.run_graph(body, {info.name: item for info, item in zip(body.input, inputs, strict=True)})
+    results = inner.scope.run_graph(body, {info.name: item for info, item in zip(body.input, inputs, strict=True)})
+    return [united(inner, item) for item in results]
 
 
 def _only_tensors(items: Sequence[Item]) -> list[Value]:
@@ -54,24 +37,18 @@ def _only_tensors(items: Sequence[Item]) -> list[Value]:
 
 
 @converts("If", typed=True)
-def _if(call: Call) -> list[Item]:
+def _if(call: Call) -> list[Item | None]:
     condition, sides = call.builder.scalars(call[0])[0], [call.attribute("then_branch"), call.attribute("else_branch")]
     call.require(len(sides[0].output) == len(sides[1].output), "its branches have different numbers of outputs")
-    if isinstance(condition, Const):
-        return call.scope.inner().run_graph(sides[not condition.value], {})
-    mark, graphs, results = Var("mark"), [], []
-    for side in sides:
-        inner = call.nested()
-        results.append(_run_body(inner, side, []))
-        graphs.append(inner.builder.graph)
-        graphs[-1].outputs = [inner.builder.fresh_copy(x) for item in results[-1] for x in _tensors(inner, item)]
-    symbols: list[Var] = []
-    outputs = [
-        common_value(call, pair, mark, symbols) for pair in zip(graphs[0].outputs, graphs[1].outputs, strict=True)
-    ]
-    call.builder.graph.nodes.append(Branch(call.name, [], outputs, condition, graphs[0], graphs[1], symbols))
-    tensors = iter(outputs)
-    return [_item(tensors, *pair) for pair in zip(*results, strict=True)]
+
+    def side(inner: Call, taken: bool) -> list[Item]:
+        inner.require(not sides[not taken].input, "its branches cannot take inputs")
+        return inner.scope.run_graph(sides[not taken], {})
+
+    sizes = free_vars([condition])
+    reason = Message.of(f"where {' and '.join(['a size is {}'] * len(sizes))}, its branch cannot run", *sizes)
+    # With fixed sizes, a branch that sizes rule out is never converted.
+    return choose(call, condition, side, (lambda _: reason) if call[0].known is not None else None)
 
 
 def _take_out_appends(body: onnx.GraphProto, carried: int) -> set[int]:
@@ -99,21 +76,21 @@ def _loop(call: Call) -> list[Item]:
     initial = [call.item(at) for at in range(2, len(body.input))]
     call.require(len(body.output) > len(initial), "its body has too few outputs")
     (trips,), given = call.sizes(0) or [_NO_LIMIT], call.scalar(1)
-    extended, groups = _take_out_appends(body, len(initial)), [_tensors(call, item) for item in initial]
+    extended, groups = _take_out_appends(body, len(initial)), [as_tensors(call, item) for item in initial]
     owners = [at for at, group in enumerate(groups) for _ in group]
     results: list[Item] = []
 
     def step(inner: Call, iteration: Var, current: list[Value]) -> tuple[Expr | bool, list[Value]]:
         counters = [known_value("iteration", [iteration], []), known_value("condition", [True], [], dtypes.BOOL)]
         tensors = iter(current)
-        proceed, *results[:] = _run_body(inner, body, [*counters, *(_item(tensors, item) for item in initial)])
-        carried = [x for item in results[: len(initial)] for x in _tensors(inner, item)]
+        proceed, *results[:] = _run_body(inner, body, [*counters, *(as_item(tensors, item) for item in initial)])
+        carried = [x for item in results[: len(initial)] for x in as_tensors(inner, item)]
         going = given is None or inner.builder.scalars(_only_tensors([proceed])[0])[0]
         return going, [*carried, *_only_tensors(results[len(initial) :])]
 
     starts, appended = [x for group in groups for x in group], [n for n, at in enumerate(owners) if at in extended]
     finals = iter(repeat(call, trips, given is None or given, starts, step, appended))
-    return [*(_item(finals, *pair) for pair in zip(initial, results, strict=False)), *finals]
+    return [*(as_item(finals, *pair) for pair in zip(initial, results, strict=False)), *finals]
 
 
 @converts("Scan", typed=True)
@@ -136,7 +113,12 @@ def _scanned(call: Call, inputs: list[Value], reversed_inputs: list[int] | None)
     axes = [axis_of(a, x.ndim) for a, x in zip(call.attribute("scan_input_axes", [0] * count), sources, strict=True)]
     trips = sources[0].shape[axes[0]]
     for x, axis in zip(sources, axes, strict=True):
-        call.require(arith.index(x.shape[axis]).equal(trips), "its scanned inputs differ in length")
+        call.require(
+            arith.index(x.shape[axis]).equal(trips),
+            "its scanned inputs differ in length: {} and {}",
+            trips,
+            x.shape[axis],
+        )
 
     def step(inner: Call, at: Var, current: list[Value]) -> list[Value]:
         slices = [

@@ -1,9 +1,12 @@
 """What an ONNX name can stand for besides a tensor. None of these reaches the graph."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from tilewright.errors import ModelError
 from tilewright.graph.model import Value
+from tilewright.ir.expr import Expr
 
 
 @dataclass(frozen=True)
@@ -41,4 +44,16 @@ class Absent:
     """An empty optional. A full one is just its content."""
 
 
-Item = Value | Listed | Packed | Absent
+@dataclass(frozen=True, eq=False)
+class Forked:
+    """One of two items that no single tensor can stand for, such as those of different ranks. See `forks`.
+
+    Each has elements only on its own side of the `condition`.
+    """
+
+    condition: Expr
+    then: Item
+    otherwise: Item
+
+
+Item = Value | Listed | Packed | Absent | Forked

@@ -14,7 +14,7 @@ from tilewright.ops import shapes
 Step = Callable[[Call, Var, list[Value]], tuple[Expr | bool, list[Value]]]
 
 
-def _outlives(size: Size, mark: Var) -> bool:
+def outlives(size: Size, mark: Var) -> bool:
     """Whether `size` means something outside a subgraph that was begun just after `mark` was made."""
     return all(var.serial < mark.serial for var in arith.index(size).vars)
 
@@ -32,7 +32,7 @@ def common_value(
     shape: list[Size] = []
     for dim, size in enumerate(first.shape):
         if (
-            _outlives(size, mark)
+            outlives(size, mark)
             and all(arith.same(size, other.shape[dim]) for other in candidates)
             and not (rows_vary and dim == 0)
         ):
@@ -80,7 +80,7 @@ def repeat(
     for at in range(len(initial), len(results)):  # A stacked result is a row appended to an empty start.
         row = results[at]
         results[at] = reshaped(inner, row, [1, *row.shape])
-        initial.append(filled(call, [0, *(size if _outlives(size, mark) else 0 for size in row.shape)], 0, row.dtype))
+        initial.append(filled(call, [0, *(size if outlives(size, mark) else 0 for size in row.shape)], 0, row.dtype))
     body, order = inner.builder.graph, [*carried, *(at for at in range(len(results)) if at not in carried)]
     body.inputs, body.outputs = [current[at] for at in carried], [inner.builder.fresh_copy(results[at]) for at in order]
     outputs = {at: common_value(call, [initial[at], results[at]], mark, symbols, at not in carried) for at in order}

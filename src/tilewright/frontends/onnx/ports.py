@@ -7,15 +7,18 @@ from typing import Any
 import onnx
 
 from tilewright.errors import ModelError, UsageError
-from tilewright.frontends.onnx.importer import Scope
+from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.forks import ForkingScope, united
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
+from tilewright.frontends.onnx.names import Believed, Hint, Symbols, is_placeholder
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.structure import check_size
 from tilewright.graph.builder import check_shape
 from tilewright.graph.model import Graph, Value
-from tilewright.ir.expr import Size, Var
+from tilewright.ir.expr import Size
 
 Shapes = Mapping[str, Sequence[Any] | None]
+Dimension = int | str | Hint  # A size, a name that binds, or one from the model.
 
 
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -31,39 +34,40 @@ def _declared(tensor: onnx.TypeProto.Tensor) -> list[int | str]:
     ]
 
 
-def _input_shape(owner: str, tensor: onnx.TypeProto.Tensor, given: Any, symbols: dict[str, Size]) -> list[int | str]:
-    """Each dimension as a number or a symbol's name. A number given for a named dimension fixes that name."""
+def _input_shape(owner: str, tensor: onnx.TypeProto.Tensor, given: Any, fixed: dict[str, int]) -> list[Dimension]:
+    """A number that is given for a named dimension is `fixed` for that name, unless the name repeats in the input."""
     declared = _declared(tensor)
     if given is None and not tensor.HasField("shape"):
         raise ModelError(f"the input {owner!r} declares no shape; give one with shapes= or --input-shapes")
     if given is None:
-        given = declared
+        given = [size if isinstance(size, int) else None for size in declared]
     elif (
         not isinstance(given, Sequence)
         or isinstance(given, str)
         or (tensor.HasField("shape") and len(given) != len(declared))
     ):
         raise UsageError(f"the input {owner!r} has {len(declared)} dimensions, so {given!r} is not a shape for it")
-    shape: list[int | str] = []
+    shape: list[Dimension] = []
     for dim, size in enumerate(given):
-        name = declared[dim] if dim < len(declared) and isinstance(declared[dim], str) and declared[dim] != "?" else ""
+        name = declared[dim] if dim < len(declared) else ""
+        hint = Hint(name, declared[:dim].count(name)) if isinstance(name, str) and not is_placeholder(name) else None
         if isinstance(size, numbers.Integral) and int(size) >= 0:
             shape.append(int(size))
-            if name:
-                symbols.setdefault(str(name), int(size))
+            if hint and declared.count(name) == 1:
+                fixed.setdefault(hint.name, int(size))
         elif size is None or isinstance(size, str) or size == -1:
-            shape.append(size if isinstance(size, str) and size not in ("", "?") else name or f"{owner}.{dim}")
+            shape.append(size if isinstance(size, str) and size not in ("", "?") else hint or f"{owner}.{dim}")
         else:
             raise UsageError(f"{size!r} is not a size for {owner!r}; use a whole number, a name, or -1 for any size")
     return shape
 
 
-def _input(name: str, kind: onnx.TypeProto, shapes: Shapes, symbols: dict[str, Size], graph: Graph) -> Item:
+def _input(name: str, kind: onnx.TypeProto, shapes: Shapes, fixed: dict[str, int], graph: Graph) -> Item:
     """Adds the tensors that stand for one input. Their shapes still hold names in place of symbols."""
     given = shapes.get(name)
     if kind.HasField("optional_type"):
         is_empty = name in shapes and given is None
-        return Absent() if is_empty else _input(name, kind.optional_type.elem_type, shapes, symbols, graph)
+        return Absent() if is_empty else _input(name, kind.optional_type.elem_type, shapes, fixed, graph)
     is_sequence = kind.HasField("sequence_type")
     element = kind.sequence_type.elem_type if is_sequence else kind
     try:
@@ -73,13 +77,13 @@ def _input(name: str, kind: onnx.TypeProto, shapes: Shapes, symbols: dict[str, S
     except ModelError as error:
         raise ModelError(f"the input {name!r} cannot be used: {error}") from None
     if not is_sequence:
-        shape: Any = _input_shape(name, kind.tensor_type, given, symbols)
+        shape: Any = _input_shape(name, kind.tensor_type, given, fixed)
         graph.inputs.append(Value(name, shape, dtype))
         return graph.inputs[-1]
     if not isinstance(given, list | tuple):
         raise ModelError(f"the input {name!r} is a sequence; give a list of its tensors' shapes with shapes=")
     for at, each in enumerate(given):
-        shape = _input_shape(f"{name}.{at}", onnx.TypeProto.Tensor(), each, symbols)
+        shape = _input_shape(f"{name}.{at}", onnx.TypeProto.Tensor(), each, fixed)
         graph.inputs.append(Value(f"{name}.{at}", shape, dtype))
     return Listed(tuple(graph.inputs[len(graph.inputs) - len(given) :]), dtype)
 
@@ -97,7 +101,23 @@ def _outputs(name: str, item: Item) -> list[tuple[Value, str]]:
 
 def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_products: bool = True) -> Graph:
     """With `integer_products`, operators on dequantised tensors work on the integers; see `qdq`."""
-    scope, shapes = Scope(model, integer_products), shapes or {}
+    shapes = shapes or {}
+    given = (size for shape in shapes.values() if isinstance(shape, Sequence) for size in shape)
+    believed: set[Hint | str] = {size for size in given if isinstance(size, str)}
+    while True:
+        symbols = Symbols(believed)
+        try:
+            return _import(model, shapes, integer_products, symbols)
+        except Believed as found:
+            believed.update(found.hints)
+        except ModelError:
+            if not symbols.doubted:
+                raise
+            believed |= symbols.doubted
+
+
+def _import(model: onnx.ModelProto, shapes: Shapes, integer_products: bool, symbols: Symbols) -> Graph:
+    scope = ForkingScope(model, integer_products)
     opset, newest = scope.opsets.get("", 0), onnx.defs.onnx_opset_version()
     if opset > newest:
         raise ModelError(f"the model has opset {opset}, but the onnx package knows only up to {newest}; upgrade it")
@@ -112,11 +132,21 @@ def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_p
         raise UsageError(f"a shape is given for {name!r}, but the model's inputs are: {', '.join(map(repr, names))}")
 
     graph = scope.builder.graph
-    symbols: dict[str, Size] = {}
-    inputs = {info.name: _input(info.name, info.type, shapes, symbols, graph) for info in infos}
+    fixed: dict[str, int] = {}
+    inputs = {info.name: _input(info.name, info.type, shapes, fixed, graph) for info in infos}
+
+    def size_of(dimension: Any) -> Size:
+        if isinstance(dimension, int):
+            return dimension
+        name = dimension.name if isinstance(dimension, Hint) else dimension
+        return fixed[name] if name in fixed else symbols.symbol(dimension)
+
     for value in graph.inputs:
-        value.shape = tuple(symbols.setdefault(n, Var(n)) if isinstance(n, str) else n for n in value.shape)
+        value.shape = tuple(map(size_of, value.shape))
         check_shape(f"the input {value.name!r}", value.shape)
+    scope.builder.observer = symbols.observe if symbols.doubted else None
     results = zip(model.graph.output, scope.run_graph(model.graph, inputs), strict=True)
-    graph.outputs = [scope.builder.fresh_copy(*port) for info, item in results for port in _outputs(info.name, item)]
+    for info, item in results:
+        whole = united(Call(onnx.NodeProto(), info.name, None, [], scope), item)
+        graph.outputs += [scope.builder.fresh_copy(*port) for port in _outputs(info.name, whole)]
     return graph

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.items import Absent, Item
+from tilewright.frontends.onnx.items import Absent, Forked, Item
 from tilewright.frontends.onnx.reading import code_of, type_name
 from tilewright.graph.model import Value
 
@@ -57,7 +57,7 @@ class Schema:
 
 
 def _type_of(item: Item | None) -> onnx.TypeProto:
-    if item is None or isinstance(item, Absent):
+    if item is None or isinstance(item, Absent | Forked):
         return onnx.TypeProto()
     if isinstance(item, Value):
         shape = [size if isinstance(size, int) else None for size in item.shape]
