@@ -12,7 +12,7 @@ from tilewright.analysis.safety import guard_reads
 from tilewright.errors import ExecutionError, FormulaError
 from tilewright.ir import arith, dtypes, semantics
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Reduce, Var
-from tilewright.ir.rewrite import evaluate_size, walk
+from tilewright.ir.rewrite import evaluate_size, postorder, walk
 from tilewright.tensor import Compute, Procedure, Tensor
 from tilewright.tensor.core import topological_order
 from tilewright.tensor.reductions import is_sum
@@ -84,6 +84,10 @@ def _along(values: np.ndarray, dim: int, rank: int) -> np.ndarray:
     return values.reshape([-1 if at == dim else 1 for at in range(rank)])
 
 
+def _evaluates_own_parts(node: Expr) -> bool:
+    return isinstance(node, Reduce | Fail) or (isinstance(node, Load) and not any(arg.reads for arg in node.args))
+
+
 class _Grid:
     """Evaluates expressions at all points at once; each axis has a dimension of its own to broadcast along."""
 
@@ -124,10 +128,10 @@ class _Grid:
         is_exact = of_bytes and 256 ** len(factors) * math.prod(self.steps) < 2**53
         return factors if dtypes.is_float(node.dtype) or is_exact else []
 
-    def value(self, node: Expr) -> np.ndarray:
-        if node not in self.values:
+    def value(self, root: Expr) -> np.ndarray:
+        for node in postorder(root, self.values.__contains__, _evaluates_own_parts):
             self.values[node] = self._compute(node)
-        return self.values[node]
+        return self.values[root]
 
     def _compute(self, node: Expr) -> np.ndarray:
         if isinstance(node, Const | Fail):
@@ -191,17 +195,23 @@ class _Grid:
             ]
         return [row.reshape(*kept, *[1] * len(node.axes)) for row in rows]
 
-    def raise_failures(self, node: Expr, active: np.ndarray) -> None:
+    def raise_failures(self, root: Expr, active: np.ndarray) -> None:
         """Raises if a `Fail` is reached at any of the `active` points."""
-        if not any(isinstance(part, Fail) for part in walk(node)) or not active.any():
-            return
-        if isinstance(node, Fail):
-            where, *values = np.broadcast_arrays(active, *map(self.value, node.args))
-            raise ExecutionError(str(node.message.with_values(str(value[where][0]) for value in values)))
-        masks = [active] * len(node.args)
-        if arith.is_op(node, "select"):
-            masks[1:] = active & self.value(node.args[0]), active & ~self.value(node.args[0])
-        elif isinstance(node, Reduce):
-            masks[: len(node.sources)] = [self.in_range & all(self.steps)] * len(node.sources)
-        for arg, mask in zip(node.args, masks, strict=True):
-            self.raise_failures(arg, mask)
+        can_fail: dict[Expr, bool] = {}
+        for node in postorder(root, can_fail.__contains__):
+            can_fail[node] = isinstance(node, Fail) or any(can_fail[arg] for arg in node.args)
+        reached = {root: active}
+        for node in filter(can_fail.get, reversed(can_fail)):
+            if node not in reached or not (active := reached.pop(node)).any():
+                continue
+            if isinstance(node, Fail):
+                where, *values = np.broadcast_arrays(active, *map(self.value, node.args))
+                raise ExecutionError(str(node.message.with_values(str(value[where][0]) for value in values)))
+            masks = [active] * len(node.args)
+            if arith.is_op(node, "select"):
+                masks[1:] = active & self.value(node.args[0]), active & ~self.value(node.args[0])
+            elif isinstance(node, Reduce):
+                masks[: len(node.sources)] = [self.in_range & all(self.steps)] * len(node.sources)
+            for arg, mask in zip(node.args, masks, strict=True):
+                if can_fail[arg]:
+                    reached[arg] = reached[arg] | mask if arg in reached else mask

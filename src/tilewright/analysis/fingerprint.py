@@ -6,7 +6,7 @@ from typing import Any
 from tilewright.ir import arith
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Load, Op, Reduce, Size, Var
-from tilewright.ir.rewrite import loads
+from tilewright.ir.rewrite import loads, postorder
 from tilewright.ir.stmt import Allocate, For, Let, Store, children, own_exprs, walk_stmts
 from tilewright.tensor import Compute, Formula, Operation, Placeholder, Procedure
 
@@ -25,11 +25,11 @@ class _Hasher:
     def buffer(self, buffer: Buffer) -> tuple:
         return buffer.dtype, [self.size(size) for size in buffer.shape]
 
-    def expr(self, node: Expr, local: dict[Expr, str]) -> str:
-        label = local.get(node) or self.labels.get(node)
-        if label is None:
-            label = local[node] = digest(node.dtype, *self._describe(node, local))
-        return label
+    def expr(self, root: Expr, local: dict[Expr, str]) -> str:
+        # A reduction labels its axes before it visits its parts.
+        for node in postorder(root, lambda n: n in local or n in self.labels, lambda n: isinstance(n, Reduce)):
+            local[node] = digest(node.dtype, *self._describe(node, local))
+        return local.get(root) or self.labels[root]
 
     def _describe(self, node: Expr, local: dict[Expr, str]) -> tuple:
         if isinstance(node, Reduce):
@@ -37,7 +37,7 @@ class _Hasher:
             local.update({var: f"bound{at}" for at, var in enumerate(bound)})
             parts = (*node.args, *node.reducer.results, *node.reducer.identities)
             return "reduce", node.position, [self.expr(part, local) for part in parts]
-        args = [self.expr(arg, local) for arg in node.args]
+        args = [local.get(arg) or self.labels[arg] for arg in node.args]
         if isinstance(node, Const):
             return (repr(node.value),)
         # Index terms are kept in order of creation, which means nothing.

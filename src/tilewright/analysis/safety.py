@@ -11,8 +11,10 @@ from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Expr, Fail, Load, Reduce, Var
 from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
-from tilewright.ir.rewrite import with_args
+from tilewright.ir.rewrite import Recursion, each, run_recursion, with_args
 from tilewright.tensor import Compute
+
+_MAX_FACTS = 32  # The innermost conditions around a read, which its proof may use.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -21,31 +23,34 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[str]]:
     overruns: dict[str, None] = {}
     done: dict[tuple[int, ...], Expr] = {}
 
-    def visit(node: Expr, facts: tuple[Expr, ...]) -> Expr:
+    def visit(node: Expr, facts: tuple[Expr, ...]) -> Recursion[Expr]:
         never_runs = any(
             var.extent is not None and var.extent.hi <= 0 for var in (*op.axis, *getattr(node, "axes", ()))
         )
         if not node.reads or never_runs:
             return node
+        facts = facts[-_MAX_FACTS:]
         key = (node.serial, *(fact.serial for fact in facts))
         if key not in done:
-            done[key] = guarded(node, facts)
+            done[key] = yield from guarded(node, facts)
         return done[key]
 
-    def guarded(node: Expr, facts: tuple[Expr, ...]) -> Expr:
+    def guarded(node: Expr, facts: tuple[Expr, ...]) -> Recursion[Expr]:
         if arith.is_op(node, "select"):
             test, then, otherwise = node.args
             return scalar.select(
-                visit(test, facts),
-                visit(then, facts + _facts(test, True)),
-                visit(otherwise, facts + _facts(test, False)),
+                (yield visit(test, facts)),
+                (yield visit(then, facts + _facts(test, True))),
+                (yield visit(otherwise, facts + _facts(test, False))),
             )
         # A reduction runs before the conditions around it are looked at.
-        result = with_args(node, [visit(arg, () if isinstance(node, Reduce) else facts) for arg in node.args])
+        result = with_args(
+            node, (yield from each(visit(arg, () if isinstance(node, Reduce) else facts) for arg in node.args))
+        )
         if not isinstance(node, Load):
             return result
         for dim, (position, size) in enumerate(zip(node.args, node.buffer.shape, strict=True)):
-            safe_position = visit(position, facts)
+            safe_position = yield visit(position, facts)
             unproved = [
                 check(safe_position)
                 for check in (lambda x: x >= 0, lambda x, size=size: x < size)
@@ -62,7 +67,7 @@ def guard_reads(op: Compute) -> tuple[tuple[Expr, ...], list[str]]:
             result = scalar.select(scalar.all_of(unproved), result, outside)
         return result
 
-    return tuple(visit(value, ()) for value in op.body), list(overruns)
+    return tuple(run_recursion(visit(value, ())) for value in op.body), list(overruns)
 
 
 def _facts(test: Expr, holds: bool) -> tuple[Expr, ...]:

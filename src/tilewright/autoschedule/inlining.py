@@ -12,6 +12,8 @@ from tilewright.tensor.core import topological_order
 
 _STORE_AND_LOAD = 5  # Instructions that storing a value and reading it back are worth.
 _CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a bare load.
+# Inlining takes time out of proportion to the length of a chain, so a formula of many stages stores some.
+_MANY_STAGES, _MAX_INLINED = 128, 16
 
 
 def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> None:
@@ -24,7 +26,7 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
     ]
     doubtful = 0
     for stage in candidates:
-        if stage.op.reduction is None:
+        if stage.op.reduction is None and (len(candidates) <= _MANY_STAGES or _readers_have_room(stage)):
             waste = _waste(stage, setting)
             # As an epilogue it would be stored in place of its reduction, which costs nothing.
             price = 0 if waste > 0 and _follows_reduction(stage, setting) else _STORE_AND_LOAD
@@ -43,6 +45,10 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
             if not broadcast and not enlarged:  # Either would repeat the reduction.
                 schedule.fuse_epilogue(stage.tensors[0], reader.tensors[0])
                 _keep_order(reader, read)
+
+
+def _readers_have_room(stage: Stage) -> bool:
+    return all(stage.schedule.count_inlined(reader) < _MAX_INLINED for reader in stage.schedule.readers_of(stage))
 
 
 def _keep_order(stage: Stage, read: Load) -> None:

@@ -15,6 +15,7 @@ from tilewright.tensor import Compute, Formula
 
 # Each takes a view of a stage and offers the ways in which it could schedule it, with their cycles.
 RULES = (contractions, sweeps)
+_MAX_PIPELINED = 40  # With more stages to store, each is finished before the next; planning blocks would take too long.
 
 
 def _ways(view: View) -> list[Contraction | Sweep]:
@@ -64,7 +65,7 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
         stage, knob = pending[0], f"stage{len(done)}"
         done.add(stage)
         view = split_phases(View(stage, setting))
-        if not stage.attachment:
+        if not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED:
             producers, rows = upstream(stage), [loop.axis for loop in _ways(view)[0].rows]
             if producers and rows:
                 plan, fixed = Planner(view, rows, producers, _work([stage, *producers], setting)).apply(choices, knob)

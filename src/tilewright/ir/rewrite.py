@@ -1,14 +1,39 @@
-"""Walking and rewriting expressions. Shared subexpressions are visited once."""
+"""Walking and rewriting expressions. Shared subexpressions are visited once, and nothing recurses on their depth."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Expr, Fail, Load, Op, Reduce, Size, Var
 
+_Result = TypeVar("_Result")
 Rewriter = Callable[[Expr], Expr]
+Recursion = Generator[Any, Any, _Result]
+
+
+def run_recursion(call: Recursion[_Result]) -> _Result:
+    """Runs a recursive function that is written as a generator: it yields each call, and is sent its result."""
+    stack, result = [call], None
+    while True:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            if not stack:
+                return finished.value
+            result = finished.value
+
+
+def each(calls: Iterable[Recursion[_Result]]) -> Recursion[list[_Result]]:
+    """Makes several calls for `run_recursion`, since a comprehension cannot yield."""
+    results = []
+    for call in calls:
+        result = yield call
+        results.append(result)
+    return results
 
 
 def walk(*roots: Expr) -> Iterator[Expr]:
@@ -21,6 +46,22 @@ def walk(*roots: Expr) -> Iterator[Expr]:
             seen.add(node)
             yield node
             stack.extend(reversed(node.args))
+
+
+def postorder(
+    root: Expr, is_done: Callable[[Expr], bool], is_leaf: Callable[[Expr], bool] | None = None
+) -> Iterator[Expr]:
+    """The nodes that are not done, children before parents, left to right. The caller does each one that it gets."""
+    if is_done(root):
+        return
+    stack = [(root, iter(() if is_leaf and is_leaf(root) else root.args))]
+    while stack:
+        for arg in stack[-1][1]:
+            if not is_done(arg):
+                stack.append((arg, iter(() if is_leaf and is_leaf(arg) else arg.args)))
+                break
+        else:
+            yield stack.pop()[0]
 
 
 def loads(*roots: Expr) -> list[Load]:
@@ -58,12 +99,12 @@ def rewriter(rule: Callable[[Expr], Expr | None]) -> Rewriter:
     """A function that applies `rule` to every node, children first. The rule returns None to keep one."""
     done: dict[Expr, Expr] = {}
 
-    def visit(node: Expr) -> Expr:
-        if node not in done:
-            rebuilt = with_args(node, [visit(arg) for arg in node.args])
+    def visit(root: Expr) -> Expr:
+        for node in postorder(root, done.__contains__):
+            rebuilt = with_args(node, [done[arg] for arg in node.args])
             replaced = rule(rebuilt)
             done[node] = rebuilt if replaced is None else replaced
-        return done[node]
+        return done[root]
 
     return visit
 
@@ -74,12 +115,13 @@ def substituter(mapping: Mapping[Any, Size]) -> Rewriter:
     affected = frozenset().union(*[key.vars for key in done])
     everywhere = any(not key.vars for key in done)
 
-    def visit(node: Expr) -> Expr:
-        if node not in done:
-            if not everywhere and node.vars.isdisjoint(affected):
-                return node
-            done[node] = with_args(node, [visit(arg) for arg in node.args])
-        return done[node]
+    def is_done(node: Expr) -> bool:
+        return node in done or (not everywhere and node.vars.isdisjoint(affected))
+
+    def visit(root: Expr) -> Expr:
+        for node in postorder(root, is_done):
+            done[node] = with_args(node, [done.get(arg, arg) for arg in node.args])
+        return done.get(root, root)
 
     return visit
 

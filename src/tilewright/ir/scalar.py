@@ -16,6 +16,7 @@ from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Operand, Size
 
 _COMPARISONS = ("lt", "le", "eq", "ne")
 _BITWISE = ("and", "or", "xor", "shl", "shr")
+_LONGEST_RUN = 16
 
 _INDEX_RULES = ("add", "sub", "mul", "floordiv", "mod", "min", "max", *_COMPARISONS)
 
@@ -243,18 +244,31 @@ def select(condition: Any, then: Any, otherwise: Any) -> Expr:
     return a if a is b else Op.make("select", a.dtype, (test, a, b))
 
 
+def _joined(name: str, conditions: list[Expr]) -> Expr:
+    """From left to right, but in runs, so that the depth grows only with the logarithm of their number."""
+    while len(conditions) > _LONGEST_RUN:
+        runs = range(0, len(conditions), _LONGEST_RUN)
+        conditions = [_joined(name, conditions[at : at + _LONGEST_RUN]) for at in runs]
+    return functools.reduce(functools.partial(_logical, name), conditions, convert(name == "and"))
+
+
 def all_of(conditions: Iterable[Any]) -> Expr:
-    return functools.reduce(lambda a, b: a & cast(convert(b), BOOL), conditions, convert(True))
+    return _joined("and", [cast(convert(condition), BOOL) for condition in conditions])
 
 
 def any_of(conditions: Iterable[Any]) -> Expr:
-    return functools.reduce(lambda a, b: a | cast(convert(b), BOOL), conditions, convert(False))
+    return _joined("or", [cast(convert(condition), BOOL) for condition in conditions])
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    if arith.is_op(condition, "and"):
-        return [part for arg in condition.args for part in conjuncts(arg)]
-    return [] if is_const(condition, 1) else [condition]
+    found, pending = [], [condition]
+    while pending:
+        part = pending.pop()
+        if arith.is_op(part, "and"):
+            pending += reversed(part.args)
+        elif not is_const(part, 1):
+            found.append(part)
+    return found
 
 
 def operation(name: str, dtype: str, args: Sequence[Expr]) -> Expr:

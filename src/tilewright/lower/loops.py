@@ -16,6 +16,8 @@ from tilewright.lower.reduction import build_reduction
 from tilewright.target import Target
 from tilewright.tensor import Procedure, Tensor
 
+_MAX_NESTED = 64
+
 
 def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target) -> Stmt:
     homes: dict[Buffer, tuple[Buffer, Nest]] = {}
@@ -27,10 +29,13 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
                 shape = [_aligned_strides(nest)[1]] if nest.stage.alignments else shape
                 homes[tensor] = Buffer(tensor.name, shape, tensor.dtype, nest.scope), nest
 
+    pooled = _pool([home for home, nest in homes.values() if not nest.enclosing])
+
     def with_producers(producers: Sequence[Nest], rest: Stmt) -> Stmt:
         body = block([*map(build, producers), rest])
-        for tensor in [tensor for nest in reversed(producers) for tensor in nest.stage.tensors if tensor in homes]:
-            body = Allocate(homes[tensor][0], body)
+        buffers = [homes[tensor][0] for nest in reversed(producers) for tensor in nest.stage.tensors if tensor in homes]
+        for buffer in dict.fromkeys(pooled[buffer][0] if buffer in pooled else buffer for buffer in buffers):
+            body = Allocate(buffer, body)
         return body
 
     def build(nest: Nest) -> Stmt:
@@ -70,7 +75,27 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
             stored = [arith.linear((at * step, 1) for at, step in zip(stored, _aligned_strides(nest)[0], strict=True))]
         return home, tuple(stored)
 
-    return relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)
+    def move_to_pool(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
+        if buffer not in pooled:
+            return buffer, indices
+        pool, start = pooled[buffer]
+        return pool, (start + buffer.offset(indices),)
+
+    body = relocate(with_producers([nest for nest in nests if not nest.enclosing], block([])), move)
+    return relocate(body, move_to_pool) if pooled else body
+
+
+def _pool(buffers: Sequence[Buffer]) -> dict[Buffer, tuple[Buffer, Size]]:
+    """Allocations nest, so a great many buffers become parts of one for each type. Gives that, and their starts."""
+    if len(buffers) <= _MAX_NESTED:
+        return {}
+    ends: dict[str, Size] = {}
+    starts: dict[Buffer, Size] = {}
+    for buffer in buffers:
+        starts[buffer] = ends.get(buffer.dtype, 0)
+        ends[buffer.dtype] = starts[buffer] + arith.product(arith.maximum(size, 0) for size in buffer.shape)
+    pools = {dtype: Buffer("pool", [end], dtype, buffers[0].scope) for dtype, end in ends.items()}
+    return {buffer: (pools[buffer.dtype], start) for buffer, start in starts.items()}
 
 
 def _aligned_strides(nest: Nest) -> tuple[list[Size], Size]:

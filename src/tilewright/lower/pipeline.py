@@ -7,6 +7,8 @@ from typing import TypeVar
 from tilewright.errors import ScheduleError
 from tilewright.ir.stmt import Function, Launch, Producer, Stmt, map_children
 from tilewright.ir.verify import verify
+from tilewright.lower.choices import branch_wide_choices
+from tilewright.lower.depth import limit_depth, limit_launch_depth
 from tilewright.lower.flatten import flatten_buffers
 from tilewright.lower.gpu.barriers import place_barriers
 from tilewright.lower.gpu.doubling import double_buffers
@@ -32,6 +34,8 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     specialise_tiles,
     flatten_buffers,
     unroll_loops,
+    branch_wide_choices,
+    limit_depth,
     expand_math,
     hoist_scratch,
 )
@@ -42,6 +46,7 @@ LAUNCH_PASSES: tuple[Callable[[Launch], Launch], ...] = (
     unroll_tables,
     place_barriers,
     check_storage,
+    limit_launch_depth,
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewright.analysis.safety import guard_reads
 from tilewright.errors import ScheduleError
@@ -34,6 +34,15 @@ def create_schedule(ops: Any) -> Schedule:
     return Schedule(outputs)
 
 
+class _Expansion(NamedTuple):
+    """The `body` of `op` with the `inlined` definitions written out, and the `inputs` that it then reads."""
+
+    op: Operation
+    body: tuple[Expr, ...]
+    inputs: list[Tensor]
+    inlined: dict[Tensor, Operation]
+
+
 class Schedule:
     """`stages` are in order of execution; `steps` is how they came to be as they are."""
 
@@ -43,7 +52,7 @@ class Schedule:
         self.stages: list[Stage] = []
         self.overruns: list[str] = []
         self._stage_of: dict[Any, Stage] = {}
-        self._expanded: dict[Stage, tuple[tuple, tuple[Expr, ...], list[Tensor]]] = {}
+        self._expanded: dict[Stage, _Expansion] = {}
         for op in topological_order(outputs):
             stage = self._add(op, len(self.stages))
             if isinstance(op, Compute):
@@ -86,27 +95,49 @@ class Schedule:
         value = self.body_of(stage)[stage.tensors.index(read.buffer)]
         return substituter(dict(zip(stage.op.axis, read.args, strict=True)))(value)
 
-    def _expand(self, stage: Stage) -> tuple[tuple[Expr, ...], list[Tensor]]:
-        earlier = self.stages[: self.stages.index(stage)]
-        version = (stage.op, *(other.op for other in earlier if other.inlined))
-        if self._expanded.get(stage, [None])[0] != version:
-            own = (
-                stage.op.body
-                if isinstance(stage.op, Compute)
-                else all_exprs(stage.op.body)
-                if isinstance(stage.op, Procedure)
-                else ()
-            )
+    def _is_current(self, stage: Stage) -> bool:
+        known = self._expanded.get(stage)
+        if known is None or known.op is not stage.op:
+            return False
+        producers = ((self._stage_of[tensor], op) for tensor, op in known.inlined.items())
+        return all(p.inlined and p.op is op for p, op in producers) and not any(map(self._is_inlined, known.inputs))
+
+    def _is_inlined(self, tensor: Tensor) -> bool:
+        return tensor in self._stage_of and self._stage_of[tensor].inlined
+
+    def _expand(self, wanted: Stage) -> _Expansion:
+        """Producers go first, so that a long chain of inlined stages needs no recursion."""
+        pending = [wanted]
+        while pending:
+            stage = pending[-1]
+            if self._is_current(stage):
+                pending.pop()
+                continue
+            op = stage.op
+            own = op.body if isinstance(op, Compute) else all_exprs(op.body) if isinstance(op, Procedure) else ()
+            producers = [self._stage_of[tensor] for tensor in tensors_read(*own) if self._is_inlined(tensor)]
+            if stale := [producer for producer in producers if not self._is_current(producer)]:
+                pending += reversed(stale)
+                continue
             body = tuple(map(self.inliner(), own))
-            self._expanded[stage] = version, body, [t for t in tensors_read(*body) if t not in stage.tensors]
-        return self._expanded[stage][1:]
+            inlined: dict[Tensor, Operation] = {}
+            for producer in producers:
+                inlined |= self._expanded[producer].inlined | {producer.tensors[0]: producer.op}
+            inputs = [tensor for tensor in tensors_read(*body) if tensor not in stage.tensors]
+            self._expanded[stage] = _Expansion(op, body, inputs, inlined)
+            pending.pop()
+        return self._expanded[wanted]
 
     def body_of(self, stage: Stage) -> tuple[Expr, ...]:
         """The expressions of `stage`, with inlined stages written out."""
-        return self._expand(stage)[0]
+        return self._expand(stage).body
 
     def inputs_of(self, stage: Stage) -> list[Tensor]:
-        return self._expand(stage)[1]
+        return self._expand(stage).inputs
+
+    def count_inlined(self, stage: Stage) -> int:
+        """How many other stages are written out in the expressions of `stage`."""
+        return len(self._expand(stage).inlined)
 
     def readers_of(self, stage: Stage) -> list[Stage]:
         later = self.stages[self.stages.index(stage) + 1 :]
