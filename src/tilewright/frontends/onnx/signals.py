@@ -12,8 +12,9 @@ from tilewright.tensor import functions as f
 
 
 def _transformed(call: Call, x: Value, length: Size, inverse: bool) -> Value:
-    call.require(length > 0, "the length of a transform must be positive")
-    call.require((x.shape[3] >= 1) & (x.shape[3] <= 2), "the last dimension must be 1 for real or 2 for complex")
+    call.require(length > 0, "the length of a transform must be positive, not {}", length)
+    parts = x.shape[3]
+    call.require((parts >= 1) & (parts <= 2), "the last dimension must be 1 for real or 2 for complex, not {}", parts)
     roots, one_sided = call.apply(lambda: fourier.roots_of_unity(length, x.dtype)), bool(call.attribute("onesided"))
     return call.apply(lambda signal, table: fourier.transform(signal, table, inverse, one_sided), x, roots)
 
@@ -42,7 +43,12 @@ def _stft(call: Call) -> Value:
     x, window = reshaped(call, call[0], [*call[0].shape, 1]) if call[0].ndim == 2 else call[0], call.optional(2)
     (batch, samples, parts), step = x.shape, call.dimension(call.builder.sizes(call[1])[0])
     (length,) = map(call.dimension, call.sizes(3) or (window.shape if window else [samples]))
-    call.require((arith.index(step) > 0) & (length <= samples), "it needs a positive step, and a frame that fits")
+    call.require(step > 0, "it needs a positive step, not {}", step)
+    call.require(length <= samples, "it needs a frame that fits, but a frame has {} samples of {}", length, samples)
+    if window:
+        call.require(
+            arith.index(window.size).equal(length), "its window is {}, but a frame has {} samples", window.shape, length
+        )
     count = call.dimension((samples - length) // step + 1)
     frames = call.apply(
         lambda t: compute([batch, count, length, parts], lambda b, n, k, p: t[b, n * step + k, p], "frames"), x
