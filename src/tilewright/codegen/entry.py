@@ -7,7 +7,7 @@ from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Op, Size, Var
 from tilewright.ir.message import Message
-from tilewright.ir.rewrite import evaluate_size, free_vars, substitute
+from tilewright.ir.rewrite import evaluate_size, free_vars, substituter
 from tilewright.ir.stmt import Call, Check, Function, Let, Stmt, block
 from tilewright.runtime import abi
 from tilewright.runtime.program import Port
@@ -15,18 +15,20 @@ from tilewright.runtime.program import Port
 
 def ports_of(buffers: Sequence[Buffer]) -> tuple[Port, ...]:
     """Different symbols of one name are told apart by primes."""
-    names: dict[Var, str] = {}
+    names: dict[str, Var] = {}
     for var in free_vars(size for buffer in buffers for size in buffer.shape):
         name = var.name
-        while name in names.values():
+        while name in names:
             name += "'"
-        names[var] = name
-    renamed = {var: Var(name, dtype=var.dtype, lo=var.lo) for var, name in names.items() if name != var.name}
+        names[name] = var
+    rename = substituter(
+        {var: Var(name, dtype=var.dtype, lo=var.lo) for name, var in names.items() if name != var.name}
+    )
     return tuple(
         Port(
             b.name,
             b.dtype,
-            tuple(size if isinstance(size, int) else str(substitute(size, renamed)) for size in b.shape),
+            tuple(size if isinstance(size, int) else str(rename(size)) for size in b.shape),
         )
         for b in buffers
     )

@@ -15,6 +15,7 @@ from tilewright.ir.dtypes import itemsize
 from tilewright.ir.expr import Size
 
 _MAX_OPERATORS = 48  # Bounds the depth of a kernel's expressions.
+_MAX_READS = 128  # Inputs of its operators; bounds their width.
 _MAX_HEAVY_OPERATORS = 5
 
 
@@ -57,9 +58,9 @@ def form_regions(graph: Graph, fuse: bool) -> None:
             continue
         consumers = [user for value in node.outputs for user in users.get(value, ())]
         regions = list(dict.fromkeys(region for user in consumers for region in homes.get(user, ())))
-        feeding = [region for region in regions if any((region, user) in before_heavy for user in consumers)]
+        feeding = {region for user in consumers for region in homes.get(user, ()) if (region, user) in before_heavy}
         if not (fuse and all(user in homes for user in consumers) and _can_join(node, regions, bool(feeding))):
-            regions, feeding = [Region(node.name, [], [value for value in node.outputs if value in users])], []
+            regions, feeding = [Region(node.name, [], [value for value in node.outputs if value in users])], set()
             nodes += regions
         homes[node] = regions
         for region in regions:
@@ -72,8 +73,13 @@ def form_regions(graph: Graph, fuse: bool) -> None:
             node.find_inputs()
 
 
+def _fit(operators: list[Operator]) -> bool:
+    """Whether they are few enough for one kernel."""
+    return len(operators) <= _MAX_OPERATORS and sum(len(operator.inputs) for operator in operators) <= _MAX_READS
+
+
 def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
-    if len(node.outputs) > 1 or node.kind is Kind.PROCEDURE or any(len(r.operators) >= _MAX_OPERATORS for r in regions):
+    if len(node.outputs) > 1 or node.kind is Kind.PROCEDURE or not all(_fit([node, *r.operators]) for r in regions):
         return False
     if node.kind is Kind.VIEW:
         return True
@@ -126,13 +132,14 @@ def merge_chains(graph: Graph, typical: Callable[[Size], int]) -> None:
         consumer.operators = list(dict.fromkeys([*node.operators, *consumer.operators]))
         consumer.find_inputs()
         for value in node.inputs:
-            users[value] = users[value] - {node} | {consumer}
+            users[value].discard(node)
+            users[value].add(consumer)
     graph.nodes = kept[::-1]
 
 
 def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size], int]) -> bool:
     operators = producer.operators + consumer.operators
-    if len(operators) > _MAX_OPERATORS or len(producer.heavy + consumer.heavy) > _MAX_HEAVY_OPERATORS:
+    if not _fit(operators) or len(producer.heavy + consumer.heavy) > _MAX_HEAVY_OPERATORS:
         return False
     if any(operator.kind is Kind.PROCEDURE or len(operator.algorithms) > 1 for operator in operators):
         return False

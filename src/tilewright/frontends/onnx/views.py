@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.sizes import MAX_SYMBOLS, named
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops import joining, shapes
 from tilewright.tensor import compute
+
+_MAX_JOINED = 64
 
 
 def reshaped(call: Call, x: Value, shape: Sequence[Size]) -> Value:
@@ -35,7 +38,22 @@ def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
 
 
 def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
-    return call.apply(lambda *tensors: joining.concatenate(tensors, axis), *parts, op="Concat")
+    """Many parts are joined in groups, so that no kernel is large and most kernels are alike."""
+    joining.check_shapes([part.shape for part in parts], axis, call.require)
+    while True:
+        symbols = frozenset().union(*(arith.index(part.shape[axis]).vars for part in parts))
+        if len(parts) <= (MAX_SYMBOLS if len(symbols) > MAX_SYMBOLS else _MAX_JOINED):
+            return _joined_at_once(call, parts, axis)
+        count = MAX_SYMBOLS if len(symbols) > MAX_SYMBOLS else _MAX_JOINED // 2
+        groups = [parts[at : at + count] for at in range(0, len(parts), count)]
+        parts = [_joined_at_once(call, group, axis) if len(group) > 1 else group[0] for group in groups]
+
+
+def _joined_at_once(call: Call, parts: Sequence[Value], axis: int) -> Value:
+    total = arith.as_size(arith.linear((part.shape[axis], 1) for part in parts))
+    symbol = named(call, total)
+    length = None if symbol is total else symbol
+    return call.apply(lambda *tensors: joining.concatenate(tensors, axis, length), *parts, op="Concat")
 
 
 def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
