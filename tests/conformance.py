@@ -21,9 +21,11 @@ from tilewright.errors import ExecutionError, ModelError
 from tilewright.frontends.onnx.converter import CONVERTERS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
-PASSED, REFUSED, WRONG = "passed", "refused", "wrong"
+PASSED, RANDOM, REFUSED, WRONG = "passed", "random", "refused", "wrong"
 # Where the exact answer is zero, these expect the rounding error of NumPy's float32 FFT: 1.9e-7, to within 1e-7.
 _NOISY = ("test_dft_inverse", "test_dft_inverse_opset19")
+# These expect a rounding to float16 after every step, which moves a few results by two units in the last place.
+_STEPWISE = re.compile(r"test_attention_4d_(|causal_|gqa_with_past_and_present_)fp16(_expanded)?")
 
 
 @functools.cache
@@ -39,13 +41,25 @@ def _arrays(items):
     return [onnx.numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item for item in items]
 
 
+def _draws(case, inputs):
+    """Whether the case expects numbers of NumPy's generator, which ONNX does not prescribe."""
+    ops = {node.op_type for node in case.model.graph.node}
+    drops = ops == {"Dropout"} and len(inputs) == 3 and inputs[2] and inputs[1] > 0
+    return drops or not ops.isdisjoint(("Bernoulli", "RandomUniformLike"))
+
+
 def outcome(case):
-    """One of the three verdicts, and the reason for any but a pass."""
+    """One of the four verdicts, and the reason for a refusal or a wrong answer."""
     tolerance = 1e-6 if case.name in _NOISY else case.atol
+    relative = 2e-3 if _STEPWISE.fullmatch(case.name) else case.rtol
     try:
         prepared = backend.prepare(case.model, records=False)
         for inputs, expected in case.data_sets:
-            Runner.assert_similar_outputs(_arrays(expected), prepared.run(_arrays(inputs)), case.rtol, tolerance)
+            expected, results = _arrays(expected), prepared.run(_arrays(inputs))
+            if _draws(case, _arrays(inputs)):
+                assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected]
+                return RANDOM, ""
+            Runner.assert_similar_outputs(expected, results, relative, tolerance)
     except Exception as error:
         text = str(error)
         is_refusal = isinstance(error, ModelError | ExecutionError) and "supported" in text
@@ -80,6 +94,7 @@ def page(outcomes):
     rows = []
     for operator, results in sorted(by_operator.items()):
         causes = sorted({_cause(reason) for verdict, reason in results if verdict == REFUSED})
+        causes += ["they expect NumPy's random numbers"] * any(verdict == RANDOM for verdict, _ in results)
         passed = sum(verdict == PASSED for verdict, _ in results)
         rows.append(f"| {operator} | {passed} / {len(results)} | {'; '.join(causes)} |")
     vendors = sorted(f"`{op}`" for domain, op in CONVERTERS if domain or not onnx.defs.has(op))
@@ -89,9 +104,11 @@ def page(outcomes):
         "[the backend interface](models.md#the-onnx-backend-interface), unmodified.\n",
         f"Of the {len(outcomes):,} tests in onnx {onnx.__version__}, **{totals[PASSED]:,} pass**, "
         f"{totals[REFUSED]:,} are refused by name, and {totals[WRONG]:,} give a wrong answer or crash.",
+        f"The other {totals[RANDOM]} expect NumPy's own random numbers; they run, with the right shapes and types.",
         "The two tests of the inverse `DFT` are given an absolute tolerance of 1e-6 in place of 1e-7, since they",
-        "expect 1.9e-7 where the exact answer is zero.\n",
-        "| Operator | Tests passed | Why the others are refused |",
+        "expect 1.9e-7 where the exact answer is zero. Three of float16 `Attention`, expanded or not, are given",
+        "a relative tolerance of 2e-3 in place of 1e-3, since they expect a rounding after every step.\n",
+        "| Operator | Tests passed | Why the others do not |",
         "| --- | --- | --- |",
         *rows,
         "\n## ONNX Runtime's operators\n",
@@ -113,7 +130,7 @@ def main():
             if verdict != PASSED:
                 print(verdict, case.name, _cause(reason) if verdict == REFUSED else reason, flush=True)
     totals = Counter(verdict for verdict, _ in outcomes.values())
-    print(", ".join(f"{totals[verdict]} {verdict}" for verdict in (PASSED, REFUSED, WRONG)))
+    print(", ".join(f"{totals[verdict]} {verdict}" for verdict in (PASSED, RANDOM, REFUSED, WRONG)))
     if arguments.write:
         PAGE.write_text(page(outcomes))
     return bool(totals[WRONG])

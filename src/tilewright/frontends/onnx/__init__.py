@@ -11,6 +11,7 @@ from tilewright.frontends.onnx import (  # noqa: F401
     qdq,
     qlinear,
     quantized,
+    random,
     recurrent,
     reductions,
     sequences,

@@ -5,6 +5,7 @@ import math
 import operator
 from typing import Any
 
+from tilewright.frontends.onnx import precision
 from tilewright.frontends.onnx.converter import Call, converts
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import dtype_of
@@ -154,7 +155,10 @@ def _clip_between(call: Call) -> Value:
 def _cast(call: Call) -> Value:
     call.ignore("round_mode")  # Only for float8e8m0.
     dtype = dtype_of(call.attribute("to")) if call.op == "Cast" else call[1].dtype
-    return call.cast(call[0], dtype, bool(call.attribute("saturate")) and dtype in dtypes.FLOAT8)
+    # A cast to a value's own type rounds it. ONNX's functions hold such casts only to be valid for every type.
+    rounds = precision.is_unrounded(call.builder, call[0]) and not call.scope.is_standard_function
+    x = call.widened(call[0]) if rounds else call[0]
+    return call.cast(x, dtype, bool(call.attribute("saturate")) and dtype in dtypes.FLOAT8)
 
 
 @converts("BitCast", typed=True)
@@ -172,17 +176,3 @@ def _bit_cast(call: Call) -> Value:
 @converts("Identity", typed=True)
 def _identity(call: Call) -> Item:
     return call.item(0)
-
-
-@converts("Dropout")
-def _dropout(call: Call) -> list[Value]:
-    call.ignore("ratio", "seed")
-    training, ratio = call.scalar(2), call.scalar(1)
-    if training is not None:
-        call.require(~training | (ratio is not None and ratio.equal(0)), "training mode is not supported")
-    mask = (
-        [call.map(lambda _: scalar.const(1, "bool" if call.version >= 10 else call[0].dtype), call[0])]
-        if call.output_count > 1
-        else []
-    )
-    return [call[0], *mask]

@@ -16,9 +16,11 @@ from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, TYPED, Ca
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import array_of, dense_array_of
 from tilewright.frontends.onnx.schemas import Schema, find_schema
+from tilewright.frontends.onnx.sizes import bounded
 from tilewright.frontends.onnx.structure import check_nesting, in_order, name_of, names_read
 from tilewright.graph.builder import Builder, constant
 from tilewright.graph.model import Kind, Operator, Value
+from tilewright.graph.streams import separate_streams
 from tilewright.ir import dtypes
 from tilewright.ops.shapes import identity
 from tilewright.tensor import Tensor
@@ -63,6 +65,7 @@ class Scope:
         self._values: ChainMap[str, Item | None] = ChainMap()
         self._attributes: Mapping[str, onnx.AttributeProto] = {}  # Of the node whose function this is.
         self._depth, self._prefix = 0, ""
+        self.is_standard_function = False  # Whether its nodes are ONNX's definition of an operator.
 
     def inner(self) -> Scope:
         """A scope with names of its own, which adds to the same graph."""
@@ -82,7 +85,10 @@ class Scope:
         for sparse in graph.sparse_initializer:
             self._values[sparse.values.name] = constant(sparse.values.name, dense_array_of(sparse))
         self._values.update(inputs)
-        return self._run(graph.node, [output.name for output in graph.output])
+        results = self._run(graph.node, [output.name for output in graph.output])
+        if not self._depth:
+            separate_streams(self.builder.graph)
+        return results
 
     def _run(self, nodes: Sequence[onnx.NodeProto], wanted: Sequence[str]) -> list[Item]:
         causes: dict[str, list[str]] = {}
@@ -154,6 +160,7 @@ class Scope:
             return self._expand(node, name, schema, inputs)
         first_float = (v.dtype for v in inputs if isinstance(v, Value) and dtypes.is_float(dtypes.widen(v.dtype)))
         types = schema.output_types(inputs) if schema else [next(first_float, None)]
+        exact = not any(isinstance(item, Value) and precision.is_unrounded(self.builder, item) for item in inputs)
         if converter not in TYPED:
             inputs = [precision.widened(self.builder, item) if isinstance(item, Value) else item for item in inputs]
         call, start = Call(node, name, schema, inputs, self), len(self.builder.graph.nodes)
@@ -165,16 +172,18 @@ class Scope:
         for at, output in enumerate(node.output):
             if output and (at >= len(results) or results[at] is None):
                 raise ModelError(f"its output {at} is not supported")
+        results = [bounded(call, item) if isinstance(item, Value) else item for item in results]
         if converter not in TYPED and any(dtype in dtypes.NARROW for dtype in types):
-            results = self._rounded(results, types, name, self.builder.graph.nodes[start:])
+            added = self.builder.graph.nodes[start:]
+            only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
+            results = self._narrowed(results, types, name, exact and only_moved)
         if converter not in TYPED and isinstance(results[0], Value):
             self.builder.notes["producer", precision.widened(self.builder, results[0])] = call
         return results
 
-    def _rounded(self, results: list[Any], types: list[str | None], name: str, added: list[Any]) -> list[Any]:
-        """Gives results that were computed in wide types, by the `added` nodes, the `types` that they should have."""
-        only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
-        finish = precision.narrowed if only_moved else precision.converted
+    def _narrowed(self, results: list[Any], types: list[str | None], name: str, exact: bool) -> list[Any]:
+        """Gives results that were computed in wide types their own `types`. If `exact`, they need no rounding."""
+        finish = precision.narrowed if exact else precision.declared
         return [
             finish(self.builder, item, dtype, name)
             if item and dtype and item.dtype == dtypes.widen(dtype) != dtype
@@ -195,6 +204,7 @@ class Scope:
         scope = self.inner()
         scope._values = ChainMap({own: item for own, item in zip(function.input, inputs, strict=False) if item})
         scope._prefix, scope.opsets = f"{name}/", self.opsets | _opsets(function)
+        scope.is_standard_function = schema is not None
         scope._attributes = defaults | {attribute.name: attribute for attribute in node.attribute}
         omitted = set(function.input) - set(scope._values)
         wanted = [own if output else "" for own, output in zip(function.output, node.output, strict=False)]

@@ -1,7 +1,8 @@
-"""Tensors of narrow types. A node computes in the wide type and rounds its results, as ONNX prescribes.
+"""Tensors of narrow types. A node computes in the wide type.
 
 Each narrow value has a wide twin. Nodes read the twin, so between a model's inputs and outputs the
-narrow one is usually dead code.
+narrow one is usually dead code. The twin of a float16 or bfloat16 result keeps all its float32 digits:
+only a `Cast`, or storing the narrow value, rounds it.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from tilewright.graph.model import Value
 from tilewright.ir import dtypes, narrow
 from tilewright.ir.expr import Expr
 from tilewright.ops.broadcast import elementwise
+
+_HALVES = ("float16", "bfloat16")
 
 
 def _mapped(builder: Builder, function: Callable[[Expr], Expr], x: Value, name: str) -> Value:
@@ -48,3 +51,16 @@ def converted(builder: Builder, x: Value, dtype: str, name: str, saturate: bool 
     if dtype in dtypes.NARROW:
         return narrowed(builder, _mapped(builder, lambda v: narrow.rounded(v, dtype, saturate), x, name), dtype, name)
     return x if x.dtype == dtype else _mapped(builder, lambda value: value.astype(dtype), x, name)
+
+
+def declared(builder: Builder, x: Value, dtype: str, name: str) -> Value:
+    """The wide result `x` of a node whose output has the narrow type `dtype`."""
+    result = converted(builder, x, dtype, name)
+    if dtype in _HALVES:
+        builder.notes["wide", result], builder.notes["unrounded", result] = x, True
+    return result
+
+
+def is_unrounded(builder: Builder, x: Value) -> bool:
+    """Whether the twin of `x` may hold numbers that its type lacks."""
+    return ("unrounded", x) in builder.notes
