@@ -7,17 +7,19 @@ import numpy as np
 import onnx
 import pytest
 from support.classic import auto_scheduler, autotvm
-from support.models import small_classifier
+from support.models import parse, small_classifier
 from test_formulas import matmul
 
 import tilewright as tw
 from tilewright import te
 from tilewright.driver import tuning
+from tilewright.driver.api import plan_for
 from tilewright.driver.budget import Budget
 from tilewright.driver.profiling import Profile
+from tilewright.driver.report import findings, render
 from tilewright.search.comparison import Comparison
 from tilewright.search.crew import LocalCrew
-from tilewright.search.lookup import choose
+from tilewright.search.lookup import choose, record_of
 from tilewright.search.records import Store
 from tilewright.search.stopwatch import Timing
 from tilewright.search.tuner import Tuner
@@ -168,3 +170,21 @@ def test_classic_scripts_hear_the_verdict(lucky_search, capsys):
     task = auto_scheduler.SearchTask(compute_dag=auto_scheduler.ComputeDAG(matmul(24, 32, 16)), target="llvm")
     task.tune(auto_scheduler.TuningOptions(num_measure_trials=2, runner=autotvm.LocalRunner()))
     assert capsys.readouterr().out.endswith("(no measurable gain)\n")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "shown"),
+    [("faster", "1.25×"), ("no measurable gain", "no measurable gain"), ("slower", "0.80×, a loss")],
+)
+def test_the_web_page_shows_the_verdict(verdict, shown, monkeypatch):
+    def in_turns(plan, *_):
+        return [Profile(times, dict.fromkeys(plan.tasks, times)) for times in ([1e-3] * 9, list(LAST_RACES[verdict]))]
+
+    monkeypatch.setattr(findings, "profile_in_turns", in_turns)
+    monkeypatch.setattr(findings, "_measure_roof", lambda *_: None)
+    plan = plan_for(parse("(float[16,32] a, float[32,32] b) => (y) { y = MatMul(a, b) }"), None, None, 1)
+    (task,) = plan.tasks
+    Store(None).add(record_of(task, task.restore("direct", {}, []), "best", 1.0))
+    page = render("net", findings.examine(plan, None, None)).decode()
+    assert f"<dt>Speed-up</dt><dd>{shown}</dd>" in page
+    assert f"<dt>Kernels improved</dt><dd>{int(verdict == 'faster')}</dd>" in page
