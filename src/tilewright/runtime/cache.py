@@ -20,7 +20,7 @@ from tilewright.runtime.started import IMPORTED_AT
 
 DEFAULT_MEGABYTES = 4096
 _SOURCE = Path(__file__).parent.parent
-_ENTRY = re.compile(r"[0-9a-f]{64}\.(o|tw)|\.[0-9a-f]{16}\.partial")
+_ENTRY = re.compile(r"[0-9a-f]{64}\.(o|tw)")
 _DIGEST_BYTES = 32
 _written_since_trim = float("inf")
 
