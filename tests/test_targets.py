@@ -70,3 +70,18 @@ def test_threads_follow_affinity_and_quota(monkeypatch):
     assert host.resolve_threads(None) == 3
     monkeypatch.setattr(host, "cpu_quota", lambda: 0.5)
     assert host.resolve_threads(None) == 1
+
+
+@pytest.mark.parametrize(
+    ("cores", "present"),
+    [(["fp asimd asimddp"] * 2, True), (["fp asimd asimddp", "fp asimd"], False), (["asimd"], False), ([], False)],
+)
+def test_arm_features_are_those_that_linux_reports_for_every_core(cores, present, tmp_path):
+    (tmp_path / "cpuinfo").write_text("".join(f"Features\t: {core}\nCPU part\t: 0xd0c\n\n" for core in cores))
+    assert host.arm_features("Linux", tmp_path / "cpuinfo") == {"neon", *["dotprod"] * present}
+
+
+@pytest.mark.parametrize("present", [0, 1])
+def test_arm_features_are_those_that_macos_reports(present, monkeypatch):
+    monkeypatch.setattr(host, "_sysctl", {"hw.optional.arm.FEAT_DotProd": present}.get)
+    assert host.arm_features("Darwin") == {"neon", *["dotprod"] * present}

@@ -1,9 +1,11 @@
 """What this machine is, and how much of it this process may use."""
 
+import ctypes
 import functools
 import math
 import os
 import platform
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from tilewright.target.gpus import why_cannot_time_gpu
 
 MAX_THREADS = 256
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
+# LLVM's name for an extension, and those of Linux and of macOS.
+_ARM_EXTENSIONS = {"dotprod": ("asimddp", "hw.optional.arm.FEAT_DotProd")}
 
 
 def _read(path: Path) -> str:
@@ -31,14 +35,30 @@ def system_of(triple: str) -> str:
     return "darwin" if "apple" in triple else "linux" if "linux" in triple else triple.partition("-")[2]
 
 
+def _sysctl(name: str) -> int:
+    """A number that macOS's kernel reports; zero if it knows no such name."""
+    value = ctypes.c_int64(0)
+    size = ctypes.c_size_t(ctypes.sizeof(value))
+    ctypes.CDLL(None).sysctlbyname(name.encode(), ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
+    return value.value
+
+
+def arm_features(system: str, cpuinfo: Path = Path("/proc/cpuinfo")) -> frozenset[str]:
+    """The features that the kernel reports for every core. A CPU's name may be unknown, or promise too much."""
+    if system == "Darwin":
+        found = [feature for feature, (_, name) in _ARM_EXTENSIONS.items() if _sysctl(name)]
+    else:
+        cores = [line.split() for line in re.findall(r"^Features\s*:(.*)", _read(cpuinfo), re.MULTILINE)] or [[]]
+        found = [feature for feature, (name, _) in _ARM_EXTENSIONS.items() if all(name in core for core in cores)]
+    return frozenset([*NEON.features, *found])
+
+
 @functools.cache
 def host_features() -> frozenset[str]:
     import llvmlite.binding as llvm
 
     if architecture_of(platform.machine()) == "aarch64":
-        # LLVM lists no features on macOS, so they are told by the CPU's name.
-        extension, cpus = DOT_PRODUCTS[NEON]
-        return frozenset(["neon", *[extension] * (llvm.get_host_cpu_name() in cpus.split())])
+        return arm_features(platform.system())
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
