@@ -4,14 +4,14 @@ import bisect
 import copy
 import functools
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
-from tilewright.driver import api
+from tilewright.driver import api, quantizers
 from tilewright.driver.plan import load_onnx
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.structure import in_order, name_of, names_read
@@ -21,6 +21,8 @@ from tilewright.runtime.model import Model
 # Of the error's root mean square over the reference's. The coarsest type in the model decides.
 _TOLERANCE = 1e-3
 _COARSE_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "int8": 5e-2, "uint8": 5e-2}
+_BETWEEN_QUANTIZERS = 5e-3  # It leaves room for a tie that one quantiser breaks the other way.
+_JITTER_DRAWS, _JITTER_MARGIN = 6, 2
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,13 @@ class Verdict:
     difference: Difference | None = None
     node: str | None = None
     op: str | None = None
+    remark: str = ""
 
     def __str__(self) -> str:
         if self.difference is None:
             worst = max(self.errors.values(), default=0)
-            return f"the outputs match {self.reference}: the relative error is {worst:.1e}, within {self.tolerance:g}"
+            error = f"the relative error is {worst:.1e}, within {self.tolerance:.3g}"
+            return f"the outputs match {self.reference}: {error}{self.remark}"
         found = f"{self.difference.value!r} differs from {self.reference}: {self.difference.how}"
         if self.node is None:
             return f"the output {found}. The model matches when compiled afresh, so compile it again"
@@ -130,11 +134,39 @@ def _cut_after(source: onnx.ModelProto, nodes: Sequence[onnx.NodeProto], count: 
     return part
 
 
-def _default_tolerance(source: onnx.ModelProto, model: Model) -> float:
+def _stored_types(source: onnx.ModelProto, model: Model) -> set[str]:
     codes = {tensor.data_type for tensor in source.graph.initializer}
     types = {onnx.helper.tensor_dtype_to_np_dtype(code).name for code in codes}
-    types |= {port.dtype for port in (*model.inputs, *model.outputs) if port.dtype in dtypes.NARROW}
+    return types | {port.dtype for port in (*model.inputs, *model.outputs) if port.dtype in dtypes.NARROW}
+
+
+def _tolerance_for(types: set[str]) -> float:
     return max((_COARSE_TOLERANCES.get(name, _TOLERANCE) for name in types), default=_TOLERANCE)
+
+
+def _jitter(source: onnx.ModelProto, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> float:
+    """How far the reference's own outputs move when its quantisers round a few values the other way."""
+    _, steady = _reference(source, feed)
+    draws = (_reference(quantizers.jittered(source, draw), feed)[1] for draw in range(_JITTER_DRAWS))
+    return max(_relative_error(np.asarray(drawn[n]), np.asarray(steady[n])) for drawn in draws for n in names)
+
+
+def _check_quantized(
+    source: onnx.ModelProto, feed: Mapping[str, np.ndarray], model: Model, whole: Verdict, options: dict[str, Any]
+) -> Verdict:
+    """A second look at outputs that differ: each stretch between quantisers must match closely, given the same
+    values to round, and the whole may differ only about as much as such rounding moves the reference."""
+    remark = ", which is what the rounding of its quantisers can cause"
+    if names := quantizers.rounded_values(source):
+        _, values = _reference(quantizers.exposing(source, names), feed)
+        stretches, pins = quantizers.pinned(source, {name: values[name] for name in names})
+        limit = max(_BETWEEN_QUANTIZERS, _tolerance_for(_stored_types(source, model) - {"int8", "uint8"}))
+        closely = check(stretches, {**feed, **pins}, tolerance=limit, **options)
+        if closely.difference:
+            return closely
+        remark += f"; between them it is {max(closely.errors.values()):.1e}"
+    limit = max(whole.tolerance, _JITTER_MARGIN * _jitter(source, feed, whole.errors))
+    return replace(check(source, feed, model, limit, **options), remark=remark)
 
 
 def check(
@@ -150,10 +182,12 @@ def check(
     """
     source = load_onnx(source)
     model = model or api.compile(source, **options)
-    limit = _default_tolerance(source, model) if tolerance is None else tolerance
+    limit = _tolerance_for(_stored_types(source, model)) if tolerance is None else tolerance
     whole = _compare(source, model, feed, limit)
     if whole.difference is None:
         return whole
+    if tolerance is None and quantizers.has_quantizers(source):
+        return _check_quantized(source, feed, model, whole, options)
     nodes = in_order(source.graph.node)
     shapes = {port.name: [size if isinstance(size, int) else None for size in port.shape] for port in model.inputs}
     options["shapes"] = options.get("shapes") or shapes
@@ -165,9 +199,9 @@ def check(
             return None
         return _compare(part, api.compile(part, **options), feed, limit).difference
 
-    at = bisect.bisect_left(range(1, len(nodes) + 1), True, key=lambda count: difference_after(count) is not None)
-    if at == len(nodes):
+    if not nodes or difference_after(len(nodes)) is None:
         return whole
+    at = bisect.bisect_left(range(1, len(nodes)), True, key=lambda count: difference_after(count) is not None)
     return Verdict(
         whole.reference, limit, whole.errors, difference_after(at + 1), name_of(nodes[at]), nodes[at].op_type
     )
