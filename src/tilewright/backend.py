@@ -7,79 +7,33 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from tilewright.driver import api
 from tilewright.driver.plan import load_onnx
+from tilewright.driver.sequences import OpenModel
 from tilewright.errors import InputError, ModelError, UsageError
-from tilewright.frontends.onnx.ports import fed_inputs
-from tilewright.runtime.model import Model
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
-
-
-def _content(kind: onnx.TypeProto) -> onnx.TypeProto:
-    return kind.optional_type.elem_type if kind.HasField("optional_type") else kind
 
 
 class BackendRep(base.BackendRep):
     """A model that leaves open an input's rank, length or presence is compiled for each form that it is run with."""
 
     def __init__(self, model: onnx.ModelProto, options: dict[str, Any]) -> None:
-        self._model, self._options, self._inputs = model, options, fed_inputs(model.graph)
-        self._shapes = options.pop("shapes", None) or {}
-        self._open = [
-            i for i in self._inputs if not i.type.tensor_type.HasField("shape") and i.name not in self._shapes
-        ]
-        self._compiled: dict[str, Model] = {}
-        if not self._open:
-            self._compile({})
-
-    def _compile(self, shapes: dict[str, Any]) -> Model:
-        if (key := repr(shapes)) not in self._compiled:
-            self._compiled[key] = api.compile(self._model, shapes={**self._shapes, **shapes}, **self._options)
-        return self._compiled[key]
+        self._model = OpenModel(model, model, options)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list or a dict of inputs. A sequence is a list of arrays, and an empty optional is None."""
-        feed = self._by_name(inputs)
-        shapes: dict[str, Any] = {}
-        for info in self._open:
-            given = feed.pop(info.name, None)
-            if given is None and info.type.HasField("optional_type"):
-                shapes[info.name] = None
-            elif given is None:
-                raise InputError(f"the input {info.name!r} is missing")
-            elif _content(info.type).HasField("sequence_type"):
-                shapes[info.name] = [[None] * np.ndim(item) for item in given]
-                feed.update({f"{info.name}.{at}": item for at, item in enumerate(given)})
-            else:
-                shapes[info.name], feed[info.name] = [None] * np.ndim(given), given
-        model = self._compile(shapes)
-        results = {port.name: result for port, result in zip(model.outputs, model.run(feed), strict=True)}
-        outputs = self._model.graph.output
-        return base.namedtupledict("Outputs", [i.name for i in outputs])(*(_gathered(i, results) for i in outputs))
+        outputs = self._model.gather(self._model.run(self._by_name(inputs)))
+        names = [info.name for info in self._model.outputs]
+        return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
     def _by_name(self, inputs: Any) -> dict[str, Any]:
         if isinstance(inputs, Mapping):
             return dict(inputs)
-        names, given = [info.name for info in self._inputs], inputs if isinstance(inputs, list | tuple) else [inputs]
+        names = [info.name for info in self._model.inputs]
+        given = inputs if isinstance(inputs, list | tuple) else [inputs]
         if len(given) != len(names):
             raise InputError(f"the model takes {len(names)} inputs ({', '.join(names)}), but got {len(given)}")
         return dict(zip(names, given, strict=True))
-
-
-def _gathered(info: onnx.ValueInfoProto, results: Mapping[str, np.ndarray]) -> Any:
-    """An output, from the tensors that stand for it."""
-    name = info.name
-    if name in results:
-        return results[name]
-    if f"{name}.values" in results:
-        rows = results[f"{name}.shapes"]
-        parts = np.split(results[f"{name}.values"], np.cumsum(np.abs(rows).prod(axis=1)))
-        return [part.reshape(row[row >= 0]) for part, row in zip(parts, rows, strict=False)]
-    tensors: list[np.ndarray] = []
-    while f"{name}.{len(tensors)}" in results:
-        tensors.append(results[f"{name}.{len(tensors)}"])
-    return None if not tensors and info.type.HasField("optional_type") else tensors
 
 
 class Backend(base.Backend):
