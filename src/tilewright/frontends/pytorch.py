@@ -83,7 +83,7 @@ class Exported:
     snapshot: _Snapshot
 
     def wrap(self, model: Model) -> Model:
-        return TorchModel(model, list(self.feed), self.flat, self.snapshot)
+        return TorchModel(model, self.flat, self.snapshot)
 
 
 def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[str, Sequence[Any]] | None) -> Exported:
@@ -102,7 +102,7 @@ def export_module(module: torch.nn.Module, example_inputs: Any, shapes: Mapping[
     paths, structure = pytree.tree_flatten_with_path((args, kwargs))
     leaves = [leaf for _, leaf in paths]
     _refuse_opaque(leaves, "takes")
-    tensors = {_input_name(module, path): leaf for path, leaf in paths if torch.is_tensor(leaf)}
+    tensors = {_input_name(_parameter_names(module), path): leaf for path, leaf in paths if torch.is_tensor(leaf)}
     for name in (shapes or {}).keys() - tensors.keys():
         raise UsageError(f"a shape is given for {name!r}, but the module's inputs are: {', '.join(map(repr, tensors))}")
     dynamic = {
@@ -180,10 +180,9 @@ def _takes_list(module: torch.nn.Module) -> bool:
     return first is not None and str(first.annotation).removeprefix("typing.").lower().startswith("list")
 
 
-def _input_name(module: torch.nn.Module, path: Sequence[Any]) -> str:
+def _input_name(names: Sequence[str], path: Sequence[Any]) -> str:
     """The parameter's name, then the way to the tensor within it: "x", or "images.0"."""
     keys: list[Any] = [getattr(key, "idx", getattr(key, "key", getattr(key, "name", ""))) for key in path]
-    names = _parameter_names(module)
     first = keys[1] if keys[0] else names[keys[1]] if keys[1] < len(names) else f"input{keys[1]}"
     return ".".join(map(str, [first, *keys[2:]]))
 
@@ -194,28 +193,37 @@ def _as_tensor(result: Any) -> torch.Tensor:
 
 
 class TorchModel(Model):
-    """Called like the module, it gives tensors in the module's own structure. No data is copied."""
+    """Called like the module, it gives tensors in the module's own structure. No data is copied.
 
-    def __init__(self, model: Model, names: list[str], flat: _Flat, snapshot: _Snapshot) -> None:
+    A deep copy or a pickle keeps the weights that were compiled in, and no longer watches the module.
+    """
+
+    def __init__(self, model: Model, flat: _Flat, snapshot: _Snapshot) -> None:
         super().__init__(executable_of(model), model.kernels)
-        self._names, self._flat, self._snapshot = names, flat, snapshot
+        self._snapshot: _Snapshot | None = snapshot
+        self._parameters = _parameter_names(flat.module)
+        traced, _ = pytree.tree_flatten_with_path(pytree.tree_unflatten(flat.leaves, flat.structure))
+        self._fixed = {_input_name(self._parameters, path): leaf for path, leaf in traced if not torch.is_tensor(leaf)}
+        self._result = pytree.tree_unflatten(flat.result_leaves, flat.result_structure)  # With empty tensors.
+
+    def _attributes(self) -> dict[str, Any]:
+        return super()._attributes() | {"_snapshot": None}
 
     def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
-        if self._snapshot.is_stale():
+        if self._snapshot and self._snapshot.is_stale():
             raise ModelError("the module's weights or mode have changed since it was compiled; compile it again")
         return super().run(inputs)
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        flat = self._flat
         paths, _ = pytree.tree_flatten_with_path((inputs, named))
-        given = {_input_name(flat.module, path): leaf for path, leaf in paths}
-        traced, _ = pytree.tree_flatten_with_path(pytree.tree_unflatten(flat.leaves, flat.structure))
-        for path, leaf in traced:
-            if not torch.is_tensor(leaf) and given.pop(name := _input_name(flat.module, path), None) != leaf:
+        given = {_input_name(self._parameters, path): leaf for path, leaf in paths}
+        for name, leaf in self._fixed.items():
+            if given.pop(name, None) != leaf:
                 raise InputError(f"{name!r} was {leaf!r} when the module was traced, and is now fixed")
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in given.values()):
             raise InputError(
                 "an input requires gradients, which a compiled model does not give; use torch.no_grad() or detach it"
             )
         results = self.run({name: value.detach() if torch.is_tensor(value) else value for name, value in given.items()})
-        return _rebuilt(flat.result_leaves, list(map(_as_tensor, results)), flat.result_structure)
+        leaves, structure = pytree.tree_flatten(self._result)
+        return _rebuilt(leaves, list(map(_as_tensor, results)), structure)

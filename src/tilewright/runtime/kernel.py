@@ -9,6 +9,7 @@ from tilewright.errors import InputError
 from tilewright.runtime.arrays import dense
 from tilewright.runtime.cuda.executable import GpuExecutable
 from tilewright.runtime.executable import Executable
+from tilewright.runtime.model import KernelInfo, Model, executable_of
 
 
 class Kernel:
@@ -56,3 +57,12 @@ class Kernel:
         That is "llvm" IR or "asm" for a CPU; for a GPU, a stand-alone "cuda" file or its "ptx".
         """
         return self._sources(form or ("cuda" if self._executable.program.device else "llvm"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is copied and pickled as a model of one kernel."""
+        model = Model(self._executable, [KernelInfo("kernel", False, "default", "direct", self._sources)])
+        return _from_model, (model, self._written, self.tuned)
+
+
+def _from_model(model: Model, written: Collection[int], tuned: bool) -> Kernel:
+    return Kernel(executable_of(model), written, model.kernels[0].source, tuned)

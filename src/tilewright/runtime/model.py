@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from tilewright.errors import InputError
+from tilewright.errors import FileError, InputError
 from tilewright.runtime.arrays import as_array
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
 from tilewright.runtime.program import Port
 from tilewright.target.host import why_cannot_run
+
+_COMPILED = ("_executable", "_every_build", "kernels")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class KernelInfo:
 
 
 class Model:
-    """Made by `tilewright.compile` or `tilewright.load`. Any number of threads may run it at once."""
+    """Made by `tilewright.compile` or `tilewright.load`. Any number of threads may run it at once.
+
+    Copies share its code and weights, which never change. A pickle holds what a `.tw` file does.
+    """
 
     def __init__(self, executable: Executable, kernels: Sequence[KernelInfo]) -> None:
         self._executable = executable
@@ -79,9 +85,46 @@ class Model:
         """Writes a `.tw` file. It is complete or absent, whatever happens meanwhile."""
         from tilewright.runtime.package import write_package
 
-        builds = self._every_build() if self._every_build else [self]
+        builds = self._builds()
         with replacing(path) as file:
             write_package(file, builds)
+
+    def _builds(self) -> Sequence[Model]:
+        return self._every_build() if self._every_build else [self]
+
+    def _attributes(self) -> dict[str, Any]:
+        """What a copy needs beside the compiled code: the attributes that a subclass or the user has added."""
+        return {name: value for name, value in vars(self).items() if name not in _COMPILED}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), kernels=list(self.kernels))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(self._attributes(), memo))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        from tilewright.runtime.package import to_bytes
+
+        try:
+            package, lost = to_bytes(self._builds()), None
+        except FileError as error:  # The file that holds its other builds is gone, which stops only saving.
+            package, lost = to_bytes([self]), error
+        return {"package": package, "lost": lost, "threads": self._executable.threads, "rest": self._attributes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from tilewright.runtime.package import from_bytes
+
+        vars(self).update(vars(from_bytes(state["package"], state["threads"])), **state["rest"])
+        if state["lost"]:
+            self._every_build = functools.partial(_raise, state["lost"])
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 def executable_of(model: Model) -> Executable:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import json
 import os
 import struct
@@ -23,6 +24,7 @@ _HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of everything after 
 _KERNEL_FIELDS = ("name", "tunable", "origin", "variant", "miss")
 _KEPT_FORMS = ("llvm", "cuda", "loops", "schedule")
 _CHUNK = 1 << 22
+_PICKLE = "pickled model"  # Its name in messages.
 
 Entry = dict[str, Any]  # One build, as the manifest describes it.
 
@@ -102,6 +104,21 @@ def read_package(path: str | os.PathLike[str], threads: int) -> Model:
     return model if len(package.entries) == 1 else bundle(model, every_build)
 
 
+def to_bytes(builds: Sequence[Model]) -> bytes:
+    file = io.BytesIO()
+    write_package(file, builds)
+    return file.getvalue()
+
+
+def from_bytes(data: bytes, threads: int) -> Model:
+    """The best of the builds that `to_bytes` was given. It saves them all."""
+    with _explaining(_PICKLE):
+        package = _Package(io.BytesIO(data), _PICKLE)
+        builds = package.read(package.entries, threads)
+    best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
+    return best if len(builds) == 1 else bundle(best, lambda: builds)
+
+
 class _Package:
     """An open file. Whatever is malformed raises one of the built-in errors that `_explaining` translates."""
 
@@ -114,7 +131,7 @@ class _Package:
             raise FileError(
                 f"{name!r} has format version {version}, and this release reads up to {VERSION}; upgrade Tilewright"
             )
-        remaining = os.fstat(file.fileno()).st_size - _HEADER.size
+        remaining = file.seek(0, os.SEEK_END) - file.seek(_HEADER.size)
         self._file, self._name, self._manifest = file, name, file.read(min(manifest_size, remaining))
         manifest = json.loads(self._manifest)
         self._sizes: list[int] = manifest["sections"]
@@ -211,5 +228,7 @@ class _Sources:
             kept = self._unpacked[position]
         forms = {"llvm": kept} if isinstance(kept, str) else kept  # Version 1 kept nothing else.
         if form not in forms:
-            raise UsageError(f"this .tw file keeps its kernels as {', '.join(map(repr, forms))}, not as {form!r}")
+            raise UsageError(
+                f"a .tw file or a pickle keeps its kernels as {', '.join(map(repr, forms))}, not as {form!r}"
+            )
         return forms[form]
