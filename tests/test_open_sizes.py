@@ -48,8 +48,8 @@ def disagreement(use, compiled, sizes, rng, may_compile):
     model, feed, shapes = use.model(), use.feed(sizes, rng), use.shapes(sizes)
     got, graph = outcome(compiled.run, feed), outcome(import_model, model, shapes)
     if isinstance(got, Exception):
-        cause = str(got)
-        if not re.match(r"in node '.*': .*(\d|empty|zero)", cause) or re.search(r"\b(\w+_\d|n\d+)\b", cause):
+        text, cause = str(got), str(got).partition("; the input")[0]
+        if not re.match(r"in node '.*': .*(\d|empty|zero)", text) or re.search(r"\b(\w+_\d|n\d+)\b", cause):
             return f"the error lacks the node or the actual sizes: {got}"
         # Only for a constant does Reshape take 0 to mean the input's size; no exporter means that by an open one.
         if isinstance(graph, Exception) or "would stand for" in str(got):
@@ -113,3 +113,34 @@ def test_no_stage_of_a_users_formula_has_a_negative_size(monkeypatch):
     assert [compiled(np.ones(size, "float32")).item() for size in (3, 5)] == [0, 2]
     with pytest.raises(ExecutionError, match="in node 'y': a dimension of 'tail' would be negative: -2"):
         compiled(np.ones(1, "float32"))
+
+
+# A node, its operands but the last, and values for that one, which decides sizes.
+DECIDED_BY_DATA = {
+    "Reshape": ({"x": "f 1! 1!"}, [[-1, -1], [-2, 1], [0, -1], [1, 2], [-1, 1]]),
+    "Expand": ({"x": "f 1! 3!"}, [[2, 1], [-1, 3], [0, 3], [2, 2]]),
+    "Tile": ({"x": "f 2! 3!"}, [[2, 0], [-1, 1], [1, 2]]),
+    'Pad<mode="edge">': ({"x": "f 3!"}, [[-2, -2], [-3, 1], [1, -1], [-1, -2], [2, -4]]),
+    "y, z = Split": ({"x": "f 3!"}, [[4, -1], [1, 1], [0, 3]]),
+    "y, z = TopK": ({"x": "f 3!"}, [[-1], [0], [3], [4]]),
+    "ConstantOfShape": ({}, [[2, 0], [-1, -1], [0, -1]]),
+    "Squeeze": ({"x": "f 1! 2! 1!"}, [[0, 2], [0, 1], [0, -3], [0, 3]]),
+    "Range": ({"start": 5, "limit": 1}, [0, 2, -3]),
+    "Resize": ({"x": "f 4!", "_roi": None}, [[-1.0], [0.0], [0.1], [1.5], [float("nan")], [float("inf")]]),
+}
+
+
+@pytest.mark.parametrize("text", DECIDED_BY_DATA)
+def test_sizes_from_inputs_and_from_constants_agree(text, rng):
+    operands, values = DECIDED_BY_DATA[text]
+    example = np.asarray(values[0])
+    kind, dtype = ("f", "float32") if example.dtype == float else ("l", "int64")
+    compiled = tw.compile(call(text, **operands, last=kind + "".join(f" {n}!" for n in example.shape)).model())
+    for value in values:
+        use = call(text, **operands, last=value)
+        feed = use.feed({}, rng)
+        got, fixed = outcome(compiled.run, feed | {"last": np.asarray(value, dtype)}), outcome(tw.compile, use.model())
+        assert isinstance(got, Exception) == isinstance(fixed, Exception), (value, got, fixed)
+        if not isinstance(got, Exception):
+            for result, expected in zip(got, fixed.run(feed), strict=True):
+                np.testing.assert_array_equal(result, expected, strict=True)

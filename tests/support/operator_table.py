@@ -273,6 +273,13 @@ TABLE = {
     "sequence-stack": use(
         "s = SequenceConstruct(a, b); y = ConcatFromSequence<axis=0, new_axis=1>(s)", a="f 3", b="f 3"
     ),
+    # Operators that ONNX defines by others
+    "standard-attention": call("Attention<is_causal=1>", 23, q="f 1 4 3 2", k="f 1 2 5 2", v="f 1 2 5 2"),
+    "standard-rotary": call("RotaryEmbedding", 23, x="f 2 1 3 4", cos="f 5 2", sin="f 5 2", at="l 2 3"),
+    "standard-rms-norm": call("RMSNormalization", 23, x="f 2 3", g="f 3"),
+    "centre-crop": call("CenterCropPad", x="f 5 2", shape=[3, 4]),
+    "mean-variance": call("MeanVarianceNormalization<axes=[1]>", x="f 2 3"),
+    "likelihood": call("NegativeLogLikelihoodLoss", x="f 3 4", targets="l 3"),
     # Quantised
     "quantize": call("QuantizeLinear", x="f 2 3", scale=[0.5, 0.25, 0.125]),
     "dequantize": call("DequantizeLinear", x="u 2 3", scale="f 3", zero="u 3"),
@@ -361,5 +368,6 @@ _NO_SIZES = "it looks at no size"
 EXEMPT = {
     **dict.fromkeys(["Gelu", "Cast", "BitCast", "Identity", "Dropout", "QuickGelu"], _KEEPS_SHAPE),
     **dict.fromkeys(["Constant", "SequenceEmpty", "Optional", "OptionalHasElement", "OptionalGetElement"], _NO_SIZES),
+    **dict.fromkeys(["RandomNormal", "RandomUniform", "Bernoulli", "Multinomial"], "no two of its runs are alike"),
     "QEmbedLayerNormalization": "it dequantises its tables for the converter of EmbedLayerNormalization",
 }

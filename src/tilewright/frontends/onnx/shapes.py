@@ -119,7 +119,8 @@ def _reshape(call: Call) -> Value:
                 dim,
                 x.shape[dim],
             )
-    call.require(sum(arith.same(size, -1) for size in shape) < 2, "only one size can be -1")
+    unknowns = sum(scalar.select(arith.index(size).equal(-1), 1, 0) for size in shape)
+    call.require(arith.index(unknowns) < 2, "only one size can be -1, but {} are", unknowns)
     given = [scalar.select(arith.index(size).equal(-1), 1, size) for size in shape]
     inferred = arith.floordiv(x.size, arith.product(given))
     if arith.same(arith.product(given), 0):  # A zero that stays in its place cancels, as an open size does.
