@@ -158,7 +158,39 @@ def pooling(g, count):
     return g.chain(first := g.input([1, 2, g.batch]), count, resize)
 
 
-_DEEP = blocks, chain, fan, views, shape_arithmetic, resizing, pooling
+def rolling(g, count):
+    """Each step reads the one before at two places."""
+    start, middle, end, axis = (g.constant([n]) for n in (0, 5, WIDTH, 1))
+
+    def roll(x):
+        return g.op("Concat", g.op("Slice", x, middle, end, axis), g.op("Slice", x, start, middle, axis), axis=1)
+
+    return g.chain(g.rows(), count, roll)
+
+
+def choosing(g, count):
+    """Each step reads the one before on both sides of a choice."""
+    mask, step = g.input([WIDTH], g.random.random(WIDTH) < 0.5), g.weight(WIDTH)
+    return g.chain(g.rows(), count, lambda x: g.op("Where", mask, g.op("Add", x, step), g.op("Neg", x)))
+
+
+def padding(g, count):
+    """Pads and crops along an open size, with nothing between them."""
+    pads, (start, end) = g.constant([2, 0, 0, 0]), (g.constant([n]) for n in (1, -1))
+    return g.chain(g.rows(), count, lambda x: g.op("Slice", g.op("Pad", x, pads, mode="edge"), start, end))
+
+
+def shuffling(g, count):
+    """Views whose indices do not simplify."""
+    folded, flat = g.constant([0, 5, 6]), g.constant([0, 30])
+
+    def shuffle(x):
+        return g.op("Reshape", g.op("Transpose", g.op("Reshape", x, folded), perm=[0, 2, 1]), flat)
+
+    return g.chain(g.rows(30), count, shuffle)
+
+
+_DEEP = blocks, chain, fan, views, shuffling, rolling, choosing, shape_arithmetic, padding, resizing, pooling
 _WIDE = concat, ragged_concat, constant_concat, growing, stack, lookup, embeddings, folds, ragged_sum, split, outputs
 KINDS = {kind.__name__: kind for kind in (*_DEEP, *_WIDE)}
 DEEP = {kind.__name__ for kind in _DEEP}

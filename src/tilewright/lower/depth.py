@@ -36,12 +36,25 @@ class _Cutter:
     def __init__(self) -> None:
         self.lets: list[Stmt] = []
         self._heights: dict[Expr, int] = {}
+        self._shared: dict[Expr, list[Expr]] = {}
         self._done: dict[tuple[int, int], Expr] = {}
 
     def height(self, root: Expr) -> int:
+        """Its levels. Code for a choice is written a side at a time, so what the sides share counts twice."""
         for node in postorder(root, self._heights.__contains__):
-            self._heights[node] = 1 + max((self._heights[arg] for arg in node.args), default=0)
+            if arith.is_op(node, "select") and node.args[1].reads and node.args[2].reads:
+                test, then, otherwise = map(self._certain_choices, node.args)
+                self._shared[node] = sorted((then & otherwise) - test, key=lambda choice: choice.serial)
+            below = max((self._heights[arg] for arg in node.args), default=0)
+            self._heights[node] = min(1 + (2 * below if self._shared.get(node) else below), _DEEP + 1)
         return self._heights[root]
+
+    def _certain_choices(self, root: Expr) -> set[Expr]:
+        """The outermost choices that `root` always evaluates, and those that both their sides do."""
+        seen: set[Expr] = set()
+        for node in postorder(root, lambda n: n in seen or not n.reads, lambda n: arith.is_op(n, "select")):
+            seen.update([node, *self._shared.get(node, ())])
+        return {node for node in seen if arith.is_op(node, "select")}
 
     def _named(self, value: Expr, needed: Expr = _ALWAYS) -> Expr:
         if not value.args:
@@ -61,6 +74,7 @@ class _Cutter:
         if arith.is_op(node, "select"):
             test = self._named((yield self.shallow(node.args[0], needed)), needed[-1])
             args = [test]
+            yield from each(self.shallow(part, needed) for part in self._shared.get(node, ()))
             for holds, side in zip((test, ~test), node.args[1:], strict=True):
                 is_deep = self.height(side) >= _PART
                 args.append((yield self.shallow(side, (*needed, self._named(needed[-1] & holds)))) if is_deep else side)
