@@ -7,26 +7,39 @@ vectorized i:                            ->   vectorized i:
 
 from dataclasses import replace
 
-from tilewright.ir import arith
+from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var
 from tilewright.ir.rewrite import at_step
-from tilewright.ir.stmt import For, Stmt, Store, block, branch, map_children
+from tilewright.ir.stmt import NOTHING, For, If, Stmt, Store, block, branch, map_children
 
 _FEW_SOURCES = 6  # As many masked reads cost less than the branches would.
 _MAX_LEVELS = 10
 
 
 def branch_wide_choices(stmt: Stmt, lane: Var | None = None) -> Stmt:
-    if isinstance(stmt, Store) and lane is not None and _is_wide(stmt.value, lane):
-        return _branched(stmt, lane)
+    store, guards = stmt, []
+    if isinstance(stmt, If) and stmt.otherwise is NOTHING:
+        store, guards = stmt.then, scalar.conjuncts(stmt.condition)
+    if (
+        isinstance(store, Store)
+        and lane is not None
+        and _is_wide(store.value, lane)
+        and all(_is_monotonic(guard, lane) for guard in guards)
+    ):
+        return _branched(store, lane, guards)
     inner = stmt.var if isinstance(stmt, For) and stmt.kind == "vectorized" else lane
     return map_children(stmt, lambda child: branch_wide_choices(child, inner))
 
 
+def _is_monotonic(condition: Expr, lane: Var) -> bool:
+    """Whether it changes once at most along the vector."""
+    x = arith.negative_part(condition)
+    return x is not None and not x.reads and isinstance(arith.stride(x, lane), int)
+
+
 def _is_boundary(value: Expr, lane: Var) -> bool:
-    """Whether it chooses by a condition that changes once at most along the vector."""
-    x = arith.negative_part(value.args[0]) if arith.is_op(value, "select") and value.reads else None
-    return x is not None and not x.reads and lane in x.vars and arith.stride(x, lane) is not None
+    is_choice = arith.is_op(value, "select") and value.reads
+    return is_choice and lane in value.args[0].vars and _is_monotonic(value.args[0], lane)
 
 
 def _is_wide(value: Expr, lane: Var) -> bool:
@@ -38,14 +51,19 @@ def _is_wide(value: Expr, lane: Var) -> bool:
     return not level and sources > _FEW_SOURCES
 
 
-def _branched(store: Store, lane: Var) -> Stmt:
+def _extremes(condition: Expr, lane: Var) -> tuple[Expr, Expr]:
+    """Whether a monotonic condition holds in some lane, and whether in every one."""
+    first, last = (at_step(condition.args[0], lane, step) for step in (0, int(lane.hi)))
+    return (first < 0, last < 0) if (last - first).lo >= 0 else (last < 0, first < 0)
+
+
+def _branched(store: Store, lane: Var, path: list[Expr]) -> Stmt:
+    """`store` in the lanes where all of `path` holds."""
     if not _is_boundary(store.value, lane):
-        return store
+        in_every_lane = scalar.all_of(_extremes(condition, lane)[1] for condition in path)
+        return branch(in_every_lane, store, branch(scalar.all_of(path), store))  # Masks are slow.
     test, *sides = store.value.args
     return block(
-        branch(
-            at_step(holds, lane, 0) | at_step(holds, lane, int(lane.hi)),
-            branch(holds, _branched(replace(store, value=side), lane)),
-        )
+        branch(_extremes(holds, lane)[0], _branched(replace(store, value=side), lane, [*path, holds]))
         for holds, side in zip((test, ~test), sides, strict=True)
     )

@@ -21,9 +21,9 @@ def _exceeds(root: Expr, depth: int) -> bool:
     return bool(level)
 
 
-def named(call: Call, size: Size) -> Size:
-    """`size`, or a symbol for it if it is a large expression."""
-    if isinstance(size, int) or (len(size.vars) <= MAX_SYMBOLS and not _exceeds(size, _MAX_DIMENSION_DEPTH)):
+def named(call: Call, size: Size, symbols: int = MAX_SYMBOLS) -> Size:
+    """`size`, or a symbol for it if it is deep or has more `symbols`."""
+    if isinstance(size, int) or (len(size.vars) <= symbols and not _exceeds(size, _MAX_DIMENSION_DEPTH)):
         return size
     builder = call.builder
     if ("dimension", size) not in builder.notes:

@@ -43,15 +43,16 @@ def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
     while True:
         symbols = frozenset().union(*(arith.index(part.shape[axis]).vars for part in parts))
         if len(parts) <= (MAX_SYMBOLS if len(symbols) > MAX_SYMBOLS else _MAX_JOINED):
-            return _joined_at_once(call, parts, axis)
+            return _joined_at_once(call, parts, axis, MAX_SYMBOLS)
         count = MAX_SYMBOLS if len(symbols) > MAX_SYMBOLS else _MAX_JOINED // 2
         groups = [parts[at : at + count] for at in range(0, len(parts), count)]
-        parts = [_joined_at_once(call, group, axis) if len(group) > 1 else group[0] for group in groups]
+        parts = [_joined_at_once(call, group, axis, 1) if len(group) > 1 else group[0] for group in groups]
 
 
-def _joined_at_once(call: Call, parts: Sequence[Value], axis: int) -> Value:
+def _joined_at_once(call: Call, parts: Sequence[Value], axis: int, symbols: int) -> Value:
+    """The length is named if it has more than so many `symbols`."""
     total = arith.as_size(arith.linear((part.shape[axis], 1) for part in parts))
-    symbol = named(call, total)
+    symbol = named(call, total, symbols)
     length = None if symbol is total else symbol
     return call.apply(lambda *tensors: joining.concatenate(tensors, axis, length), *parts, op="Concat")
 
