@@ -6,16 +6,13 @@ import contextlib
 import functools
 import os
 import re
-import sys
-import traceback
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tilewright.driver.ignored import warn_once
 from tilewright.driver.sequences import OpenModel, content, gathered, run_flat
 from tilewright.driver.session import settings
 from tilewright.driver.session.binding import IOBinding
@@ -29,7 +26,7 @@ from tilewright.driver.session.signature import (
     onnx_arguments,
 )
 from tilewright.driver.session.values import OrtValue, dtype_of, unwrapped
-from tilewright.errors import ExecutionError, InputError, ModelError, TilewrightError, TilewrightWarning, UsageError
+from tilewright.errors import ExecutionError, InputError, ModelError, TilewrightError, UsageError
 from tilewright.runtime.cuda import why_no_gpu
 from tilewright.runtime.model import Model, executable_of
 from tilewright.runtime.package import MAGIC, load
@@ -81,7 +78,7 @@ class InferenceSession:
         for message in messages:
             if message not in self._warned:
                 self._warned.add(message)
-                warnings.warn(message, TilewrightWarning, stacklevel=_callers_level())
+                warn_once(message)
 
     # Choosing the device
 
@@ -315,12 +312,6 @@ class InferenceSession:
 def _stop_if_asked(run_options: Any) -> None:
     if getattr(run_options, "terminate", False):
         raise ExecutionError("the run was stopped, since run_options.terminate is set")
-
-
-def _callers_level() -> int:
-    """The `stacklevel` that puts a warning on the line that called into this package."""
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
-    return 1 + next(at for at, f in enumerate(frames) if Path(f.f_code.co_filename).parent != Path(__file__).parent)
 
 
 def _listed(arguments: Sequence[NodeArg]) -> str:
