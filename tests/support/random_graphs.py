@@ -450,7 +450,12 @@ def _large_product(g, x, shape):
     x, weights = _moved(g, x, shape, shape.index(depth), len(shape) - 1), g.random([depth, width], depth**-0.5)
     if len(shape) == 4 and g.chance(0.5):
         return g.op("Conv", g.op("Transpose", x, perm=[0, 3, 1, 2]), g.constant(weights.T[..., None, None]))
-    return g.op("MatMul", x, g.constant(weights))
+    product = g.op("MatMul", x, g.constant(weights))
+    if g.chance(0.4):
+        return product
+    # Strassen's algorithm may pair rows only if the model combines them.
+    combined = g.pick([_attend, lambda g, x, _: g.op("Softmax", x, axis=-2)])
+    return combined(g, product, list(g.values[product].shape))
 
 
 def _large_convolution(g, x, shape):
