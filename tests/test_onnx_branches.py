@@ -24,6 +24,9 @@ def model_of(body, inputs="float[a, b, c] x", **weights):
 
 
 BODIES = {
+    "output": squeeze("y", "x"),
+    "mapped output": squeeze("s", "x") + squeeze("t", "s") + "y = Relu(t)",
+    "every axis of one": "s = Squeeze(x)\n y = Neg(s)",
     "flattened": squeeze("s", "x") + "r = Relu(s)\n y = Flatten(r)",
     "normalised": squeeze("s", "x") + "r = Softmax(s)\n y = Reshape(r, last)",
     "shape": squeeze("s", "x") + "y = Shape(s)",
@@ -52,6 +55,14 @@ def test_a_rank_may_depend_on_the_path(name, rng):
     model = model_of(BODIES[name])
     compiled = tw.compile(model)
     for shape in SHAPES:
+        assert_matches(model, {"x": random_array(rng, shape)}, compiled)
+
+
+@pytest.mark.gpu
+def test_a_rank_may_depend_on_the_path_on_a_gpu(rng):
+    model = model_of(BODIES["mapped output"])
+    compiled = tw.compile(model, target="cuda")
+    for shape in SHAPES[:3]:
         assert_matches(model, {"x": random_array(rng, shape)}, compiled)
 
 

@@ -1,5 +1,7 @@
 """A name that a model gives to several dimensions is a hint; one in `shapes=` binds."""
 
+import pickle
+
 import pytest
 from support.kernels import random_array
 from support.models import Net, assert_matches, parse
@@ -47,6 +49,34 @@ def test_a_repeated_name_is_shared_only_as_far_as_operators_compare_it(rng):
     model = parse("(float[n, n] a, float[n, n] b) => (y) { y = Add(a, b) }")
     compiled = assert_matches(model, feed_of(rng, a=(2, 3), b=(2, 3)))
     assert [port.shape for port in compiled.inputs] == [("n", "n'")] * 2
+
+
+def test_a_name_that_was_believed_gives_way_to_the_inputs(rng, tmp_path):
+    model = parse("(float[n, k] a, float[n, k] b) => (y) { y = Add(a, b) }")
+    stretched = feed_of(rng, a=(4, 3), b=(1, 3))
+    compiled = assert_matches(model, stretched)
+    with pytest.raises(InputError, match=r"'a' has 4, 'b' has 2.*node 'y': the sizes 4 and 2 cannot be broadcast"):
+        compiled.run(feed_of(rng, a=(4, 3), b=(2, 3)))
+    compiled.save(tmp_path / "net.tw")
+    with pytest.raises(InputError, match="give them different names"):
+        tw.load(tmp_path / "net.tw").run(stretched)
+
+
+def test_copies_and_sessions_give_way_too(rng):
+    model = parse("(float[n] a, float[n] b) => (y) { y = Add(a, b) }")
+    stretched = feed_of(rng, a=[4], b=[1])
+    assert_matches(model, stretched, pickle.loads(pickle.dumps(tw.compile(model))))
+    (total,) = tw.InferenceSession(model.SerializeToString()).run(None, stretched)
+    assert (total == stretched["a"] + stretched["b"]).all()
+
+
+def test_a_second_build_is_never_of_another_model(rng, tmp_path):
+    path = tmp_path / "net.onnx"
+    path.write_bytes(parse("(float[n] a, float[n] b) => (y) { y = Add(a, b) }").SerializeToString())
+    compiled = tw.compile(path)
+    path.write_bytes(parse("(float[n] a, float[n] b) => (y) { y = Equal(a, b) }").SerializeToString())
+    with pytest.raises(InputError, match="has changed since it was compiled"):
+        compiled.run(feed_of(rng, a=[4], b=[1]))
 
 
 def test_given_names_bind(rng):

@@ -144,3 +144,13 @@ def test_sizes_from_inputs_and_from_constants_agree(text, rng):
         if not isinstance(got, Exception):
             for result, expected in zip(got, fixed.run(feed), strict=True):
                 np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def test_no_stage_of_a_kernel_has_a_negative_size():
+    x = te.placeholder((te.var("n"),), name="x")
+    tail, k = te.compute((x.shape[0] - 3,), lambda i: x[i + 3], name="tail"), te.reduce_axis((0, x.shape[0] - 3))
+    kernel, total = tw.build([x, te.compute((1,), lambda _: te.sum(tail[k], axis=k))]), np.zeros(1, "float32")
+    kernel(np.ones(5, "float32"), total)
+    assert total == 2
+    with pytest.raises(ExecutionError, match="a dimension of 'tail' would be negative: -2"):
+        kernel(np.ones(1, "float32"), total)

@@ -171,6 +171,7 @@ TABLE = {
     ),
     "flatten": call("Flatten", x="f 2 3 4"),
     "squeeze": call("Squeeze", x="f 2 1", axes=[1]),
+    "squeeze-all": call("Squeeze", x="f 2 1 3"),
     "unsqueeze": call("Unsqueeze", x="f 2 3", axes=[1]),
     "transpose": call("Transpose", x="f 2 3"),
     "expand": use("s = Shape(like); y = Expand(x, s)", x="f 1 3", like="f 2 3"),

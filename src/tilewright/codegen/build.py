@@ -12,8 +12,10 @@ from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_assembly, compile_object, support_object
 from tilewright.errors import UsageError
 from tilewright.ir.expr import Var
-from tilewright.ir.stmt import Function
+from tilewright.ir.stmt import Check, Function
 from tilewright.lower import Lowered, lower
+from tilewright.ops.extents import require_no_negative_size
+from tilewright.ops.requirements import deferred_requirements
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.cuda.nvrtc import compile_cuda
 from tilewright.runtime.program import DeviceCode, Port, Program, Step
@@ -67,7 +69,12 @@ class KernelDraft:
 
     def __init__(self, formula: Formula, schedule: Schedule, target: Target, told_sizes: Sequence[Var] = ()) -> None:
         self.lowered = lower(formula, schedule, target)
-        entry, frame, self._offsets = kernel_entry(self.lowered.function, len(self.lowered.arguments), told_sizes)
+        with deferred_requirements() as requirements:
+            require_no_negative_size(formula.outputs, formula.inputs)
+        checks = [Check(*requirement) for requirement in requirements.items()]
+        entry, frame, self._offsets = kernel_entry(
+            self.lowered.function, len(self.lowered.arguments), told_sizes, checks
+        )
         kernel, arguments = emit_kernel(self.lowered.function, target), self.lowered.arguments
         self.draft = Draft(
             target,

@@ -93,11 +93,13 @@ def weight_bytes(constant: Buffer) -> int:
     return aligned(evaluate_size(bytes_of(constant), {}))
 
 
-def kernel_entry(kernel: Function, argument_count: int, told_sizes: Sequence[Var]) -> tuple[Function, Frame, list[int]]:
+def kernel_entry(
+    kernel: Function, argument_count: int, told_sizes: Sequence[Var], checks: Sequence[Check]
+) -> tuple[Function, Frame, list[int]]:
     """An entry that calls one kernel, its frame, and where each constant lies in the weights, then their end.
 
     With `told_sizes`, one more input holds the values of those symbols; a model's kernel may have
-    sizes that its arguments' shapes do not reveal.
+    sizes that its arguments' shapes do not reveal. Otherwise the sizes are a caller's, and must pass the `checks`.
     """
     told = Buffer("sizes", [len(told_sizes)], "int64", "stack")
     frame = Frame([*kernel.buffers[:argument_count], *([told] if told_sizes else [])])
@@ -107,5 +109,5 @@ def kernel_entry(kernel: Function, argument_count: int, told_sizes: Sequence[Var
         values = [Let(var, scalar.cast(scalar.load(told, [at]), var.dtype)) for at, var in enumerate(told_sizes)]
         bindings = [Call("tw_copy", (told, frame.input(argument_count), arith.index(bytes_of(told)))), *values]
     else:
-        bindings = frame.bind_symbols(kernel.sizes)
+        bindings = [*frame.bind_symbols(kernel.sizes), *checks]
     return frame.function([*bindings, Call(kernel.name, (*pointers, *kernel.sizes))], [told]), frame, offsets

@@ -25,6 +25,7 @@ from tilewright.driver.arguments import (
     traced,
 )
 from tilewright.driver.cached import cached_model
+from tilewright.driver.hints import with_names_as_hints
 from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
 from tilewright.runtime.cuda.executable import executable_for
@@ -143,7 +144,10 @@ def compile(
 
     builds = list(map(build_for, targets))
     best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
-    best = exported.wrap(best) if exported else best
+    settings: dict[str, Any] = {"target": target, "threads": team, "records": records, "require_tuned": require_tuned}
+    settings.update(options)
+    again = functools.partial(compile, **settings)
+    best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
     return bundle(best, lambda: builds) if len(builds) > 1 else best
 
 

@@ -18,7 +18,7 @@ from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.layout import Layout
 from tilewright.ir.message import Message
 from tilewright.ir.stmt import Call, Check, Function, If, Let, Stmt, Store, While, block
-from tilewright.runtime.program import Step
+from tilewright.runtime.program import ABSENT_DIMENSION, Step
 
 Slot = tuple[Buffer, int]  # Where a pointer is kept.
 _NO_STEP = Call("tw_step", (arith.index(0),))
@@ -67,7 +67,11 @@ class EntryWriter:
         body = self._graph(self.graph)
         self.arena.check()
         first = sum(value.ndim for value in self.graph.inputs)
-        sizes = [size for value in self.graph.outputs for size in value.shape]
+        sizes = [
+            scalar.select(dim < self.graph.output_ranks.get(at, value.ndim), size, ABSENT_DIMENSION)
+            for at, value in enumerate(self.graph.outputs)
+            for dim, size in enumerate(value.shape)
+        ]
         base = self._local(dtypes.POINTER)
         stmt = block([
             *self.frame.bind_symbols(),

@@ -134,6 +134,8 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
+    # By position, the actual rank of each output whose rank only a run can tell. Its further dimensions are 1.
+    output_ranks: dict[int, Size] = field(default_factory=dict)
 
     def all_graphs(self) -> Iterator[Graph]:
         yield self

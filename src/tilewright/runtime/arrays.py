@@ -71,7 +71,8 @@ def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
             elif not wrong_shape and (first := seen.setdefault(wanted, (size, port.name)))[0] != size:
                 raise InputError(
                     f"the inputs disagree about the size {wanted!r}: "
-                    f"{first[1]!r} has {first[0]}, {port.name!r} has {size}"
+                    f"{first[1]!r} has {first[0]}, {port.name!r} has {size}; "
+                    "if they may differ, give them different names when compiling"
                 )
         if wrong_shape or (array.dtype != numpy_dtype(port.dtype) and array.dtype.name != port.dtype):
             hint = "" if wrong_shape else f"; convert it with .astype({port.dtype!r})"

@@ -12,7 +12,7 @@ from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
 from tilewright.runtime.arrays import adopt, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
-from tilewright.runtime.program import Port, Program
+from tilewright.runtime.program import ABSENT_DIMENSION, Port, Program
 from tilewright.runtime.signals import Listener
 
 
@@ -106,6 +106,7 @@ class Executable:
 
         outputs, cursor = [], len(dimensions)
         for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):
-            outputs.append((address or 0, tuple(sizes[cursor : cursor + len(port.shape)])))
+            shape = sizes[cursor : cursor + len(port.shape)]
+            outputs.append((address or 0, tuple([size for size in shape if size != ABSENT_DIMENSION])))
             cursor += len(port.shape)
         return outputs

@@ -11,6 +11,7 @@ from tilewright.runtime import abi
 # What the host code of a GPU program may ask of the runtime, with the number of arguments. A request's
 # number is its position here; launches follow, in the order of the kernels.
 REQUESTS = {"acquire": 2, "release": 1, "download": 3, "upload": 3, "append": 5}
+ABSENT_DIMENSION = -1  # The size reported for each last dimension that an output of varying rank lacks in a run.
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ def compiled_arguments(model: Model) -> tuple[list[NodeArg], list[NodeArg]]:
 
     def argument(port: Port) -> NodeArg:
         shape = [size if isinstance(size, int) or size in named else None for size in port.shape]
+        # A prime tells apart the symbols of one name, which the model does not.
+        shape = [size.rstrip("'") if isinstance(size, str) else size for size in shape]
         return NodeArg(port.name, tensor_type(port.dtype), shape)
 
     return list(map(argument, model.inputs)), list(map(argument, model.outputs))

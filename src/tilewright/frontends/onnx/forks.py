@@ -18,8 +18,8 @@ from tilewright.frontends.onnx.sequences import packed
 from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.builder import Builder, known_value
 from tilewright.graph.model import Branch, Value
-from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Const, Expr, Var
+from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir.expr import Const, Expr, Size, Var
 from tilewright.ir.message import Message
 
 _MAX_ALTERNATIVES = 16  # Each independent condition doubles them.
@@ -69,6 +69,12 @@ def resolved(builder: Builder, item: Item) -> Item:
 
 def alternatives(item: Item) -> list[Item]:
     return [*alternatives(item.then), *alternatives(item.otherwise)] if isinstance(item, Forked) else [item]
+
+
+def rank_of(item: Item) -> Size:
+    if isinstance(item, Forked):
+        return scalar.select(item.condition, rank_of(item.then), rank_of(item.otherwise))
+    return item.ndim if isinstance(item, Value) else 0
 
 
 class _Branching:
@@ -207,6 +213,18 @@ def united(call: Call, item: Item, rank: int | None = None) -> Item:
     return branching.merged(then, otherwise)
 
 
+class _Undecided(Exception):
+    def __init__(self, condition: Expr) -> None:
+        self.condition = condition
+
+
+def decide(call: Call, condition: Expr) -> bool:
+    """For a condition that decides a rank. If only a run can tell, the node is converted again for each answer."""
+    if (decided := _decision(call.builder, condition)) is None:
+        raise _Undecided(condition)
+    return decided
+
+
 class ForkingScope(Scope):
     """A scope whose nodes may read `Forked` values. Converters never see one."""
 
@@ -214,7 +232,10 @@ class ForkingScope(Scope):
         inputs = [item and resolved(self.builder, item) for item in inputs]
         fork = next((item for item in inputs if isinstance(item, Forked)), None)
         if fork is None:
-            return super().convert(node, name, inputs, opset)
+            try:
+                return super().convert(node, name, inputs, opset)
+            except _Undecided as open_question:
+                condition = open_question.condition
 
         def side(call: Call, _: bool) -> Items:
             try:
@@ -223,9 +244,11 @@ class ForkingScope(Scope):
                 raise ModelError("its inputs and attributes do not fit the operator") from error
 
         def explain(taken: bool) -> Message:
-            given = fork.then if taken else fork.otherwise
+            given = fork and (fork.then if taken else fork.otherwise)
             if not isinstance(given, Value):
                 return Message.of("on the path taken")
             return Message.of("an input has the shape {} on the path taken", given.shape)
 
-        return choose(Call(node, name, None, [], self), fork.condition, side, explain, keep_known=True)
+        return choose(
+            Call(node, name, None, [], self), fork.condition if fork else condition, side, explain, keep_known=True
+        )

@@ -8,7 +8,7 @@ import onnx
 
 from tilewright.errors import ModelError, UsageError
 from tilewright.frontends.onnx.converter import Call
-from tilewright.frontends.onnx.forks import ForkingScope, united
+from tilewright.frontends.onnx.forks import ForkingScope, alternatives, rank_of, resolved, united
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
 from tilewright.frontends.onnx.names import Believed, Hint, Symbols, is_placeholder
 from tilewright.frontends.onnx.reading import dtype_of
@@ -147,6 +147,9 @@ def _import(model: onnx.ModelProto, shapes: Shapes, integer_products: bool, symb
     scope.builder.observer = symbols.observe if symbols.doubted else None
     results = zip(model.graph.output, scope.run_graph(model.graph, inputs), strict=True)
     for info, item in results:
-        whole = united(Call(onnx.NodeProto(), info.name, None, [], scope), item)
+        item, rank = resolved(scope.builder, item), None
+        if len(ranks := {x.ndim for x in alternatives(item) if isinstance(x, Value)}) > 1:
+            graph.output_ranks[len(graph.outputs)], rank = rank_of(item), max(ranks)
+        whole = united(Call(onnx.NodeProto(), info.name, None, [], scope), item, rank)
         graph.outputs += [scope.builder.fresh_copy(*port) for port in _outputs(info.name, whole)]
     return graph

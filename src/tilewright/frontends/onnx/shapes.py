@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.forks import decide
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.views import (
     filled,
@@ -29,6 +30,7 @@ from tilewright.tensor import compute
 from tilewright.tensor.functions import ceil
 
 _ENDLESS = 2**31 - 1  # Exporters write this, or more, for "to the end".
+_MAX_OPEN_SQUEEZED = 3  # Each open size that may be one doubles the paths.
 
 
 @converts("Constant", typed=True)
@@ -143,8 +145,13 @@ def _flatten(call: Call) -> Value:
 def _squeeze(call: Call) -> Value:
     x, axes = call[0], call.axes(1, call[0].ndim)
     if axes is None:
-        axes = [dim for dim, size in enumerate(x.shape) if arith.same(size, 1)]
-        for size in x.shape:
+        may_fork = sum(isinstance(size, Expr) for size in x.shape) <= _MAX_OPEN_SQUEEZED
+        axes = [
+            dim
+            for dim, size in enumerate(x.shape)
+            if (decide(call, arith.index(size).equal(1)) if may_fork else arith.same(size, 1))
+        ]
+        for size in () if may_fork else x.shape:
             call.require(
                 isinstance(size, int) or ~arith.index(size).equal(1),
                 "with no axes given, no open size of {} can be one",
