@@ -251,7 +251,8 @@ _TUNING = """
     kernel = tw.build(tensors, target="cuda")
     kernel(a, b, c)
     assert_close(c, a @ b)
-    assert kernel.tuned and 0 < result.after <= result.before
+    assert kernel.tuned
+    assert len(result.improved + result.unconfirmed + result.kept_default) == 1
     model = small_classifier(rng)
     assert tw.tune(model, trials=2, target="cuda", only="gemm*").failures == {}
     print(assert_matches(model, random_feed(model, rng), target="cuda").kernels[0].source().splitlines()[0])

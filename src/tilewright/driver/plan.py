@@ -129,11 +129,12 @@ def _find_tasks(plan: Plan) -> None:
     if options.opt_level >= 3 and options.fast_algorithms and not options.target.gpu:
         definitions = {region: (formulas[region], own[region].formula()) for region in regions}
         pairable = free_to_mix(plan.graph, definitions, strassen.paired_axes)
-    shared: dict[tuple[str, tuple[int, ...]], Task] = {}
+    shared: dict[tuple[str, tuple[int, ...], int], Task] = {}
     for region in regions:
         definition = own[region].formula()
         products = tuple(at for at, op in enumerate(definition.ops) if op in pairable)
-        task = shared.setdefault((own[region].key, products), own[region])
+        suspects = sum(operator.checks_data for operator in region.operators)  # Its code numbers them.
+        task = shared.setdefault((own[region].key, products, suspects), own[region])
         if task is own[region]:
             task.name = _task_name(region, len(plan.tasks))
             task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
@@ -149,8 +150,8 @@ def _find_tasks(plan: Plan) -> None:
         plan.uses[region] = Use(task, formulas[region], symbols)
     # Tasks that differ only in their variants need records of their own. The one with the most keeps the plain key.
     taken: set[str] = set()
-    for (key, products), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
-        task.key = digest(key, products) if key in taken else key
+    for (key, *differences), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
+        task.key = digest(key, differences) if key in taken else key
         taken.add(key)
 
 

@@ -3,15 +3,11 @@
 from collections.abc import Hashable, Iterable
 
 from tilewright.graph.fusion import Region
-from tilewright.graph.model import DIRECT, DefineSize, Graph, Operator, ReadSizes, Value, values_used
-from tilewright.graph.tracing import run_recipe, stand_in
-from tilewright.ir import dtypes
-from tilewright.ir.expr import Expr, Fail
+from tilewright.graph.model import DefineSize, Graph, ReadSizes, Value, values_used
+from tilewright.ir.expr import Expr
 from tilewright.ir.message import Message
-from tilewright.ir.rewrite import free_vars, walk
-from tilewright.ir.stmt import all_exprs
-from tilewright.tensor import Procedure
-from tilewright.tensor.core import topological_order
+from tilewright.ir.rewrite import free_vars
+from tilewright.runtime import abi
 
 _NODES_LISTED, _INPUTS_LISTED = 6, 2
 
@@ -41,28 +37,19 @@ class Blame:
     def of_requirement(self, node: str, condition: Expr, cause: Message) -> Message:
         message = Message.of("in node {}: {}", repr(node), cause)
         for value in self._inputs_behind(free_vars([condition])):
-            message = Message.of("{}; the input {} has the shape {}", message, repr(value.name), value.shape)
+            longer = Message.of("{}; the input {} has the shape {}", message, repr(value.name), value.shape)
+            message = longer if len(longer.values) <= abi.MAX_QUOTED else message
         return message
 
     def suspects(self, region: Region) -> list[tuple[str, str]]:
         """For each operator that checks its data, its name and a remark on where that data is from."""
         found = []
-        for operator in filter(checks_data, region.operators):
+        for operator in (operator for operator in region.operators if operator.checks_data):
             # Indices come after the data that they index.
             names = [repr(value.name) for value in self._inputs_behind(reversed(operator.inputs))]
             remark = f"; check the input{'s' * (len(names) > 1)} {' and '.join(names)}" if names else ""
             found.append((f"node {operator.name!r}", remark))
         return found
-
-
-def checks_data(operator: Operator) -> bool:
-    """Whether it can fail a run, as on an index that is out of range."""
-    if not any(dtypes.is_integer(value.dtype) for value in operator.inputs):
-        return False
-    results = run_recipe(operator.algorithms[DIRECT], [stand_in(value, "") for value in operator.inputs])
-    ops = topological_order(results)
-    bodies = [all_exprs(op.body) if isinstance(op, Procedure) else getattr(op, "body", ()) for op in ops]
-    return any(isinstance(node, Fail) for body in bodies for node in walk(*body))
 
 
 def nodes_of(region: Region) -> str:

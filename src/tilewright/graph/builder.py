@@ -14,13 +14,16 @@ from tilewright.errors import ModelError
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Operator, ReadSizes, Recipe, Require, Value
 from tilewright.graph.tracing import fold, kind_of, known_array, run_recipe, stand_in
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Const, Expr, Op, Size, Var
+from tilewright.ir.expr import Const, Expr, Fail, Op, Size, Var
 from tilewright.ir.message import Message
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import walk
+from tilewright.ir.stmt import all_exprs
 from tilewright.ops import shapes
 from tilewright.ops.extents import require_no_negative_size
 from tilewright.ops.requirements import deferred_requirements
+from tilewright.tensor import Procedure, Tensor
+from tilewright.tensor.core import topological_order
 
 MAX_ELEMENTS = 1 << 40
 MAX_RANK = 32
@@ -42,6 +45,12 @@ def constant(name: str, array: Any) -> Value:
 def known_value(name: str, items: Sequence[Any], shape: Sequence[int], dtype: str = "int64") -> Value:
     array = known_array([scalar.cast(item, dtype) for item in items], dtype)
     return Value(name, tuple(shape), dtype, array.reshape(shape))
+
+
+def _can_fail(results: Sequence[Tensor]) -> bool:
+    ops = topological_order(results)
+    bodies = [all_exprs(op.body) if isinstance(op, Procedure) else getattr(op, "body", ()) for op in ops]
+    return any(isinstance(node, Fail) for body in bodies for node in walk(*body))
 
 
 class Builder:
@@ -79,9 +88,8 @@ class Builder:
             check_shape("its result", value.shape)
         folded = None if stored else fold(results, dict(zip(tensors, inputs, strict=True)))
         if folded is None:
-            self.graph.nodes.append(
-                Operator(name, list(inputs), outputs, op, algorithms, kind_of(results, tensors), **traits)
-            )
+            kind, traits["checks_data"] = kind_of(results, tensors), _can_fail(results)
+            self.graph.nodes.append(Operator(name, list(inputs), outputs, op, algorithms, kind, **traits))
         for value, array in zip(outputs, folded or (), strict=False):
             value.known = array
         return outputs

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilewright.graph.blame import checks_data
 from tilewright.graph.fusion import Region
 from tilewright.graph.model import DIRECT, Value
 from tilewright.graph.tracing import is_literal, run_recipe, stand_in
@@ -36,7 +35,7 @@ class RegionFormulas:
         culprits = itertools.count(1)
         for operator in self.region.operators:
             recipe = operator.algorithms.get(variant, operator.algorithms[DIRECT])
-            with blaming(next(culprits) if checks_data(operator) else 0):
+            with blaming(next(culprits) if operator.checks_data else 0):
                 results = run_recipe(recipe, [tensors[value] for value in operator.inputs])
             tensors.update(zip(operator.outputs, results, strict=True))
         outputs = [_stored(tensors[value], self.layouts.get(value)) for value in self.region.outputs]

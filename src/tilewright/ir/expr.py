@@ -244,11 +244,7 @@ class Fail(Expr):
 
     __slots__ = ("culprit", "message")
 
-    def __init__(self, message: Message | str, dtype: str, culprit: int = 0) -> None:
-        if isinstance(message, str):
-            from tilewright.ir.message import Message
-
-            message = Message.of(message)
+    def __init__(self, message: Message, dtype: str, culprit: int = 0) -> None:
         super().__init__(dtype, message.values)
         self.message = message
         self.culprit = culprit

@@ -76,9 +76,18 @@ def similar_records(task: Task, store: Store, count: int) -> list[tuple[Record, 
     ]
 
 
+def _runner_up(task: Task, store: Store) -> list[Record]:
+    """The fastest trial that fits, if the winner is of a variant that the task may not use, or no longer has."""
+    if all(winner.variant in task.variants for winner in store.winners(task.family)):
+        return []
+    trials = [record for record in store.of_family(task.family, _MOST_TO_RECALL) if is_exact(record, task)]
+    return sorted((record for record in trials if record.seconds), key=lambda record: record.seconds or 0)[:1]
+
+
 def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
     """The latest winner under the exact key, else the nearest one's choices, else the default."""
     winners = [r for r in store.winners(task.family) if is_exact(r, task) or (r.measured and _fits(r, task))]
+    winners = winners or _runner_up(task, store)
     if not winners:
         return task.default, "default"
     record = max(
@@ -88,6 +97,8 @@ def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
     if record.formula == task.key and record.threads == task.threads:
         origin: Origin = "borrowed" if not is_exact(record, task) else "tuned" if record.measured else "estimated"
         with contextlib.suppress(ScheduleError):  # The steps may no longer fit, while the choices behind them do.
+            if record.outcome != BEST:  # Only a winner's steps are kept.
+                return task.propose(record.variant, record.choices), origin
             return task.restore(record.variant, record.choices, record.steps), origin
     try:
         return task.propose(record.variant, record.choices), "borrowed"

@@ -85,9 +85,13 @@ def parse_record(line: str | bytes) -> Record | None:
     return record if sound else None
 
 
+def _encoding_of(data: bytes) -> str:
+    return json.detect_encoding(data[:4].replace(b"\0\0", b"  "))  # The zeros that a crash leaves are not UTF-32.
+
+
 def lines_of(data: bytes) -> list[bytes]:
     """As UTF-8, however an editor has saved them."""
-    return data.decode(json.detect_encoding(data), errors="replace").encode().splitlines()
+    return data.decode(_encoding_of(data), errors="replace").encode().splitlines()
 
 
 @contextmanager
@@ -215,10 +219,10 @@ def append_lines(path: Path, lines: Iterable[bytes]) -> int:
     """In the encoding that the file has. Returns the bytes written."""
     with locked(path) as file:
         head = file.read(8)
-        mark = "".encode(json.detect_encoding(head))  # The byte-order mark, which added lines must not repeat.
+        mark = "".encode(_encoding_of(head))  # The byte-order mark, which added lines must not repeat.
         if mark and len(head) == len(mark):
             file.truncate(0)
-        encoding = json.detect_encoding(head[len(mark) :])
+        encoding = _encoding_of(head[len(mark) :])
         newline = "\n".encode(encoding)
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - len(newline)))
