@@ -99,7 +99,7 @@ def test_sizes_from_data_loops_and_errors(example, machine, rng):
     run, x = example(selection(), machine), rng.standard_normal((6, 3), np.float32)
     run({"x": x, "rows": np.array([5, 0, -1])})
     run({"x": x, "rows": np.array([], np.int64)})
-    assert "in node 'pick': " in run({"x": x, "rows": np.array([6])}, status=1)
+    assert re.search(r"in node 'pick': .*61.* 6\b.*'rows'", run({"x": x, "rows": np.array([0, 61])}, status=1))
     assert "'x' must be float32[n, 3]" in run({"x": x[:, :2].copy(), "rows": np.array([0])}, status=1)
     assert "element type" in run({"x": x.astype(np.float64), "rows": np.array([0])}, status=1)
 

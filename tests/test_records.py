@@ -60,6 +60,13 @@ def test_windows_files_and_torn_lines(path, mark, encoding):
     assert list(Store(path)) == [record]
 
 
+def test_zeros_that_a_crash_left_at_the_start(path):
+    count = len(list(Store(path)))
+    path.write_bytes(bytes(512) + b"\n" + path.read_bytes())
+    Store(path).add(next(iter(Store(path))))
+    assert len(list(Store(path))) == count + 1
+
+
 def test_records_that_another_program_has_rewritten(path):
     winner = winner_in(path)
     rewritten = [{"note": {"family": "another"}, **dict(sorted(record.items()))} for record in records_in(path)]

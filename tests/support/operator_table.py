@@ -266,7 +266,8 @@ TABLE = {
     ),
     "sequence-parts": use("s = SplitToSequence(x, parts); y = ConcatFromSequence<axis=1>(s)", x="f 4 3", parts=[2, 2]),
     "sequence-edit": use(
-        "s = SplitToSequence(x); t = SequenceErase(s, one); u = SequenceInsert(t, row); y = ConcatFromSequence<axis=0>(u)",
+        "s = SplitToSequence(x); t = SequenceErase(s, one); u = SequenceInsert(t, row);"
+        "y = ConcatFromSequence<axis=0>(u)",
         x="f 3 2",
         row="f 1 2",
         one=1,
