@@ -1,4 +1,4 @@
-"""Text-to-speech models, which draw noise. They need the `benchmarks` extra, and download from huggingface.co."""
+"""Text-to-speech models. They need the `benchmarks` extra, and download from huggingface.co."""
 
 import numpy as np
 import onnx
@@ -24,3 +24,20 @@ def test_piper(voice, rng):
     first, second = (model.run(phonemes | {"scales": np.array([0.667, 1, 0], "f")})[0] for _ in range(2))
     assert np.abs(first - second).max() > 0.01
     assert 0.5 < first.std() / quiet.std() < 2
+
+
+def test_kokoro():
+    """It takes the phases of bins that hold only rounding error, so both engines are given the same phases."""
+    from huggingface_hub import hf_hub_download
+
+    source = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    graph, phases = source.graph, "/decoder/decoder/generator/Where_1_output_0"
+    spectra = next(node.output[0] for node in graph.node if node.op_type == "STFT")
+    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, (spectra, phases)))
+    tokens = np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]])
+    feed = {"input_ids": tokens, "style": np.zeros((1, 256), "f"), "speed": np.ones(1, "f")}
+    expected = reference(source, feed)
+    next(node for node in graph.node if phases in node.output).output[0] = "own_phases"
+    graph.input.append(onnx.helper.make_tensor_value_info(phases, onnx.TensorProto.FLOAT, [1, 11, "frames"]))
+    for result, wanted in zip(tw.compile(source).run(feed | {phases: expected[-1]}), expected, strict=True):
+        assert np.abs(result - wanted).max() < 5e-3 * np.abs(wanted).max()
