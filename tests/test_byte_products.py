@@ -53,16 +53,15 @@ def test_each_machine_uses_its_own_instruction(cpu, instruction):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_one_array_may_be_read_both_by_bytes_and_by_words(target, rng):
-    """The full tile has its products too far apart to join, and the tail has them side by side."""
     A, B, k = te.placeholder((68, 8), "uint8"), te.placeholder((8,), "int8"), te.reduce_axis((0, 8))
-    C = te.compute((68,), lambda i: te.sum(A[i, k].astype("int32") * B[k].astype("int32"), k))
+    C = te.compute((68,), lambda i: te.sum(A[i, k].astype("int32") * B[k].astype("int32"), k) + A[i, 4])
     s = te.create_schedule(C)
     outer, inner = s[C].split(C.op.axis[0], 64)
-    s[C].reorder(outer, k, inner)
-    s[C].unroll(k)
-    s[C].vectorize(inner)
+    k_outer, k_inner = s[C].split(k, 4)
+    s[C].reorder(outer, k_outer, inner, k_inner)
+    s[C].tensorize(inner)
     a, b = rng.integers(0, 256, A.shape, "uint8"), rng.integers(-128, 128, B.shape, "int8")
-    np.testing.assert_array_equal(run([A, B, C], [a, b], s, target=target), np.int32(a) @ np.int32(b))
+    np.testing.assert_array_equal(run([A, B, C], [a, b], s, target=target), np.int32(a) @ np.int32(b) + a[:, 4])
 
 
 @pytest.mark.seeds(15)

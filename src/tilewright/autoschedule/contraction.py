@@ -11,16 +11,18 @@ loops it is the other way round. So a tile of rows by vectors reuses every load:
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from tilewright import intrinsics
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.packing import Packer
 from tilewright.autoschedule.threads import imbalance, wants_threads
 from tilewright.autoschedule.view import Access, View
+from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith
-from tilewright.ir.bytes import GROUP, byte_factors
 from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
@@ -73,16 +75,23 @@ class Contraction:
         return sorted(view.reducing, key=lambda loop: loop is deepest and steps[view.reducing.index(loop)] == 1)
 
     @cached_property
-    def group(self) -> int:
-        """How many steps of depth one instruction takes: four for bytes that can be had side by side, or else one."""
-        view, last = self.view, self.depth[-1]
-        reduction, size = view.nest.reduction, last.var.size
-        if reduction is None or not is_sum(reduction.reducer) or not byte_factors(view.nest.sources[0]):
-            return 1
+    def intrinsic(self) -> Intrinsic | None:
+        """The target's instruction for several steps of depth at once, if the operands can be had as it needs them."""
+        view, last, reduction = self.view, self.depth[-1], self.view.nest.reduction
+        if reduction is None or not is_sum(reduction.reducer) or len(view.operands) != 2:
+            return None
+        found = intrinsics.fastest(view.nest.sources[0], view.lanes, view.setting.target)
+        if found is None or not isinstance(last.var.size, int) or last.var.size % found.depth:
+            return None
         (panel,), (broadcast,) = self.panel, self.broadcast
-        adjacent = isinstance(size, int) and size % GROUP == 0 and arith.same((broadcast.offset - last.var) % GROUP, 0)
+        adjacent = broadcast.is_contiguous(last) and arith.same((broadcast.offset - last.var) % found.depth, 0)
         dims = view.packing_dim(panel, self.vector), view.packing_dim(panel, last)
-        return GROUP if adjacent and broadcast.is_contiguous(last) and None not in dims and len(set(dims)) == 2 else 1
+        return found if adjacent and None not in dims and len(set(dims)) == 2 else None
+
+    @property
+    def group(self) -> int:
+        """How many steps of depth one instruction takes."""
+        return self.intrinsic.depth if self.intrinsic else 1
 
     @property
     def rows(self) -> list[Loop]:
@@ -96,8 +105,8 @@ class Contraction:
         rows, depth = view.extent(*self.tiled), view.extent(*view.reducing) // self.group
         vectors = -(-view.extent(self.vector) // view.lanes)
         arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
-        if self.group > 1:
-            arithmetic = 1 if target.dot_product else 4
+        if self.intrinsic:
+            arithmetic = math.ceil(self.intrinsic.slots)
         gathered = sum(
             not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None
             for access in self.panel
@@ -166,11 +175,11 @@ class Contraction:
                 outer.insert(len(batch) if rows_first else len(outer), row_block)
             middle, tile = [row_tile], [row, lanes]
             stage.unroll(row)
-        stage.vectorize(lanes)
-        if self.group > 1:
+        if self.intrinsic:
             depth[-1], within = stage.split(depth[-1], self.group)
-            stage.unroll(within)
             tile.append(within)
+        else:
+            stage.vectorize(lanes)
 
         outermost = view.setting.typical(depth[0].size)
         parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes, outermost) if row_tiles > 1 else [1])
@@ -180,6 +189,8 @@ class Contraction:
         if len(depth) > 1 or outermost % parts == 0:
             self._unroll_depth(depth, choices, knob)
         view.arrange(*outer, *middle, *depth, *tile)
+        if self.intrinsic:
+            stage.tensorize(lanes)
         if threaded:
             outer = [stage.fuse(*outer)]
             stage.parallel(outer[0])

@@ -339,5 +339,21 @@ class Reduce(Expr):
         return list(zip(bounds[::2], bounds[1::2], strict=True))
 
 
+class Instruction(Expr):
+    """The intrinsic `name`, in a vector loop: `args` are the totals, then the reads that it adds up over `step`."""
+
+    __slots__ = ("name", "step")
+
+    def __init__(self, name: str, step: Var, args: tuple[Expr, ...]) -> None:
+        super().__init__(args[0].dtype, args)
+        self.name = name
+        self.step = step
+        self.vars = self.vars - {step}
+
+    @property
+    def operands(self) -> list[Load]:
+        return [arg for arg in self.args[1:] if isinstance(arg, Load)]
+
+
 # Imported last: the operators above and the constructors there need each other.
 from tilewright.ir import arith, scalar  # noqa: E402

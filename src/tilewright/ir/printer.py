@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tilewright.ir import arith
-from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Reduce, Var
+from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Reduce, Var
 from tilewright.ir.stmt import (
     NOTHING,
     Allocate,
@@ -66,6 +66,8 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
         return f"{node.buffer.name}[{', '.join(map(show, node.args))}]"
     if isinstance(node, Fail):
         return f"fail({str(node.message)!r})"
+    if isinstance(node, Instruction):
+        return f"{node.name}({', '.join(map(show, node.args))}, over={node.step})"
     if isinstance(node, Reduce):
         which = f"[{node.position}]" if len(node.sources) > 1 else ""
         axes = ", ".join(axis.name for axis in node.axes)

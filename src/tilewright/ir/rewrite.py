@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
-from tilewright.ir.expr import Affine, Buffer, Expr, Fail, Load, Op, Reduce, Size, Var
+from tilewright.ir.expr import Affine, Buffer, Expr, Fail, Instruction, Load, Op, Reduce, Size, Var
 
 _Result = TypeVar("_Result")
 Rewriter = Callable[[Expr], Expr]
@@ -89,6 +89,8 @@ def with_args(node: Expr, args: Sequence[Expr]) -> Expr:
         return scalar.operation(node.name, node.dtype, args)
     if isinstance(node, Load):
         return scalar.load(node.buffer, args)
+    if isinstance(node, Instruction):
+        return Instruction(node.name, node.step, tuple(args))
     if isinstance(node, Fail):
         return Fail(node.message.with_values(args), node.dtype, node.culprit)
     assert isinstance(node, Reduce)

@@ -12,7 +12,7 @@ from tilewright.ir.message import Message
 from tilewright.ir.rewrite import Rewriter, rewriter, substituter
 
 LoopKind = Literal[
-    "serial", "parallel", "unrolled", "vectorized",
+    "serial", "parallel", "unrolled", "vectorized", "tensorized",
     "blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y", "threadIdx.z", "vthread",
 ]  # fmt: skip
 BLOCK_KINDS: tuple[LoopKind, ...] = ("blockIdx.x", "blockIdx.y", "blockIdx.z")

@@ -38,8 +38,8 @@ class Loop:
 
     @property
     def iterates(self) -> bool:
-        """Whether it becomes a `For`. A bound loop's variable has its value throughout the launch."""
-        return not self.is_unit and not self.is_bound
+        """Whether it becomes a `For`. A launch gives a bound loop its values, and an instruction a tensorized one."""
+        return not self.is_unit and not self.is_bound and self.kind != "tensorized"
 
     @property
     def position(self) -> Expr:
@@ -72,10 +72,15 @@ def bound_loops(nest: Nest, loop: Loop) -> list[Loop]:
     return [loop]
 
 
-def vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loop]:
-    """Cuts a vectorized loop into vectors of the machine's width, or a smaller power of two."""
+def fitted_lanes(extent: Size, lanes: int) -> int:
+    """The machine's `lanes`, or for a short loop a smaller power of two."""
     while isinstance(extent, int) and lanes >= 2 * extent and lanes > 2:
         lanes //= 2
+    return lanes
+
+
+def vector_loops(axis: Var, extent: Size, reduces: bool, lanes: int) -> list[Loop]:
+    """Cuts a vectorized loop into vectors of `lanes`."""
     vectors = arith.ceildiv(extent, lanes)
     lane = Loop(Var("lane"), Var(f"{axis.name}_lane", lanes), "vectorized", reduces, reduces)
     if isinstance(vectors, int) and vectors <= _MAX_VECTORS_UNROLLED:

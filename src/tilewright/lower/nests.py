@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 
 from tilewright.analysis.regions import Span, span_of, whole
 from tilewright.errors import ScheduleError
+from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substituter, walk
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, THREAD_KINDS, LoopKind
-from tilewright.lower.kinds import Loop, bound_loops, check_kind, vector_loops
+from tilewright.lower.instructions import intrinsic_of
+from tilewright.lower.kinds import Loop, bound_loops, check_kind, fitted_lanes, vector_loops
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Relation, Split, derive_extents, derive_positions
 from tilewright.target import Target
@@ -44,6 +46,7 @@ class Nest:
     ranges: tuple[Expr, ...] = ()
     sources: tuple[Expr, ...] = ()
     totals: tuple[Var, ...] = ()
+    intrinsic: Intrinsic | None = None  # Adds up the sources, over the tensorized loop.
     padded: bool = False  # Whether the sources may be evaluated where the guards fail.
 
     @property
@@ -230,10 +233,15 @@ def _make_loops(
             continue
         extent, kind = extents[axis], stage.kinds.get(axis, "serial")
         check_kind(stage, axis, kind, target)
-        if arith.same(extent, 1):
+        if stage.tensorization and stage.tensorization.lanes is axis:
+            nest.intrinsic = intrinsic_of(stage, extent, lanes_for(stage.schedule.body_of(stage), target), target)
+            parts = vector_loops(axis, extent, reduces, nest.intrinsic.lanes)
+        elif arith.same(extent, 1):
             parts = [Loop(axis, Var(axis.name, 1), "serial", reduces)]
         elif kind == "vectorized":
-            parts = vector_loops(axis, extent, reduces, lanes_for(stage.schedule.body_of(stage), target))
+            parts = vector_loops(
+                axis, extent, reduces, fitted_lanes(extent, lanes_for(stage.schedule.body_of(stage), target))
+            )
         elif kind in BOUND_KINDS:
             parts = bound_loops(nest, Loop(axis, Var(axis.name, extent), kind, reduces))
         else:

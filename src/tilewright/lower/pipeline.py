@@ -16,6 +16,7 @@ from tilewright.lower.gpu.guards import sink_guards
 from tilewright.lower.gpu.launches import check_storage
 from tilewright.lower.gpu.mirrors import run_on_host
 from tilewright.lower.gpu.vthreads import interleave_virtual_threads
+from tilewright.lower.instructions import check_operands
 from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import resolve_nests
 from tilewright.lower.polynomials import expand_math
@@ -74,6 +75,8 @@ def lower(formula: Formula, schedule: Schedule, target: Target, name: str = "ker
     arguments = tuple(t for t in formula.arguments if t in formula.outputs or not t.op.constant)
 
     outline = build_loops(nests, formula.outputs, target)
+    if any(nest.intrinsic for nest in nests):
+        check_operands(outline)
     body = _for_gpu(outline) if target.gpu else _apply(PASSES, outline)
     function = Function(name, (*arguments, *constants), tuple(formula.symbols), body)
     verify(function)

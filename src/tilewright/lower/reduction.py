@@ -12,7 +12,7 @@ fused or split nest gets a register tile with no bounds inference. A nest has th
 from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Buffer, Expr, Reducer, Size, Var
+from tilewright.ir.expr import Buffer, Expr, Instruction, Reducer, Size, Var
 from tilewright.ir.stmt import Allocate, Let, Stmt, Store, block, branch
 from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
 from tilewright.lower.nests import Loop, Nest
@@ -66,6 +66,19 @@ class Accumulator:
         return block(steps), self.read(position)
 
 
+def _step(nest: Nest, registers: Accumulator) -> Stmt:
+    """The innermost statement, which adds one term or, by an intrinsic, several."""
+    if nest.intrinsic is None:
+        return registers.add(nest.sources)
+    assert nest.stage.tensorization is not None
+    (step,) = (loop.var for loop in nest.loops if loop.kind == "tensorized")
+    operands = nest.intrinsic.match(nest.sources[0])
+    if operands is None or any(step in guard.vars for guard in nest.reduction_guards):
+        advice = f"the last instruction would reach past the end of the sum; pad it to a multiple of {step.size}"
+        raise nest.stage.tensorization.refusal(nest.stage.name, nest.sources[0], advice, nest.intrinsic)
+    return registers.write([Instruction(nest.intrinsic.name, step, (*registers.read(), *operands))])
+
+
 def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
     """`finish` makes the epilogue's stores from the totals."""
     assert nest.reduction is not None
@@ -92,7 +105,7 @@ def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
         guards = [] if nest.padded else tile_guards + nest.reduction_guards
         return registers.around([
             wrap(registers.loops, [], registers.write(identities)),
-            wrap(tile, guards, registers.add(nest.sources), decorate),
+            wrap(tile, guards, _step(nest, registers), decorate),
             merge,
             wrap([loop for loop in tile if not loop.reduces], tile_guards, use(totals)),
         ])  # fmt: skip

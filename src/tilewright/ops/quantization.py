@@ -1,7 +1,7 @@
 """Linear quantisation: a real number is `(integer - zero point) * scale`."""
 
+from tilewright.intrinsics.bytes import GROUP
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.bytes import GROUP
 from tilewright.ir.expr import Expr
 from tilewright.ops.reductions import reduce_axes
 from tilewright.ops.requirements import require, require_same

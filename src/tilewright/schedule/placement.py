@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Reduce, Var
-from tilewright.ir.rewrite import walk
+from tilewright.ir.expr import Expr, Var
 from tilewright.ir.stmt import THREAD_KINDS
 from tilewright.schedule.steps import primitive
 from tilewright.schedule.threads import ThreadAxis, ThreadVar, parse_tag
@@ -29,7 +28,7 @@ def check_scope(scope: str) -> str:
 
 def contracted_factors(stage: Stage) -> tuple[Expr, ...]:
     """The two factors, if the stage sums a product over ranges that are the same for every element."""
-    reduction = next((node for node in walk(*stage.schedule.body_of(stage)) if isinstance(node, Reduce)), None)
+    reduction = stage.reduction
     if reduction is None or not is_sum(reduction.reducer) or not arith.is_op(reduction.sources[0], "mul"):
         return ()
     bounds = [bound for pair in reduction.ranges for bound in pair]

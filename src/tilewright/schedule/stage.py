@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from tilewright import intrinsics
 from tilewright.errors import ScheduleError
-from tilewright.ir.expr import Var
+from tilewright.ir import arith
+from tilewright.ir.expr import Reduce, Var
+from tilewright.ir.rewrite import walk
 from tilewright.ir.stmt import LoopKind
 from tilewright.schedule.placement import Placement
 from tilewright.schedule.relations import Fuse, Relation, Split, fused_extent, split_extents
 from tilewright.schedule.steps import primitive
+from tilewright.schedule.tensorizing import Tensorization
 from tilewright.tensor import Compute, Operation, Tensor
 
 if TYPE_CHECKING:
@@ -42,6 +46,7 @@ class Stage(Placement):
         self.relations: list[Relation] = []
         self.kinds: dict[Var, LoopKind] = {}
         self.lookaheads: list[Lookahead] = []
+        self.tensorization: Tensorization | None = None
         self.attachment: tuple[Stage, Var] | None = None
         self.inlined = False
         self.storage_order = tuple(range(tensors[0].ndim))
@@ -51,6 +56,15 @@ class Stage(Placement):
 
     def _loop_names(self) -> str:
         return ", ".join(loop.name for loop in self.loops)
+
+    @property
+    def reduction(self) -> Reduce | None:
+        """The one in its formula, with inlined stages written out."""
+        return next((node for node in walk(*self.schedule.body_of(self)) if isinstance(node, Reduce)), None)
+
+    def loops_within(self, axis: Var) -> list[Var]:
+        """Those inside `axis` that have more than one iteration."""
+        return [loop for loop in self.loops[self.position_of(axis) + 1 :] if not arith.same(loop.size, 1)]
 
     def position_of(self, axis: Any) -> int:
         for position, loop in enumerate(self.loops):
@@ -144,6 +158,9 @@ class Stage(Placement):
 
         On a reduction loop each lane keeps a partial result, and the lanes are combined at the end.
         """
+        self._mark_vectorized(var)
+
+    def _mark_vectorized(self, var: Var) -> None:
         self.position_of(var)
         for other, kind in self.kinds.items():
             if kind == "vectorized" and other is not var:
@@ -151,6 +168,28 @@ class Stage(Placement):
                     f"{self.name!r} already vectorizes {other.name!r}; fuse the two loops, or unroll {var.name!r}"
                 )
         self.kinds[var] = "vectorized"
+
+    @primitive
+    def tensorize(self, var: Var, intrinsic: str | None = None) -> None:
+        """Puts one instruction in place of a spatial loop and the one reduction loop inside it.
+
+        for j in range(16):                                ->   C[0:16] = vpdpbusd(C[0:16], A[0:4], B[0:16, 0:4])
+            for k in range(4): C[j] += A[k] * B[j, k]
+
+        With no `intrinsic` named, it is the fastest of the target's that matches. As with `vectorize`, the spatial
+        loop may have any extent.
+        """
+        inner, total = self.loops_within(var), self.reduction
+        if total is None or var in self.reducing or len(inner) != 1 or inner[0] not in self.reducing:
+            raise ScheduleError(
+                f"tensorize needs a spatial loop with just one reduction loop inside it, but inside {var.name!r} "
+                f"of {self.name!r} there is: {', '.join(loop.name for loop in inner) or 'nothing'}. "
+                "Split the reduction, and reorder its inner part to be last"
+            )
+        wanted = Tensorization(var, inner[0], None if intrinsic is None else intrinsics.named(intrinsic))
+        wanted.check(self.name, total)
+        self._mark_vectorized(var)
+        self.kinds[wanted.steps], self.tensorization = "tensorized", wanted
 
     @primitive
     def unroll(self, var: Var) -> None:

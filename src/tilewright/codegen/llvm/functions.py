@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import Builder, Module, Value, constant, memory_type, scalar_type
-from tilewright.codegen.llvm.dots import emit_dot, find_dot
 from tilewright.codegen.llvm.values import CONTEXT, Values
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.bytes import GROUP
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, free_vars
 from tilewright.ir.stmt import (
@@ -86,7 +84,8 @@ class _Writer:
         values.forget_loads()
         match stmt:
             case Block(stmts):
-                self._block(stmts)
+                for part in stmts:
+                    self.statement(part)
             case Store(buffer, indices, value):
                 memory.store(values, buffer, buffer.offset(indices), value)
             case Let(var, value):
@@ -116,17 +115,6 @@ class _Writer:
             case Call(name, args):
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
                 self._return_if(b.op("icmp ne", status, 0), status)
-
-    def _block(self, stmts: tuple[Stmt, ...]) -> None:
-        at = 0
-        while at < len(stmts):
-            if dot := find_dot(stmts[at : at + GROUP]):
-                self.values.forget_loads()
-                with self.values.vector_loop(dot.lane):
-                    self.statement(emit_dot(self.values, dot))
-            else:
-                self.statement(stmts[at])
-            at += GROUP if dot else 1
 
     def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> Value:
         if isinstance(arg, Expr):

@@ -13,11 +13,12 @@ from typing import Any
 
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import Builder, Value, constant, constant_vector, memory_type, scalar_type
+from tilewright.codegen.llvm.instructions import as_words, call_intrinsic
 from tilewright.codegen.llvm.memory import Predicate
 from tilewright.codegen.llvm.operations import emit_operation
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.dtypes import INDEX
-from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
+from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Var
 from tilewright.ir.message import Message
 from tilewright.ir.rewrite import loads
 from tilewright.runtime import abi
@@ -29,7 +30,7 @@ class Values:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
         self.pointers: dict[Buffer, Value] = {}
-        self.as_words: dict[Buffer, Buffer] = {}  # Buffers of bytes, seen four at a time.
+        self._words: dict[tuple[Buffer, int], Buffer] = {}  # Buffers as seen so many elements at a time.
         self.lane: Var | None = None
         self.lanes = 0
         self.varying: set[Var] = set()
@@ -171,6 +172,8 @@ class Values:
         if isinstance(node, Fail):
             self._fail(node)
             return constant(0, scalar_type(node.dtype))
+        if isinstance(node, Instruction):
+            return self._instruction(node)
         assert isinstance(node, Op)
         if node.name == "select":
             return self._select(node, lanes)
@@ -183,6 +186,14 @@ class Values:
         for operands in [[other] for other in others] or [[]]:  # An index product may have many factors.
             result = emit_operation(self.b, node.name, node.args[0].dtype, node.dtype, [result, *operands])
         return result
+
+    def _instruction(self, node: Instruction) -> Value:
+        words = []
+        for read in node.operands:
+            word = as_words(read, node.step, self._words)
+            self.pointers[word.buffer] = self.address(read.buffer, arith.index(0))
+            words.append(self.widened(word, self.lanes))
+        return call_intrinsic(self.b, node.name, self.widened(node.args[0], self.lanes), words)
 
     def _sum(self, node: Affine, lanes: int) -> Value:
         outer, inner = self._split_innermost(node)
