@@ -33,6 +33,7 @@ def test_a_formula(source, reference, rng):
 
 
 def test_byte_products_keep_their_instruction():
+    assert ".tensorize(" in tw.build(released.byte_formula(), **OPTIONS).source("schedule")
     assert "vpmaddwd" in tw.build(released.byte_formula(), **OPTIONS).source("asm")
 
 

@@ -8,7 +8,7 @@ VERSION = "0.19.0"
 
 RELAY_ADVICE = "import the model with relay.frontend.from_onnx or from_pytorch, or write its formula with te.compute"
 PASS_ADVICE = "change the loops with schedule primitives, and read them with tvm.lower"
-TENSORIZE_ADVICE = "unroll and vectorize the inner loops, which then form a register tile"
+TENSORIZE_ADVICE = "give tensorize only the loop, to use the target's own dot product; or unroll and vectorize"
 NNVM_ADVICE = "export the model to ONNX; tw.tasks(model) lists its tasks, and tw.tune(model) tunes them"
 _FORMULA_ADVICE = "write it with te.compute"
 _RPC_ADVICE = "measure with LocalRunner; for another machine, export_library and load the file there"

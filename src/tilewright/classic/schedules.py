@@ -38,8 +38,10 @@ class ClassicStage(Stage):
         self.relations.append(Fuse((), single))
         return single
 
-    def tensorize(self, var: Var, tensor_intrin: Any) -> NoReturn:
-        raise UnsupportedError("tensorize", TENSORIZE_ADVICE)
+    def tensorize(self, var: Var, tensor_intrin: Any = None) -> None:
+        if not isinstance(tensor_intrin, str | None):
+            raise UnsupportedError("tensorize", TENSORIZE_ADVICE)
+        super().tensorize(var, tensor_intrin)
 
     def env_threads(self, threads: Any) -> NoReturn:
         raise UnsupportedError("env_threads", "bind each stage's own loops to the threads")

@@ -108,7 +108,7 @@ def distinct_targets(targets: Any) -> list[Target]:
     listed = targets if isinstance(targets, list | tuple) and targets else [targets]
     by_code: dict[tuple, Target] = {}
     for target in map(parse_target, listed):
-        machine = architecture_of(target.triple), system_of(target.triple), target.code_key, target.dot_product
+        machine = architecture_of(target.triple), system_of(target.triple), target.code_key, target.extensions
         if (twin := by_code.setdefault(machine, target)) != target:
             raise UsageError(f"the targets {twin} and {target} run on the same machines, so loading could not choose")
     if len(by_code) > 1 and any(target.gpu for target in by_code.values()):

@@ -26,7 +26,7 @@ def fastest(term: Expr, lanes: int, target: Target, depth: int | None = None) ->
     usable = [
         intrinsic
         for intrinsic in INTRINSICS
-        if set(intrinsic.features) <= set(target.features) and depth in (None, intrinsic.depth)
+        if set(intrinsic.features) <= set(target.kernel_features) and depth in (None, intrinsic.depth)
         if intrinsic.match(term)
     ]
     return min(usable, key=lambda it: (-(-lanes // it.lanes) * it.slots / it.depth, it.lanes), default=None)

@@ -26,7 +26,7 @@ def intrinsic_of(stage: Stage, extent: Size, lanes: int, target: Target) -> Intr
     found = wanted.intrinsic or intrinsics.fastest(term, int(min(arith.index(extent).hi, lanes)), target, depth)
     if found is None:
         raise wanted.refusal(stage.name, term, f"{target} has no such instruction")
-    if missing := [feature for feature in found.features if feature not in target.features]:
+    if missing := [feature for feature in found.features if feature not in target.kernel_features]:
         raise wanted.refusal(stage.name, term, f"{target} lacks {', '.join(missing)}")
     return found
 

@@ -9,12 +9,13 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from tilewright.errors import FileError, TilewrightWarning, UsageError
 from tilewright.runtime.home import home
+from tilewright.search.migration import renamed_choices
 
 VERSION = 1
 BEST = "best"
@@ -82,7 +83,7 @@ def parse_record(line: str | bytes) -> Record | None:
         and all(isinstance(value, int) for value in record.extents)
         and all(value is None or 0 <= value < 1e12 for value in (record.seconds, record.time))
     )
-    return record if sound else None
+    return replace(record, choices=renamed_choices(record.variant, record.choices)) if sound else None
 
 
 def _encoding_of(data: bytes) -> str:

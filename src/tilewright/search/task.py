@@ -19,6 +19,7 @@ from tilewright.ir.expr import Var
 from tilewright.lower.nests import resolve_nests
 from tilewright.schedule import Schedule
 from tilewright.search.alarm import Overdue, processor_limit
+from tilewright.search.migration import with_intrinsics
 from tilewright.target import Target
 from tilewright.tensor import Compute, Formula, Tensor
 
@@ -170,7 +171,7 @@ class Task:
     def restore(self, variant: str, choices: dict[str, str], steps: list[Any]) -> Candidate:
         """The candidate that a record of this task describes."""
         formula = self.formula(variant)
-        schedule = Schedule(formula.outputs).replay(steps)
+        schedule = with_intrinsics(Schedule(formula.outputs).replay(steps))
         resolve_nests(schedule, formula.outputs, self.target)
         return Candidate(variant, choices, {}, formula, schedule)
 

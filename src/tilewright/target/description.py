@@ -47,14 +47,18 @@ CPUS: dict[str, InstructionSet] = {
     for name in names.split()
 }
 
-# The extension that adds up four products of bytes at once, and the CPUs that have it.
-DOT_PRODUCTS = {
-    AVX512: ("avx512vnni", "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake "
-             "sapphirerapids emeraldrapids graniterapids znver4 znver5"),
-    AVX2: ("avxvnni", "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"),
-    NEON: ("dotprod", "cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
-           "apple-m1 apple-m2 apple-m3 apple-m4"),
-}  # fmt: skip
+# The features beyond each instruction set that intrinsics need, and the CPUs that have them.
+EXTENSIONS: dict[InstructionSet, dict[str, str]] = {
+    AVX512: {
+        "avx512vnni": "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake sapphirerapids "
+        "emeraldrapids graniterapids znver4 znver5",
+    },
+    AVX2: {"avxvnni": "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"},
+    NEON: {
+        "dotprod": "cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
+        "apple-m1 apple-m2 apple-m3 apple-m4",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Target:
     l3_bytes_per_cycle: float = 20.0
     memory_bytes_per_cycle: float = 8.0
     gpu: Gpu | None = None
-    dot_product: str | None = None  # The extension for it, if the CPU has one. Only code that uses it needs it.
+    extensions: tuple[str, ...] = ()  # Those that the CPU has. Only code that uses one needs it.
 
     @property
     def code_key(self) -> tuple[str, ...]:
@@ -86,7 +90,12 @@ class Target:
     @property
     def features(self) -> tuple[str, ...]:
         """All that its code may use."""
-        return (*self.instructions.features, *filter(None, [self.dot_product]))
+        return (*self.instructions.features, *self.extensions)
+
+    @property
+    def kernel_features(self) -> tuple[str, ...]:
+        """Those of whatever does the arithmetic, which decide the intrinsics that it can use."""
+        return (self.gpu.arch,) if self.gpu else self.features
 
     @property
     def machine(self) -> str:

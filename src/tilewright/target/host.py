@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
-from tilewright.target.description import DOT_PRODUCTS, INSTRUCTION_SETS, KIB, NEON, Target
+from tilewright.target.description import EXTENSIONS, INSTRUCTION_SETS, KIB, NEON, Target
 from tilewright.target.gpus import why_cannot_time_gpu
 
 MAX_THREADS = 256
@@ -78,9 +78,8 @@ def host_target() -> Target:
     triple = llvm.get_process_triple()
     for instructions in INSTRUCTION_SETS:
         if instructions.architecture == architecture_of(triple) and host_features() >= set(instructions.features):
-            extension = DOT_PRODUCTS.get(instructions, [None])[0]
-            dot_product = extension if extension in host_features() else None
-            return Target(triple, llvm.get_host_cpu_name(), instructions, dot_product=dot_product, **_cache_sizes())
+            extensions = tuple(name for name in EXTENSIONS.get(instructions, ()) if name in host_features())
+            return Target(triple, llvm.get_host_cpu_name(), instructions, extensions=extensions, **_cache_sizes())
     raise ExecutionError(f"this machine ({triple}) is not supported; Tilewright runs on x86-64 and 64-bit Arm")
 
 

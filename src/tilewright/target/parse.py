@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from tilewright.errors import UsageError
-from tilewright.target.description import AVX2, AVX512, BASELINE, CPUS, DOT_PRODUCTS, NEON, SSE4, Target
+from tilewright.target.description import AVX2, AVX512, BASELINE, CPUS, EXTENSIONS, NEON, SSE4, Target
 from tilewright.target.gpus import find_gpu
 from tilewright.target.host import architecture_of, host_target, runs_here, system_of
 
@@ -53,13 +53,9 @@ def parse_target(text: str | Target | None) -> Target:
             instructions = wanted
     if instructions.architecture != architecture:
         raise UsageError(f"target {text!r}: {instructions.name} does not exist on {architecture}")
-    extension, cpus = DOT_PRODUCTS.get(instructions, (None, ""))
-    target = Target(triple, cpu, instructions, dot_product=extension if cpu in cpus.split() else None)
-    return (
-        replace(host, cpu=cpu, instructions=instructions, dot_product=target.dot_product)
-        if runs_here(target)
-        else target
-    )
+    extensions = tuple(name for name, cpus in EXTENSIONS.get(instructions, {}).items() if cpu in cpus.split())
+    target = Target(triple, cpu, instructions, extensions=extensions)
+    return replace(host, cpu=cpu, instructions=instructions, extensions=extensions) if runs_here(target) else target
 
 
 def _parse_options(text: str) -> tuple[str, dict[str, str]]:
