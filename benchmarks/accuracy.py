@@ -5,9 +5,10 @@ import onnx
 import torch
 from common import print_header, print_row
 
-from tilewright.driver.api import plan_for
 from tilewright.driver.assemble import assemble
-from tilewright.driver.bench import relative_error
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
+from tilewright.tools.bench import relative_error
 
 IMAGE, FILTERS = (1, 256, 24, 24), (256, 256, 3, 3)
 LAYERS = {
@@ -26,7 +27,7 @@ def main():
         source = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {graph}')
         source.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
         exact = reference(torch.from_numpy(x).double(), torch.from_numpy(w).double()).numpy()
-        plan = plan_for(source, None, None, None)
+        plan = plan_for(source, Options.parse())
         (task,) = plan.tasks
         for variant in task.variants:
             model = assemble(plan, {task: (task.default_of(variant), "default")})

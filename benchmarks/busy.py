@@ -13,9 +13,9 @@ from common import print_header, print_row
 from models import load
 
 import tilewright as tw
-from tilewright.driver.peers import Contestant
 from tilewright.search.workers import Worker
 from tilewright.target.host import available_cores
+from tilewright.tools.peers import RuntimeRunner
 
 TURN_SECONDS = 0.5
 
@@ -54,7 +54,7 @@ def main():
             shapes = {key: array.shape for key, array in feed.items()}
             tw.compile(source, shapes=shapes, threads=2, records=False).save(paths["tilewright"])
             onnx.save(source, paths["onnxruntime"])
-            workers = {(runtime, threads): Worker(Contestant) for runtime in paths for threads in (1, 2)}
+            workers = {(runtime, threads): Worker(RuntimeRunner) for runtime in paths for threads in (1, 2)}
             for (runtime, threads), worker in workers.items():
                 cleanup.callback(worker.stop)
                 worker.call("open", runtime, str(paths[runtime]), threads, feed, timeout=None)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_dir
 
-from tilewright.driver.bench import PEERS, Score
 from tilewright.target import host_target
+from tilewright.tools.bench import PEERS, Score
 
 MODELS = Path(os.environ.get("TILEWRIGHT_BENCHMARK_MODELS") or Path(user_cache_dir("tilewright"), "benchmark-models"))
 
@@ -59,7 +59,7 @@ def ratios_in_turns(functions, rounds, pause=0.1):
 
 
 def faster_peer(scores):
-    """Its ratio is its time over the first entrant's."""
+    """Its ratio is its time over the first model's."""
     return min((scores[name] for name in PEERS if isinstance(scores.get(name), Score)), key=lambda score: score.ratio)
 
 

@@ -13,9 +13,11 @@ from common import cached, parser, print_header, print_row
 from models import load
 
 import tilewright as tw
-from tilewright.driver.api import build_plan, plan_for
-from tilewright.driver.bench import compare
+from tilewright.driver.compile import build_plan
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.driver.profiling import profile_in_turns
+from tilewright.tools.bench import compare
 
 
 def tokens(model, batch, length):
@@ -60,7 +62,7 @@ def minilm(threads, records):
 def mask_head(threads, records):
     source, feed = load("maskrcnn", 1)
     start = time.monotonic()
-    plan = plan_for(source, None, None, threads)
+    plan = plan_for(source, Options.parse(threads=threads))
     untuned = build_plan(plan, False)
     print_row("Mask R-CNN, cold compile", f"{time.monotonic() - start:.0f} s")
     head = [task for task in plan.tasks if task.name.startswith("conv") and task.formula().symbols]

@@ -5,7 +5,7 @@ import onnx
 from common import cached, export_torch, faster_peer, geometric_mean, milliseconds, parser, print_header, print_row
 
 import tilewright as tw
-from tilewright.driver.bench import PEERS, compare
+from tilewright.tools.bench import PEERS, compare
 
 FAMILIES = (
     "squeezenet1_1", "googlenet", "densenet121", "resnext50_32x4d", "regnet_y_400mf", "shufflenet_v2_x1_0",

@@ -14,8 +14,8 @@ import numpy as np
 from common import cached, export_torch, print_header, print_row
 
 import tilewright as tw
-from tilewright.driver.api import select
-from tilewright.driver.bench import relative_error
+from tilewright.driver.selection import select
+from tilewright.tools.bench import relative_error
 
 RECORDS = 200_000
 PEAK = """

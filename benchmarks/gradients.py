@@ -12,9 +12,9 @@ from torch.nn import functional
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.bench import relative_error
 from tilewright.ops import broadcast, convolution, indexing, matrices, pooling, reductions, winograd
 from tilewright.ops.windows import slide
+from tilewright.tools.bench import relative_error
 
 IMAGE = (8, 128, 28, 28)
 

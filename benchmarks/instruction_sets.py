@@ -6,8 +6,8 @@ from common import parser, print_header, print_row, ratios_in_turns
 from models import load
 
 import tilewright as tw
-from tilewright.driver.profiling import measure_peak
 from tilewright.target import parse_target
+from tilewright.tools.profile import measure_peak
 
 TARGETS = {"AVX-512": "llvm -mcpu=x86-64-v4", "AVX2": "llvm -mcpu=x86-64-v3"}
 

@@ -8,8 +8,8 @@ import onnx
 from common import cached, faster_peer, milliseconds, parser, print_header, print_row
 
 import tilewright as tw
-from tilewright.driver.bench import PEERS, compare
 from tilewright.frontends import zoo
+from tilewright.tools.bench import PEERS, compare
 
 NAMES = ("resnet18", "resnet50", "mobilenetv2", "bottleneck", "minilm", "bert", "maskrcnn")
 TOKENS = 128

@@ -13,7 +13,7 @@ from models import load
 from onnxruntime import quantization
 
 import tilewright as tw
-from tilewright.driver.bench import PEERS, compare, relative_error
+from tilewright.tools.bench import PEERS, compare, relative_error
 
 SAMPLES = 16
 

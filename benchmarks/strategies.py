@@ -8,10 +8,10 @@ from common import geometric_mean, parser, print_header, print_row, ratios_in_tu
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.budget import Budget
-from tilewright.driver.tuning import tune_kernels
+from tilewright.driver.tuning.budget import Budget
+from tilewright.driver.tuning.measuring import tune_kernels
 from tilewright.search.lookup import choose
-from tilewright.search.records import Store
+from tilewright.search.records import RecordStore
 from tilewright.search.templates import TemplateTask
 from tilewright.target import host_target
 
@@ -48,7 +48,7 @@ def main():
     for seed in range(options.seeds):
         winners = {}
         for name in options.strategies:
-            store = Store(False)
+            store = RecordStore(False)
             tune_kernels({task: {}}, store, Budget(trials=options.trials, strategy=name, seed=seed))
             best = choose(task, store)[0]
             kernel = tw.build(best.formula.arguments, best.schedule, threads=1)

@@ -7,7 +7,8 @@ from support.models import Net, assert_matches, parse, random_feed, with_variant
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.api import plan_for
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.ir.stmt import Allocate, walk_stmts
 from tilewright.lower import lower
 
@@ -72,7 +73,7 @@ def test_a_concatenation_with_one_reader_is_no_kernel_of_its_own(rng):
 def test_long_attention_never_holds_a_heads_whole_score_matrix(rng):
     body = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax<axis=-1>(s) y = MatMul(p, v)"
     source = parse(f"(float[2,1024,32] q, float[2,1024,32] k, float[2,1024,32] v) => (y) {{ {body} }}")
-    plan = plan_for(source, None, None, 2)
+    plan = plan_for(source, Options.parse(threads=2))
     (task,) = plan.tasks
     loops = lower(task.default.formula, task.default.schedule, task.target).outline
     assert max(stmt.buffer.size for stmt in walk_stmts(loops) if isinstance(stmt, Allocate)) <= 1024 * 1024 / 4

@@ -13,7 +13,7 @@ from support.models import assert_matches, parse, random_feed, small_classifier
 import tilewright as tw
 from tilewright import te
 from tilewright.codegen.llvm import objects
-from tilewright.driver import api
+from tilewright.driver import compile as compiling
 from tilewright.errors import UsageError
 from tilewright.frontends.custom import OPERATORS
 from tilewright.runtime import cache
@@ -22,8 +22,8 @@ from tilewright.runtime import cache
 @pytest.fixture
 def builds(monkeypatch):
     """The plans that were really built."""
-    seen, build_plan = [], api.build_plan
-    monkeypatch.setattr(api, "build_plan", lambda plan, *rest: seen.append(plan) or build_plan(plan, *rest))
+    seen, build_plan = [], compiling.build_plan
+    monkeypatch.setattr(compiling, "build_plan", lambda plan, *rest: seen.append(plan) or build_plan(plan, *rest))
     return seen
 
 

@@ -8,8 +8,8 @@ from support.models import Net
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.checking import check
 from tilewright.frontends import custom
+from tilewright.tools.check import check
 
 
 def quantized(folder, seed):

@@ -77,7 +77,7 @@ def doubling():
     return tw.build([x, te.compute(x.shape, lambda i, j: 2 * x[i, j], name="y")])
 
 
-def doubled(kernel):
+def double_buffered(kernel):
     kernel(X, y := np.empty_like(X))
     return y
 
@@ -85,8 +85,8 @@ def doubled(kernel):
 @every_way
 def test_a_kernel(clone):
     kernel = doubling()
-    doubled(kernel)
-    assert np.array_equal(doubled(clone(kernel)), 2 * X)
+    double_buffered(kernel)
+    assert np.array_equal(double_buffered(clone(kernel)), 2 * X)
     assert (clone(kernel).source(), clone(kernel).tuned) == (kernel.source(), False)
 
 
@@ -118,4 +118,4 @@ def test_in_another_process():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
         assert np.array_equal(other.submit(model, X).result(), X @ W)
         assert np.array_equal(other.submit(session.run, None, {"x": X}).result()[0], X @ W)
-        assert np.array_equal(doubled(other.submit(copy.copy, doubling()).result()), 2 * X)
+        assert np.array_equal(double_buffered(other.submit(copy.copy, doubling()).result()), 2 * X)

@@ -15,8 +15,9 @@ from support.models import Net, assert_matches, parse, random_feed, reference, s
 from test_graphs import branching_network
 
 import tilewright as tw
-from tilewright.driver.api import plan_for
 from tilewright.driver.assemble import assemble
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.frontends import zoo
 from tilewright.graph.layouts import LAYOUT_NAMES
 from tilewright.runtime.cuda.emulator import EmulatedDriver
@@ -67,7 +68,7 @@ def test_any_mix_of_layouts_and_algorithms_gives_the_same_answer(seed):
     rng = np.random.default_rng(seed)
     model = branching_network(rng, symbolic=seed % 3 == 2)
     layouts = {node.name: str(rng.choice(LAYOUT_NAMES)) for node in model.graph.node if node.op_type == "Conv"}
-    plan = plan_for(model, None, "cuda", 1, layout=layouts)
+    plan = plan_for(model, Options.parse("cuda", 1, layout=layouts))
     compiled = assemble(plan, {task: (task.propose(str(rng.choice(task.variants))), "default") for task in plan.tasks})
     assert_matches(model, random_feed(model, rng, n=2, h=7, w=10), compiled, tolerance=1e-4)
 

@@ -30,7 +30,7 @@ from tilewright.runtime.cuda.device import DEFAULT_STREAM, DriverError, open_dev
 from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.cuda.nvrtc import Usage
 from tilewright.search.lookup import choose, record_of
-from tilewright.search.records import BEST, Store
+from tilewright.search.records import BEST, RecordStore
 from tilewright.target import parse_target
 from tilewright.tensor import Formula
 
@@ -45,9 +45,9 @@ def device():
     devices._open.cache_clear()
 
 
-def run_edited(edit, rng, doubled=False):
+def run_edited(edit, rng, double_buffered=False):
     """The product of two matrices as the edited source computes it, and as it should be."""
-    tensors, schedule = tiled_matmul(64, 32, 64, doubled)
+    tensors, schedule = tiled_matmul(64, 32, 64, double_buffered)
     program = KernelDraft(Formula(tensors), schedule, parse_target("cuda")).draft.compile()
     (module,) = program.device.modules
     code = replace(program.device, modules=(replace(module, text=edit(module.text)),))
@@ -57,14 +57,14 @@ def run_edited(edit, rng, doubled=False):
 
 
 @emulated
-@pytest.mark.parametrize(("doubled", "which"), [(False, 0), (False, 1), (True, 0)])
-def test_a_kernel_with_one_barrier_removed_is_caught(doubled, which, rng):
+@pytest.mark.parametrize(("double_buffered", "which"), [(False, 0), (False, 1), (True, 0)])
+def test_a_kernel_with_one_barrier_removed_is_caught(double_buffered, which, rng):
     def remove(text):
         start, end = list(re.finditer(r"__syncthreads\(\);", text))[which].span()
         return text[:start] + text[end:]
 
-    assert np.allclose(*run_edited(lambda text: text, rng, doubled), atol=1e-4)
-    assert not np.allclose(*run_edited(remove, rng, doubled), atol=1e-4)
+    assert np.allclose(*run_edited(lambda text: text, rng, double_buffered), atol=1e-4)
+    assert not np.allclose(*run_edited(remove, rng, double_buffered), atol=1e-4)
 
 
 @emulated
@@ -228,10 +228,10 @@ def test_untimed_tuning_avoids_spills_and_yields_to_any_measurement(monkeypatch)
     result = tw.tune(tensors, trials=4, target="cuda")
     assert (result.before, result.after) == (None, None)
     assert re.match(r"nothing was timed, because emulation .* registers and spills", result.notes[0])
-    assert choose(task, Store(None))[1] == "estimated"
+    assert choose(task, RecordStore(None))[1] == "estimated"
     assert tw.build(tensors, target="cuda").source() != spilling
 
-    Store(None).add(record_of(task, task.default, BEST, 1e-3))
+    RecordStore(None).add(record_of(task, task.default, BEST, 1e-3))
     tw.tune(tensors, trials=2, target="cuda")
     kernel = tw.build(tensors, target="cuda")
     assert (kernel.tuned, kernel.source()) == (True, spilling)

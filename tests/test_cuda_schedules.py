@@ -32,7 +32,7 @@ def fetch_together(stage, rows, columns):
     stage.bind(row, TY), stage.bind(column, TX), stage.vectorize(lanes)
 
 
-def tiled(s, output, operands, rows, columns, doubled=False):
+def tiled(s, output, operands, rows, columns, double_buffered=False):
     """Two levels of caches under a register tile of 2 by 2 virtual threads. Returns the block's loops."""
     shared = [s.cache_read(tensor, "shared", [output]) for tensor in operands]
     local = [s.cache_read(tensor, "local", [output]) for tensor in shared]
@@ -50,32 +50,32 @@ def tiled(s, output, operands, rows, columns, doubled=False):
     for copy, near in zip(shared, local, strict=True):
         s[copy].compute_at(s[total], outer), s[near].compute_at(s[total], inner)
         fetch_together(s[copy], *s[copy].op.axis[-2:])
-        if doubled:
+        if double_buffered:
             s[copy].double_buffer()
     return by
 
 
-def tiled_matmul(m, k, n, doubled=False):
+def tiled_matmul(m, k, n, double_buffered=False):
     A, B, C = matmul(m, n, k)
     s = te.create_schedule(C.op)
-    s[C].pragma(tiled(s, C, [A, B], *C.op.axis, doubled), "auto_unroll_max_step", 64)
+    s[C].pragma(tiled(s, C, [A, B], *C.op.axis, double_buffered), "auto_unroll_max_step", 64)
     return [A, B, C], s
 
 
-@pytest.mark.parametrize("doubled", [False, True])
+@pytest.mark.parametrize("double_buffered", [False, True])
 @pytest.mark.parametrize("sizes", [(64, 32, 96), (45, 21, 70), ("m", "k", "n")])
-def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, doubled, rng):
-    tensors, s = tiled_matmul(*(te.var(size) if isinstance(size, str) else size for size in sizes), doubled)
+def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_buffered, rng):
+    tensors, s = tiled_matmul(*(te.var(size) if isinstance(size, str) else size for size in sizes), double_buffered)
     kernel = tw.build(tensors, s, target="cuda")
     for m, k, n in [(37, 19, 33), (1, 1, 1), (5, 0, 3), (0, 4, 4)] if "m" in sizes else [sizes]:
         a, b = random_array(rng, (m, k)), random_array(rng, (k, n))
         assert_close(call(kernel, [a, b], ((m, n), "float32"))[0], a @ b)
-    assert kernel.source().count("__syncthreads") == (1 if doubled else 2)
+    assert kernel.source().count("__syncthreads") == (1 if double_buffered else 2)
 
 
 @needs_nvrtc
 def test_its_tiles_are_fetched_as_vectors_and_stay_in_registers():
-    kernel = tw.build(*tiled_matmul(256, 256, 256, doubled=True), target="cuda")
+    kernel = tw.build(*tiled_matmul(256, 256, 256, double_buffered=True), target="cuda")
     assert_compiles_without_spills(kernel.source())
     assert "ld.global.nc.v4" in kernel.source("ptx")
 

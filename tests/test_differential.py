@@ -11,9 +11,9 @@ from support.models import parse, random_feed, small_classifier
 
 import tilewright as tw
 from tilewright import backend, te
-from tilewright.driver.checking import check
 from tilewright.errors import InputError, ModelError
 from tilewright.frontends import custom
+from tilewright.tools.check import check
 
 
 @pytest.mark.seeds(24)

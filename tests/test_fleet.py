@@ -44,8 +44,8 @@ def test_a_local_cluster(cli, rng):
 def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
     onnx.save(small_classifier(rng), "net.onnx")
     script = """
-        import tilewright as tw, tilewright.driver.api as api
-        api.why_cannot_time = lambda target: "this is a laptop"
+        import tilewright as tw, tilewright.driver.tune as tuning
+        tuning.why_cannot_time = lambda target: "this is a laptop"
         result = tw.tune("net.onnx", trials=8, ray="local")
         print(result.trials, result.after > 0, all(kernel.tuned for kernel in tw.compile("net.onnx").kernels))
         print(*result.notes)
@@ -57,7 +57,7 @@ def test_a_cluster_measures_what_the_driver_cannot_run(cli, rng):
 IMPORTED_FIRST = """
     import ray, sys, tilewright as tw
     from ray._private import ray_constants, services
-    from tilewright.search.fleet.connection import connected
+    from tilewright.search.cluster.connection import connected
     sys.stderr = sys.stdout
     ray_constants.ENABLE_RAY_CLUSTER = True
     services.node_ip_address_from_perspective = lambda *_: "off loopback"
@@ -100,7 +100,7 @@ def test_a_wrong_address_is_reported_at_once(cli, rng):
 
 
 def test_the_nodes_that_measure_are_alike_and_have_the_cores():
-    from tilewright.search.fleet.nodes import Hardware, measuring_model, objection_to
+    from tilewright.search.cluster.nodes import Hardware, measuring_model, objection_to
 
     nodes = [Hardware(cpu, cores, b"", None) for cpu, cores in [("znver3", 8), *[("haswell", 2)] * 2, ("znver2", 4)]]
 

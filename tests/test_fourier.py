@@ -9,7 +9,8 @@ from support.models import parse
 
 import tilewright as tw
 from tilewright.analysis.work import count_operations
-from tilewright.driver.plan import Options, make_plan
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.errors import ExecutionError
 from tilewright.target import parse_target
 
@@ -65,6 +66,6 @@ def test_short_time_transform(target, rng):
 @pytest.mark.parametrize("length", [400, 512, 1024, 2048, 4800])
 def test_the_cost_is_n_log_n(length):
     for model in (stft(length, f"1, {length}, 1"), dft(length, f"1, {length}, 2", inverse=1)):
-        plan = make_plan(model, Options(parse_target("llvm"), 1, fast_algorithms=False))
+        plan = plan_for(model, Options(parse_target("llvm"), 1, fast_algorithms=False))
         operations = sum(task.count * count_operations(task.formula(), {}) for task in plan.tasks)
         assert length < operations < 56 * length * math.log2(length)

@@ -8,8 +8,9 @@ from support.kernels import TARGETS, assert_close
 from support.models import Net, assert_matches, parse, random_feed, small_classifier
 
 import tilewright as tw
-from tilewright.driver.api import plan_for
 from tilewright.driver.assemble import assemble
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.errors import CompileError, FileError, InputError, UsageError
 from tilewright.frontends import zoo
 from tilewright.graph.arena import Arena
@@ -57,9 +58,8 @@ def test_any_mix_of_layouts_and_algorithms_gives_the_same_answer(seed):
     rng = np.random.default_rng(seed)
     model = branching_network(rng, symbolic=seed % 4 == 3)
     layouts = {node.name: str(rng.choice(LAYOUT_NAMES)) for node in model.graph.node if node.op_type == "Conv"}
-    plan = plan_for(
-        model, None, TARGETS[seed % len(TARGETS)], 3, layout=layouts, opt_level=min(3, int(rng.integers(7)))
-    )
+    level = min(3, int(rng.integers(7)))
+    plan = plan_for(model, Options.parse(TARGETS[seed % len(TARGETS)], 3, layout=layouts, opt_level=level))
     compiled = assemble(plan, {task: (task.propose(str(rng.choice(task.variants))), "default") for task in plan.tasks})
     for sizes in ({"n": 2, "h": 7, "w": 10}, {"n": 1, "h": 13, "w": 3}):
         assert_matches(model, random_feed(model, rng, **sizes), compiled, tolerance=1e-4)

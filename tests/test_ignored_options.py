@@ -12,15 +12,15 @@ from test_tuning_figures import template
 import tilewright as tw
 from tilewright import te
 from tilewright.classic.measuring import budget_of
-from tilewright.driver.tuning import _open_lab
+from tilewright.driver.tuning.measuring import _open_measurer
 from tilewright.errors import TilewrightWarning
 from tilewright.frontends import zoo
 from tilewright.search import stopwatch
-from tilewright.search.records import Store
+from tilewright.search.records import RecordStore
 
 SOURCE = Path(tw.__file__).parent
 DOORS = sorted(
-    [*(path for door in ("classic", "cli", "te") for path in (SOURCE / door).rglob("*.py")), SOURCE / "driver/api.py"]
+    [*(path for door in ("classic", "cli", "te") for path in (SOURCE / door).rglob("*.py")), *(SOURCE / "driver" / name for name in ("build.py", "compile.py", "tune.py"))]
 )
 # Their parameters are set by Python, or by the method that they stand in for.
 PROTOCOLS = {
@@ -137,19 +137,19 @@ def test_the_usual_calls_are_quiet():
 
 def test_shapes_give_the_sizes_that_a_formula_is_tuned_at():
     tw.tune(matmul(te.var("m"), 8, 16), trials=1, shapes={"A": (37, 16)})
-    assert {tuple(record.sizes) for record in Store(None)} == {(37,)}
+    assert {tuple(record.sizes) for record in RecordStore(None)} == {(37,)}
 
 
 def test_a_runner_rests_before_each_race_and_flushes_before_each_sample(monkeypatch):
     runner = autotvm.LocalRunner(number=1, repeat=2, cooldown_interval=0.25, enable_cpu_cache_flush=True)
     budget, events = budget_of(autotvm.LocalBuilder(timeout=7), runner, 1, None, "auto"), []
-    budget.crew = object()
-    with _open_lab(Store(False), budget, 0) as lab:
-        pacing = lab.pacing
+    budget.pool = object()
+    with _open_measurer(RecordStore(False), budget, 0) as measurer:
+        pacing = measurer.pacing
     monkeypatch.setattr(stopwatch.time, "sleep", events.append)
     monkeypatch.setattr(stopwatch, "_sample", lambda run, number: events.append(f"{number} run") or 0.01)
-    monkeypatch.setattr(stopwatch.Stopwatch, "_runner", lambda watch, entrant: None)
+    monkeypatch.setattr(stopwatch.Stopwatch, "_runner", lambda watch, compiled: None)
     monkeypatch.setattr(stopwatch.Stopwatch, "_flush", lambda watch, size: events.append("flush") or 0.01)
-    entrant = stopwatch.Entrant("", None, 0, None)
-    stopwatch.Stopwatch().race(entrant, entrant, pacing)
-    assert (lab.compile_timeout, events[0], events[-8:]) == (7, 0.25, ["flush", "1 run"] * 4)
+    compiled = stopwatch.CompiledCandidate("", None, 0, None)
+    stopwatch.Stopwatch().race(compiled, compiled, pacing)
+    assert (measurer.compile_timeout, events[0], events[-8:]) == (7, 0.25, ["flush", "1 run"] * 4)

@@ -7,9 +7,9 @@ import pytest
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.bench import relative_error
 from tilewright.errors import InputError, ModelError, UsageError
 from tilewright.ops import shapes, winograd
+from tilewright.tools.bench import relative_error
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

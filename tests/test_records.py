@@ -16,12 +16,12 @@ from test_formulas import matmul
 from test_tuning import dense, records_in
 
 import tilewright as tw
-from tilewright.driver.budget import Budget
-from tilewright.driver.tuning import tune_kernels
+from tilewright.driver.tuning.budget import Budget
+from tilewright.driver.tuning.measuring import tune_kernels
 from tilewright.errors import CompileError, FileError, TilewrightWarning
 from tilewright.search import records, upkeep
 from tilewright.search.lookup import choose, record_of
-from tilewright.search.records import Store, parse_record
+from tilewright.search.records import RecordStore, parse_record
 from tilewright.target import host_target
 
 
@@ -51,27 +51,27 @@ def test_windows_files_and_torn_lines(path, mark, encoding):
     path.write_bytes((mark + "\n# kept\n" + text + text[:90]).replace("\n", "\r\n").encode(encoding))
     assert build(path).tuned
     record = replace(parse_record(text.splitlines()[0]), family="other")
-    Store(path).add(record)
-    assert Store(path).of_family("other") == [record]
+    RecordStore(path).add(record)
+    assert RecordStore(path).of_family("other") == [record]
     assert path.read_bytes().decode(encoding).endswith(f"\n{record.to_line().decode()}\n")
 
     path.write_bytes(mark.encode(encoding))
-    Store(path).add(record)
-    assert list(Store(path)) == [record]
+    RecordStore(path).add(record)
+    assert list(RecordStore(path)) == [record]
 
 
 def test_zeros_that_a_crash_left_at_the_start(path):
-    count = len(list(Store(path)))
+    count = len(list(RecordStore(path)))
     path.write_bytes(bytes(512) + b"\n" + path.read_bytes())
-    Store(path).add(next(iter(Store(path))))
-    assert len(list(Store(path))) == count + 1
+    RecordStore(path).add(next(iter(RecordStore(path))))
+    assert len(list(RecordStore(path))) == count + 1
 
 
 def test_records_that_another_program_has_rewritten(path):
     winner = winner_in(path)
     rewritten = [{"note": {"family": "another"}, **dict(sorted(record.items()))} for record in records_in(path)]
     path.write_text("".join(f" {json.dumps(record)}\n" for record in rewritten))
-    assert Store(path).winners(winner.family) == [winner]
+    assert RecordStore(path).winners(winner.family) == [winner]
 
 
 @pytest.mark.seeds(20)
@@ -107,7 +107,7 @@ def command(*arguments):
 
 
 def winner_in(path):
-    return Store(path).winners(records_in(path)[0]["family"])[-1]
+    return RecordStore(path).winners(records_in(path)[0]["family"])[-1]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -126,28 +126,28 @@ def test_unreadable_records_are_reported(path):
 
 
 def test_a_full_disk_loses_no_earlier_record(path):
-    before, record = list(Store(path)), winner_in(path)
+    before, record = list(RecordStore(path)), winner_in(path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 50, limits[1]))
     try:
         with pytest.raises(FileError, match="cannot write the records"):
-            Store(path).add(record)
+            RecordStore(path).add(record)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    Store(path).add(record)
-    assert list(Store(path)) == [*before, record]
+    RecordStore(path).add(record)
+    assert list(RecordStore(path)) == [*before, record]
 
 
 def test_writers_at_once_lose_nothing_even_while_it_is_pruned(path):
     script = (
-        "import sys, dataclasses\nfrom tilewright.search.records import Store\nstore = Store(sys.argv[1])\n"
+        "import sys, dataclasses\nfrom tilewright.search.records import RecordStore\nstore = RecordStore(sys.argv[1])\n"
         "best = store.winners(store.families[0])[0]\n"
         "for n in range(200): store.add(dataclasses.replace(best, cpu=sys.argv[2], threads=n))"
     )
     writers = [subprocess.Popen([sys.executable, "-c", script, path, name]) for name in "ab"]
     while any(writer.poll() is None for writer in writers):
         upkeep.prune(path)
-    assert {(r.cpu, r.threads) for r in Store(path)} >= {(name, n) for name in "ab" for n in range(200)}
+    assert {(r.cpu, r.threads) for r in RecordStore(path)} >= {(name, n) for name in "ab" for n in range(200)}
 
 
 def test_a_slower_winner_from_another_tuner_does_not_have_the_last_word(tmp_path):
@@ -155,10 +155,10 @@ def test_a_slower_winner_from_another_tuner_does_not_have_the_last_word(tmp_path
     plain = task.restore("direct", {}, [])
 
     def interfere(*_):
-        Store(path).add(record_of(task, plain, "best", 1.0))
+        RecordStore(path).add(record_of(task, plain, "best", 1.0))
 
-    tune_kernels({task: {}}, Store(path), Budget(trials=2, on_trial=interfere))
-    assert choose(task, Store(path))[0].schedule.steps
+    tune_kernels({task: {}}, RecordStore(path), Budget(trials=2, on_trial=interfere))
+    assert choose(task, RecordStore(path))[0].schedule.steps
 
 
 def test_a_build_parses_only_the_records_that_can_matter(path, monkeypatch):
@@ -175,9 +175,9 @@ def test_merging_keeps_the_faster_winner_and_adds_nothing_twice(path, tmp_path):
     ours, rival = winner_in(path), tmp_path / "rival.jsonl"
     slower, faster = (replace(ours, seconds=ours.seconds * factor, identity=str(factor)) for factor in (2, 0.5))
     for theirs, expected in ((slower, ours), (faster, faster)):
-        Store(rival).add(theirs)
+        RecordStore(rival).add(theirs)
         assert json.loads(command("records", "merge", rival, "--output", path, "--json").stdout)["added"] == 1
-        assert upkeep.merge(Store(path), Store(rival)) == 0
+        assert upkeep.merge(RecordStore(path), RecordStore(rival)) == 0
         assert winner_in(path) == expected
 
 

@@ -12,8 +12,8 @@ import pytest
 from support.models import parse, small_classifier
 
 import tilewright as tw
-from tilewright.driver.report.history import Moment, course
 from tilewright.target import host_target
+from tilewright.tools.report.history import Moment, course
 
 HOSTILE = "</title></pre><img src=x onerror=alert(1)><script>alert(2)</script>{{ 7 * 7 }}&amp;\"'"
 

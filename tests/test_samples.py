@@ -6,7 +6,8 @@ from support.kernels import random_array
 from support.models import Net, parse, with_variant
 
 import tilewright as tw
-from tilewright.driver.api import plan_for
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.graph.layouts import LAYOUT_NAMES
 
 ATTENTION = """
@@ -125,7 +126,9 @@ def random_network(rng):
 def test_a_poisoned_sample_leaves_the_others_as_they_were(seed):
     rng = np.random.default_rng(seed)
     source, layout = random_network(rng), str(rng.choice(LAYOUT_NAMES))
-    offered = {name for task in plan_for(source, None, None, 2, layout=layout).tasks for name in task.variants}
+    offered = {
+        name for task in plan_for(source, Options.parse(threads=2, layout=layout)).tasks for name in task.variants
+    }
     winograd = sorted(name for name in offered if "winograd" in name)
     for variant in sorted(offered - set(winograd) - {"direct"}) + ([rng.choice(winograd)] if winograd else ["direct"]):
         model, x = with_variant(source, variant, layout=layout), random_array(rng, (3, 256, 8, 6))

@@ -208,7 +208,7 @@ def options_with(kind, **attributes):
 
 
 def test_what_has_no_effect_is_warned_of_once(monkeypatch):
-    monkeypatch.setattr("tilewright.driver.session.inference.why_no_gpu", lambda: "there is no GPU")
+    monkeypatch.setattr("tilewright.integrations.session.inference.why_no_gpu", lambda: "there is no GPU")
     options = options_with(onnxruntime.SessionOptions, enable_profiling=True, log_severity_level=3)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = ["OpenVINOExecutionProvider", (CUDA, {"device_id": 1}), (CPU, {"use_arena": 0})]
@@ -230,7 +230,7 @@ def test_what_has_no_effect_is_warned_of_once(monkeypatch):
 
 def test_options_that_are_honoured(monkeypatch):
     asked, real = [], tw.compile
-    monkeypatch.setattr("tilewright.driver.api.compile", lambda m, **options: asked.append(options) or real(m))
+    monkeypatch.setattr("tilewright.driver.compile.compile", lambda m, **options: asked.append(options) or real(m))
     level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options = options_with(onnxruntime.SessionOptions, graph_optimization_level=level, intra_op_num_threads=3)
     session = tw.InferenceSession(parse(NEGATE), options)
@@ -250,7 +250,7 @@ def test_the_cuda_provider_is_honoured_where_there_is_a_gpu(monkeypatch):
     def refuse(*arguments, **options):
         raise ModelError("it is too large")
 
-    monkeypatch.setattr("tilewright.driver.api.compile", refuse)
+    monkeypatch.setattr("tilewright.driver.compile.compile", refuse)
     session.disable_fallback()
     with pytest.raises(ModelError, match="too large"):
         session.set_providers([CUDA])

@@ -12,12 +12,12 @@ from test_tuning import records_in
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.budget import Budget
-from tilewright.driver.tuning import tune_kernels
+from tilewright.driver.tuning.budget import Budget
+from tilewright.driver.tuning.measuring import tune_kernels
 from tilewright.errors import ScheduleError, UsageError
 from tilewright.search.engine import Search
 from tilewright.search.lookup import record_of
-from tilewright.search.records import Store
+from tilewright.search.records import RecordStore
 from tilewright.search.strategies import STRATEGIES
 
 
@@ -48,7 +48,7 @@ def made_up_time(choices):
 
 def search(template, strategy, trials, store=None, seed=0, time=made_up_time):
     """The candidates tried, as the tuner would with `time` for its stopwatch."""
-    (task,), store = tw.tasks(template), Store(False) if store is None else store
+    (task,), store = tw.tasks(template), RecordStore(False) if store is None else store
     engine, tried, best = Search(task, store, strategy, seed), [], math.inf
     while len(tried) < trials and (candidate := engine.propose(lambda: False, 10)):
         seconds = time(candidate.choices)
@@ -78,7 +78,7 @@ def test_the_strategies_that_learn_beat_chance():
 
 
 def test_a_resumed_search_keeps_what_it_learned_and_another_shape_starts_from_it():
-    store = Store(False)
+    store = RecordStore(False)
     first = search(landscape, "learned", 60, store)
     winner, *resumed = search(landscape, "learned", 12, store)
     assert winner == min(first, key=made_up_time)
@@ -125,7 +125,7 @@ def test_whatever_a_template_does_costs_only_that_trial(tmp_path):
         return s, [A, B] if how != "raises" else [A, B][2]
 
     (task,) = tw.tasks(unruly)
-    result = tune_kernels({task: {}}, Store(tmp_path / "r"), Budget(trials=9, strategy="grid", timeout=1))
+    result = tune_kernels({task: {}}, RecordStore(tmp_path / "r"), Budget(trials=9, strategy="grid", timeout=1))
     assert result.failures.items() >= {"illegal schedule": 2, "timeout": 1}.items()
     assert "rfactor" in result.examples["illegal schedule"].detail
     assert [record["choices"] for record in records_in(tmp_path / "r") if record["outcome"] == "best"] == [

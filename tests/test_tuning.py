@@ -19,12 +19,13 @@ from test_formulas import matmul
 import tilewright as tw
 from tilewright import te
 from tilewright.codegen.llvm.functions import Source
-from tilewright.driver.api import tune_within
-from tilewright.driver.budget import Budget
+from tilewright.driver.options import Options
+from tilewright.driver.tune import tune_within
+from tilewright.driver.tuning.budget import Budget
 from tilewright.errors import UsageError
 from tilewright.search import tuner
-from tilewright.search.crew import LocalCrew
-from tilewright.search.records import Store
+from tilewright.search.pool import LocalPool
+from tilewright.search.records import RecordStore
 from tilewright.search.roofline import Roofline, bytes_touched, least_operations
 from tilewright.target import host_target
 
@@ -127,7 +128,7 @@ def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, 
 
     monkeypatch.setattr(tuner, "KernelDraft", Sabotaged)
     tensors, path = matmul(200, 200, 200), tmp_path / "records.jsonl"
-    result = tune_within(Budget(trials=5, timeout=2), Store(path), tensors, None, None, None, None, 1)
+    result = tune_within(Budget(trials=5, timeout=2), RecordStore(path), tensors, Options.parse(threads=1))
     assert (result.trials, result.failures) == (5, {cause: 1})
     assert f"({cause})" in result.notes[0]
     assert [record["outcome"] for record in records_in(path)].count(cause) == 1
@@ -137,7 +138,7 @@ def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, 
     code = result.examples[cause].replay
     assert f"replay={code!r}" in result.notes[0]
     del drafted[1:]
-    again = tune_within(Budget(replay=code, timeout=2), Store(path), tensors, None, None, None, None, 1)
+    again = tune_within(Budget(replay=code, timeout=2), RecordStore(path), tensors, Options.parse(threads=1))
     assert (again.trials, again.failures) == (1, {cause: 1})
     assert len(records_in(path)) == 5
 
@@ -198,6 +199,6 @@ def test_the_roofline_counts_only_what_must_be_done():
     table, words = te.placeholder((1000, 8)), te.placeholder((5,), "int32")
     (gather,) = tw.tasks([table, words, te.compute((5, 8), lambda i, j: table[words[i], j])])
     assert bytes_touched(gather) == 4 * (5 + 40)
-    with contextlib.closing(LocalCrew()) as crew:
+    with contextlib.closing(LocalPool()) as pool:
         (large,) = tw.tasks(matmul(1, 2000, 2000))
-        assert Roofline(crew, large.target, large.threads).least_seconds(large) > 1e-6
+        assert Roofline(pool, large.target, large.threads).least_seconds(large) > 1e-6

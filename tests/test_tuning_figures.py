@@ -13,16 +13,17 @@ from test_formulas import matmul
 import tilewright as tw
 from tilewright import te
 from tilewright.driver import tuning
-from tilewright.driver.api import plan_for
-from tilewright.driver.budget import Budget
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 from tilewright.driver.profiling import Profile
-from tilewright.driver.report import findings, render
+from tilewright.driver.tuning.budget import Budget
 from tilewright.search.comparison import Comparison
-from tilewright.search.crew import LocalCrew
 from tilewright.search.lookup import choose, record_of
-from tilewright.search.records import Store
+from tilewright.search.pool import LocalPool
+from tilewright.search.records import RecordStore
 from tilewright.search.stopwatch import Timing
 from tilewright.search.tuner import Tuner
+from tilewright.tools.report import findings, render
 
 WOBBLE = np.array([1.0, 1.04, 0.96, 1.02, 0.98, 1.0, 1.0, 1.02, 0.98])  # Its quartiles are 0.98 and 1.02.
 # The tuned code's times in the last race, against a steady default of one millisecond.
@@ -47,16 +48,16 @@ def test_kernels_add_up_by_their_calls():
 @pytest.fixture
 def lucky_search(monkeypatch):
     """Each challenger seems to take half the time, until a race that runs to its end gives `last` instead."""
-    measure, last = LocalCrew.measure, []
+    measure, last = LocalPool.measure, []
 
-    def answer(crew, rig, job):
+    def answer(pool, setup, job):
         if job.method != "race":
-            return measure(crew, rig, [job])[0]
+            return measure(pool, setup, [job])[0]
         if job.arguments[2].to_the_end:
             return Timing(1.0, 1.0, False, [(seconds, 1e-3) for seconds in last])
         return Timing(1e-3, 0.5, False)
 
-    monkeypatch.setattr(LocalCrew, "measure", lambda crew, rig, jobs: [answer(crew, rig, job) for job in jobs])
+    monkeypatch.setattr(LocalPool, "measure", lambda pool, setup, jobs: [answer(pool, setup, job) for job in jobs])
     return last
 
 
@@ -78,7 +79,7 @@ def test_a_kernel_is_reported_from_its_last_race_alone(source, verdict, lucky_se
     assert (result.before_spread, result.after_spread) == (0, pytest.approx(0.02 * after))
     groups = {"faster": result.improved, "no measurable gain": result.unconfirmed, "slower": result.kept_default}
     assert groups == {name: (task.name,) * (name == verdict) for name in groups}
-    assert (choose(task, Store(None))[0].identity == task.default.identity) == (verdict == "slower")
+    assert (choose(task, RecordStore(None))[0].identity == task.default.identity) == (verdict == "slower")
     assert ("1.25x " * (verdict != "no measurable gain") + verdict) in str(result)
 
 
@@ -103,12 +104,12 @@ def test_the_search_leaves_time_for_the_last_race(lucky_search, monkeypatch):
         run(tuner, 1)
         tuner.seconds, tuner.speedup = 5.0, 1.0
         budget.started -= 400
-        tuner.lab.deadline -= 400
+        tuner.measurer.deadline -= 400
         left.append(round(budget.remaining, -2))
 
     monkeypatch.setattr(Tuner, "run", slowly)
-    with contextlib.closing(LocalCrew(1)) as budget.crew:
-        tuning.tune_kernels({tw.tasks(template)[0]: {}}, Store(False), budget)
+    with contextlib.closing(LocalPool(1)) as budget.pool:
+        tuning.tune_kernels({tw.tasks(template)[0]: {}}, RecordStore(False), budget)
     assert left == [600, 200]
 
 
@@ -132,7 +133,7 @@ def test_a_model_is_reported_from_a_race_of_what_was_chosen(verdict, lucky_searc
         return []
 
     monkeypatch.setattr(tuning, "profile_in_turns", in_turns)
-    monkeypatch.setattr(tuning, "share_out", challenge_the_first_two)
+    monkeypatch.setattr(tuning, "schedule_tasks", challenge_the_first_two)
     onnx.save(small_classifier(rng), "net.onnx")
     printed = cli("tune", "net.onnx", "--trials", 6).out.splitlines()
     assert races == [["tuned"] * 4, ["default", *["tuned"] * 3]]
@@ -153,7 +154,7 @@ def test_a_model_is_reported_from_a_race_of_what_was_chosen(verdict, lucky_searc
             ],
         }[verdict]
     )
-    defaults = [choose(task, Store(None))[0].identity == task.default.identity for task in tw.tasks("net.onnx")]
+    defaults = [choose(task, RecordStore(None))[0].identity == task.default.identity for task in tw.tasks("net.onnx")]
     assert defaults == [True, verdict == "slower", True, True]
 
 
@@ -182,9 +183,9 @@ def test_the_web_page_shows_the_verdict(verdict, shown, monkeypatch):
 
     monkeypatch.setattr(findings, "profile_in_turns", in_turns)
     monkeypatch.setattr(findings, "_measure_roof", lambda *_: None)
-    plan = plan_for(parse("(float[16,32] a, float[32,32] b) => (y) { y = MatMul(a, b) }"), None, None, 1)
+    plan = plan_for(parse("(float[16,32] a, float[32,32] b) => (y) { y = MatMul(a, b) }"), Options.parse(threads=1))
     (task,) = plan.tasks
-    Store(None).add(record_of(task, task.restore("direct", {}, []), "best", 1.0))
+    RecordStore(None).add(record_of(task, task.restore("direct", {}, []), "best", 1.0))
     page = render("net", findings.examine(plan, None, None)).decode()
     assert f"<dt>Speed-up</dt><dd>{shown}</dd>" in page
     assert f"<dt>Kernels improved</dt><dd>{int(verdict == 'faster')}</dd>" in page

@@ -8,10 +8,12 @@ from tilewright.runtime import started  # noqa: F401  (it notes the time)
 
 if TYPE_CHECKING:
     from tilewright import te
-    from tilewright.driver.api import build, compile, tasks, tune
-    from tilewright.driver.session import InferenceSession
-    from tilewright.driver.torch_operators import torch_operator as torch_operator
+    from tilewright.driver.build import build
+    from tilewright.driver.compile import compile
+    from tilewright.driver.tune import tasks, tune
     from tilewright.frontends.custom import onnx_operator
+    from tilewright.integrations.session import InferenceSession
+    from tilewright.integrations.torch_operators import torch_operator as torch_operator
     from tilewright.runtime.package import load
     from tilewright.search.templates import Knobs
 
@@ -28,12 +30,15 @@ __all__ = [
     "tune",
 ]
 _HOMES = {
-    **dict.fromkeys(("build", "compile", "tasks", "tune"), "driver.api"),
+    "build": "driver.build",
+    "compile": "driver.compile",
+    "tasks": "driver.tune",
+    "tune": "driver.tune",
     "Knobs": "search.templates",
     "load": "runtime.package",
     "onnx_operator": "frontends.custom",
-    "InferenceSession": "driver.session",
-    "torch_operator": "driver.torch_operators",  # Not in __all__, since it needs PyTorch.
+    "InferenceSession": "integrations.session",
+    "torch_operator": "integrations.torch_operators",  # Not in __all__, since it needs PyTorch.
 }
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from tilewright.driver.plan import load_onnx
-from tilewright.driver.sequences import OpenModel
+from tilewright.driver.sources import load_onnx
 from tilewright.errors import InputError, ModelError, UsageError
+from tilewright.integrations.sequences import OpenModel
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

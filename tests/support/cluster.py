@@ -7,11 +7,12 @@ from pathlib import Path
 
 import tilewright as tw
 from tilewright import te
-from tilewright.driver.api import tune_within
-from tilewright.driver.budget import Budget
-from tilewright.search.fleet import open_fleet
-from tilewright.search.fleet.connection import on_loopback
-from tilewright.search.records import Store
+from tilewright.driver.options import Options
+from tilewright.driver.tune import tune_within
+from tilewright.driver.tuning.budget import Budget
+from tilewright.search.cluster import open_cluster
+from tilewright.search.cluster.connection import on_loopback
+from tilewright.search.records import RecordStore
 from tilewright.target import host_target, parse_target
 
 OTHER_CPU = "import llvmlite.binding as llvm; llvm.get_host_cpu_name = lambda: 'another'"
@@ -32,31 +33,31 @@ def main(folder):
 
     a, b, k = te.placeholder((96, 96)), te.placeholder((96, 96)), te.reduce_axis((0, 96))
     formula = [a, b, te.compute((96, 96), lambda i, j: te.sum(a[i, k] * b[k, j], k))]
-    store, seen = Store(folder / "records.jsonl"), {}
+    store, seen = RecordStore(folder / "records.jsonl"), {}
 
-    def tune_and_kill(crew, victim, after):
+    def tune_and_kill(pool, victim, after):
         def on_trial(*_):
             if len(store) == after:
                 cluster.remove_node(victim, allow_graceful=False)
 
-        return tune_within(Budget(trials=20, crew=crew, on_trial=on_trial), store, formula, None, None, None, None, 1)
+        return tune_within(Budget(trials=20, pool=pool, on_trial=on_trial), store, formula, Options.parse(threads=1))
 
     foreign = "x86_64" if host_target().instructions.architecture == "aarch64" else "aarch64"
-    with open_fleet(cluster.address, host_target(), 1) as crew:
+    with open_cluster(cluster.address, host_target(), 1) as pool:
         try:
-            with open_fleet(cluster.address, parse_target(f"llvm -mtriple={foreign}-linux-gnu"), 1):
+            with open_cluster(cluster.address, parse_target(f"llvm -mtriple={foreign}-linux-gnu"), 1):
                 pass
         except tw.TilewrightError as error:
             seen["foreign"] = str(error)
-        while crew.joining:
-            crew.admit(1)
+        while pool.joining:
+            pool.admit(1)
         seen["free_cpus"] = ray.available_resources().get("CPU", 0)
-        result = tune_and_kill(crew, first, after=8)
-        seen |= {method: sorted(names[node] for node in nodes) for method, nodes in crew.work.items()}
-        seen |= {"trials": result.trials, "failures": result.failures, "summary": crew.summary()}
+        result = tune_and_kill(pool, first, after=8)
+        seen |= {method: sorted(names[node] for node in nodes) for method, nodes in pool.work.items()}
+        seen |= {"trials": result.trials, "failures": result.failures, "summary": pool.summary()}
         seen["tuned"] = tw.build(formula, threads=1, records=store.path).tuned
         try:
-            tune_and_kill(crew, second, after=len(store) + 1)
+            tune_and_kill(pool, second, after=len(store) + 1)
         except tw.TilewrightError as error:
             seen["all_lost"] = str(error)
     cluster.shutdown()

@@ -7,8 +7,9 @@ from onnx import helper, numpy_helper, parser
 
 import tilewright as tw
 from support.kernels import assert_close, random_array
-from tilewright.driver.api import plan_for
 from tilewright.driver.assemble import assemble
+from tilewright.driver.options import Options
+from tilewright.driver.plan import plan_for
 
 
 def parse(text, opset=18, **weights):
@@ -49,7 +50,7 @@ def assert_matches(model, feed, compiled=None, tolerance=3e-5, **options):
 
 
 def with_variant(source, variant, **options):
-    plan = plan_for(source, None, None, 2, **options)
+    plan = plan_for(source, Options.parse(threads=2, **options))
     assert any(variant in task.variants for task in plan.tasks)
     chosen = {task: task.default_of(variant) if variant in task.variants else task.default for task in plan.tasks}
     return assemble(plan, {task: (candidate, "default") for task, candidate in chosen.items()})

@@ -49,7 +49,7 @@ class Choices:
 
 def is_minor(knob: str) -> bool:
     """Whether turning it seldom gains much, so that a search should get to it late."""
-    return knob.endswith((".unroll", ".prefetch", ".depth_parts", ".turn", ".rule"))
+    return knob.endswith((".unroll", ".prefetch", ".depth_parts", ".transpose", ".rule"))
 
 
 def _label(option: Any) -> str:

@@ -145,8 +145,8 @@ class Contraction:
     @property
     def cycles(self) -> float:
         view = self.view
-        turned = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
-        return self.tiles[0][0] + sum(view.footprint(a, view.nest.loops) / view.itemsize for a in turned)
+        transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
+        return self.tiles[0][0] + sum(view.footprint(a, view.nest.loops) / view.itemsize for a in transposed)
 
     def apply(self, choices: Choices, knob: str) -> None:
         view, stage, target = self.view, self.view.stage, self.view.setting.target
@@ -197,7 +197,7 @@ class Contraction:
 
         packer = Packer(view, self.vector, self.depth, self.group, choices, knob)
         for access in self.broadcast:
-            packer.turn(access, panels)
+            packer.transpose(access, panels)
         panel_loop = middle[0] if parts > 1 else outer[-1]
         for access in self.panel:
             source = packer.pack(access, width, row_tiles)

@@ -26,14 +26,14 @@ class Packer:
     def _pick(self, name: str, default: bool) -> bool:
         return self.choices.pick(f"{self.knob}.{name}", [default, not default])
 
-    def turn(self, access: Access, panels: int) -> None:
+    def transpose(self, access: Access, panels: int) -> None:
         """Stores a broadcast operand with its depth last, if each step of depth would land on another page."""
         view, deepest = self.view, max(self.view.reducing, key=self.view.extent)
         dim, stride = view.packing_dim(access, deepest), access.stride(deepest)
         if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
             return
         pays = access.tensor.op.constant or (panels >= 4 and view.extent(deepest) >= 64)
-        if self._pick("turn", pays):
+        if self._pick("transpose", pays):
             order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
             view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
 

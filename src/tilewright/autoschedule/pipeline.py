@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices, Setting
-from tilewright.autoschedule.sweep import register_producers
+from tilewright.autoschedule.elementwise import register_producers
 from tilewright.autoschedule.threads import WORTH_THREADS
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
@@ -46,7 +46,7 @@ class _Cut:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Blocking:
     cut: _Cut | None
     members: tuple[Stage, ...]
     cycles: float
@@ -130,7 +130,7 @@ def separate_cycles(stages: Sequence[Stage], work: Mapping[Stage, Work], setting
     return (total + crossing) / threads + _traffic_cycles(sum(stored) / threads, setting)
 
 
-class Planner:
+class BlockPlanner:
     def __init__(self, view: View, rows: Sequence[Var], producers: Sequence[Stage], work: Mapping[Stage, Work]) -> None:
         self.stage, self.setting, self.rows, self.producers, self.work = view.stage, view.setting, rows, producers, work
         self.extents = [self.setting.typical(row.size) for row in rows]
@@ -144,9 +144,9 @@ class Planner:
         nests = place_nests(trial, trial.outputs, self.setting.target)
         return [math.prod(self.setting.typical(span.size) for span in nests[member].region) for member in members]
 
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[Blocking]:
         """Best first."""
-        plans = [Plan(None, (), separate_cycles([self.stage, *self.producers], self.work, self.setting))]
+        plans = [Blocking(None, (), separate_cycles([self.stage, *self.producers], self.work, self.setting))]
         levels: list[int | None] = [*range(len(self.rows))][-3:] + [None] * (len(self.rows) > 1)
         for level in levels:
             extent = math.prod(self.extents) if level is None else self.extents[level]
@@ -162,7 +162,7 @@ class Planner:
         plans.sort(key=lambda plan: plan.cycles)
         return [plan for plan in plans if plan.cut is None or plan.cycles < _PLAUSIBLE * plans[0].cycles]
 
-    def _plan(self, cut: _Cut, extent: int, regions: dict[Stage, float]) -> list[Plan]:
+    def _plan(self, cut: _Cut, extent: int, regions: dict[Stage, float]) -> list[Blocking]:
         setting, target = self.setting, self.setting.target
         repeats = 1 if cut.level is None else math.prod(self.extents[: cut.level])
         blocks, full_blocks = repeats * -(-extent // cut.size), repeats * extent / cut.size
@@ -205,9 +205,9 @@ class Planner:
         outside = [producer for producer in self.producers if producer not in share]
         if outside:
             cycles += separate_cycles(outside, self.work, setting)
-        return [Plan(cut, members, cycles)]
+        return [Blocking(cut, members, cycles)]
 
-    def apply(self, choices: Choices, knob: str) -> tuple[Plan, list[Var]]:
+    def apply(self, choices: Choices, knob: str) -> tuple[Blocking, list[Var]]:
         """Returns the plan, and the block loop if it made one."""
         plan = choices.pick(f"{knob}.blocks", self.plans())
         if plan.cut is None:

@@ -3,10 +3,10 @@
 from tilewright.analysis.work import count_operations
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.contraction import Contraction, contractions
+from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways
 from tilewright.autoschedule.gpu.rules import schedule_for_gpu
 from tilewright.autoschedule.inlining import inline_stages
-from tilewright.autoschedule.pipeline import Planner, Work, overlapped, separate_cycles, upstream
-from tilewright.autoschedule.sweep import Sweep, sweeps
+from tilewright.autoschedule.pipeline import BlockPlanner, Work, overlapped, separate_cycles, upstream
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
 from tilewright.ir.dtypes import itemsize
 from tilewright.lower.nests import running_stages
@@ -14,11 +14,11 @@ from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Formula
 
 # Each takes a view of a stage and offers the ways in which it could schedule it, with their cycles.
-RULES = (contractions, sweeps)
+RULES = (contractions, elementwise_ways)
 _MAX_PIPELINED = 40  # With more stages to store, each is finished before the next; planning blocks would take too long.
 
 
-def _ways(view: View) -> list[Contraction | Sweep]:
+def _ways(view: View) -> list[Contraction | Elementwise]:
     ways = sorted((way for rule in RULES for way in rule(view)), key=lambda way: way.cycles)
     return [way for way in ways if way.cycles <= 2 * ways[0].cycles]
 
@@ -68,7 +68,9 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
         if not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED:
             producers, rows = upstream(stage), [loop.axis for loop in _ways(view)[0].rows]
             if producers and rows:
-                plan, fixed = Planner(view, rows, producers, _work([stage, *producers], setting)).apply(choices, knob)
+                plan, fixed = BlockPlanner(view, rows, producers, _work([stage, *producers], setting)).apply(
+                    choices, knob
+                )
                 cycles += plan.cycles if stage not in estimated else 0
                 estimated.update([stage, *producers])
                 view = View(stage, setting, fixed)

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import tilewright as tw
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.modules import Function, Module
 from tilewright.classic.packed import Extern, Pipeline
 from tilewright.classic.schedules import create_schedule
 from tilewright.classic.targets import Target, target_or_current, thread_count
-from tilewright.driver import api
 from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FormulaError, UsageError
 from tilewright.ir.expr import Load, Var
@@ -75,7 +75,7 @@ class LoopProgram:
         tensors = list(map(_as_tensor, self.arguments))
 
         def build(arguments: list[Tensor]) -> Kernel:
-            return api.build(arguments, self.schedule, target=target.native, threads=thread_count())
+            return tw.build(arguments, self.schedule, target=target.native, threads=thread_count())
 
         calls_python = any(isinstance(op, Extern) for op in topological_order(tensors))
         return Function(

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewright.errors import FileError, TilewrightWarning
-from tilewright.search.lab import SLOWER
+from tilewright.search.measurer import SLOWER
 from tilewright.search.records import BEST, Record, append_lines, lines_of, parse_record
 
 KEY = "tilewright"

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright.classic.logs import MeasureResult, result_of
-from tilewright.driver.budget import Budget
-from tilewright.driver.estimating import estimate_only
 from tilewright.driver.ignored import unless, warn_ignored
-from tilewright.driver.result import describe_times
-from tilewright.driver.tuning import Given, tune_kernels
+from tilewright.driver.tuning.budget import Budget
+from tilewright.driver.tuning.estimating import estimate_only
+from tilewright.driver.tuning.measuring import Given, tune_kernels
+from tilewright.driver.tuning.result import describe_times
 from tilewright.errors import ExecutionError, ScheduleError, TilewrightWarning
-from tilewright.search.crew import COMPILE_SECONDS
 from tilewright.search.lookup import choose, record_of
-from tilewright.search.records import BEST, Record, Store
+from tilewright.search.pool import COMPILE_SECONDS
+from tilewright.search.records import BEST, Record, RecordStore
 from tilewright.search.task import Point, Task
 from tilewright.target import host_target
 from tilewright.target.host import why_cannot_time
@@ -91,7 +91,7 @@ def budget_of(builder: Any, runner: Any, trials: int, early_stopping: float | No
 
 def run_trials(
     tasks: Mapping[Task, Given],
-    store: Store,
+    store: RecordStore,
     budget: Budget,
     report: Callable[[Task, Point, Record, MeasureResult], None],
 ) -> Sequence[str]:

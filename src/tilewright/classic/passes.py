@@ -17,7 +17,7 @@ _MET_SETTINGS = ("relay.backend.use_auto_scheduler", "tir.add_lower_pass")
 class PassContext:
     """`opt_level` reaches models. The other settings chose among passes that gave the same results."""
 
-    _entered: ClassVar[list[PassContext]] = []
+    _built: ClassVar[list[PassContext]] = []
 
     def __init__(
         self,
@@ -40,20 +40,20 @@ class PassContext:
         )
 
     def __enter__(self) -> PassContext:
-        self._entered.append(self)
+        self._built.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._entered.pop()
+        self._built.pop()
 
     @classmethod
     def current(cls) -> PassContext:
-        return cls._entered[-1] if cls._entered else cls()
+        return cls._built[-1] if cls._built else cls()
 
     @classmethod
     def level(cls) -> int:
         """Outside any context it is 3, for extracting tasks and building alike, so that the two agree."""
-        return min(cls._entered[-1].opt_level, 3) if cls._entered else 3
+        return min(cls._built[-1].opt_level, 3) if cls._built else 3
 
 
 class Sequential:

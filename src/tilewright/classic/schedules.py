@@ -10,7 +10,7 @@ from tilewright.classic.names import TENSORIZE_ADVICE
 from tilewright.classic.packed import Extern
 from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.classic.tir import with_classic_shapes
-from tilewright.driver.api import tasks
+from tilewright.driver.tune import tasks
 from tilewright.errors import ScheduleError
 from tilewright.ir.expr import Var
 from tilewright.schedule import Schedule, Stage

@@ -43,7 +43,7 @@ def _read(text: str) -> dict[str, Any]:
 class Target:
     """Within a `with` block, it is the target of whatever is given none."""
 
-    _entered: ClassVar[list[Target]] = []
+    _built: ClassVar[list[Target]] = []
 
     def __init__(self, target: Any, host: Any = None) -> None:
         self.attrs: dict[str, Any] = dict(target) if isinstance(target, Mapping) else _read(str(target))
@@ -88,17 +88,17 @@ class Target:
         return " ".join(["cuda" if self.kind == "cuda" else "llvm", *self._spelled(options)])
 
     def __enter__(self) -> Target:
-        self._entered.append(self)
+        self._built.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._entered.pop()
+        self._built.pop()
 
     @classmethod
     def current(cls, allow_none: bool = True) -> Target | None:
-        if not cls._entered and not allow_none:
+        if not cls._built and not allow_none:
             raise UsageError('there is no current target; put the call inside `with tvm.target.Target("llvm"):`')
-        return cls._entered[-1] if cls._entered else None
+        return cls._built[-1] if cls._built else None
 
 
 def target_or_current(target: Any, host: Any = None) -> Target:

@@ -15,20 +15,20 @@ from tilewright.classic.contrib import TempDirectory
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.passes import PassContext
 from tilewright.classic.relay.building import build
-from tilewright.classic.relay.models import ConvertLayout, IRModule, compiler_arguments, from_onnx, from_pytorch
+from tilewright.classic.relay.models import ConvertLayout, IRModule, from_onnx, from_pytorch, source_and_options
 from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.classic.timing import BenchmarkResult, timer
-from tilewright.driver import api
-from tilewright.driver.budget import Budget
 from tilewright.driver.ignored import unless, warn_ignored
-from tilewright.driver.progress import progress_display
+from tilewright.driver.tune import tune_within
+from tilewright.driver.tuning.budget import Budget
+from tilewright.driver.tuning.progress import progress_display
 from tilewright.errors import InputError, UsageError
 from tilewright.frontends.onnx.reading import read_model
 from tilewright.runtime import package
 from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.files import replacing
-from tilewright.search.records import Store
-from tilewright.search.upkeep import merge
+from tilewright.search.maintenance import merge
+from tilewright.search.records import RecordStore
 
 PathLike = str | os.PathLike[str]
 _STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid", "random": "random"}
@@ -130,13 +130,13 @@ def tune(
     if tuner not in _STRATEGIES and not tuner.startswith("xgb"):
         warn_ignored("tvmc.tune", f"the tuners are xgb, {', '.join(_STRATEGIES)}", tuner=tuner)
     path = os.fspath(tuning_records or tvmc_model.default_tuning_records_path())
-    store = Store(path)
+    store = RecordStore(path)
     if prior_records:
-        merge(store, Store(prior_records, must_exist=True))
-    arguments = compiler_arguments(tvmc_model.laid_out(desired_layout), tvmc_model.params, target)
+        merge(store, RecordStore(prior_records, must_exist=True))
+    source, settled = source_and_options(tvmc_model.laid_out(desired_layout), tvmc_model.params, target)
     with progress_display(even_in_logs=True) as watcher:
         budget = Budget(trials=trials, watcher=watcher, strategy=_STRATEGIES.get(tuner, "auto"), **pacing)
-        result = api.tune_within(budget, store, inputs=None, only=None, **arguments)
+        result = tune_within(budget, store, source, settled)
     print(*(f"note: {note}" for note in result.notes), result, sep="\n")
     return path
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+import tilewright as tw
 from tilewright.cli import options as o
 from tilewright.cli.data import print_json, print_table
 from tilewright.errors import UsageError
@@ -40,7 +41,8 @@ def compile(
     as_json: o.Json = False,
 ) -> None:
     """Compile a model to a .tw file, using any tuning records."""
-    from tilewright.driver import api
+
+    from tilewright.driver.selection import coverage_of
 
     forms = [form.strip() for form in dump_code.split(",") if form.strip()]
     for form in set(forms) - set(_DUMPS):
@@ -49,20 +51,23 @@ def compile(
         print("note: --disabled-pass has no effect; --opt-level chooses the passes", file=sys.stderr)
     output = output or o.named_after(model, ".tw")
     o.check_output(output, model, records)
-    options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
-    compiled = api.compile(
+    o.check_format(model_format)
+    compiled = tw.compile(
         model,
         target=target,
         threads=threads,
         records=o.existing_records(records),
         require_tuned=require_tuned,
-        **options,
+        shapes=o.parse_shapes(shapes),
+        opt_level=opt_level,
+        layout=layout,
+        fast_algorithms=fast_algorithms,
     )
     compiled.save(output)
     for form in forms:
         with replacing(f"{output}.{form}") as file:
             file.write("\n".join(kernel.source(_DUMPS[form]) for kernel in compiled.kernels).encode())
-    coverage = api.coverage_of(compiled)
+    coverage = coverage_of(compiled)
     origins = coverage.counts
     counts = {origin: origins[origin] for origin in ("tuned", "borrowed", "estimated", "default")}
     if as_json:
@@ -94,11 +99,12 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write a model as an object file, header and weights, for a program with no Python."""
-    from tilewright.driver.api import plan_for, select
-    from tilewright.driver.export import check_destination, export_model
+    from tilewright.driver.plan import plan_for
+    from tilewright.driver.selection import select
+    from tilewright.export.c_library import check_destination, export_model
 
     check_destination(output, name)
-    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
     selection, _ = select(plan.tasks, o.existing_records(records), require_tuned)
     files = export_model(plan, selection, output, name)
     if as_json:
@@ -118,12 +124,9 @@ def tasks(
     as_json: o.Json = False,
 ) -> None:
     """List what `tune` would tune."""
-    from tilewright.driver import api
-    from tilewright.driver.tuning import NOTHING_TO_TUNE
+    from tilewright.driver.tuning.measuring import NOTHING_TO_TUNE
 
-    found = api.tasks(
-        model, target=target, threads=threads, **o.model_options(shapes, layout, opt_level, fast_algorithms)
-    )
+    found = tw.tasks(model, **vars(o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms)))
     if as_json:
         print_json(
             [

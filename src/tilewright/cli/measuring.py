@@ -27,15 +27,16 @@ def bench(
     as_json: o.Json = False,
 ) -> None:
     """Compare speed, answers and memory with other runtimes."""
-    from tilewright.driver.api import build_plan, plan_for
-    from tilewright.driver.bench import Score, check_peers, compare
-    from tilewright.driver.plan import load_onnx
+    from tilewright.driver.compile import build_plan
+    from tilewright.driver.plan import plan_for
     from tilewright.driver.profiling import feed_for
+    from tilewright.driver.sources import load_onnx
+    from tilewright.tools.bench import Score, check_peers, compare
 
     peers = list(dict.fromkeys(name.strip() for name in against.split(",") if name.strip()))
     check_peers(peers)
     source = load_onnx(model)
-    plan = plan_for(source, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    plan = plan_for(source, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
@@ -83,10 +84,12 @@ def profile(
     as_json: o.Json = False,
 ) -> None:
     """Show the time, GFLOP/s and share of the measured peak of each kernel."""
-    from tilewright.driver.api import build_plan, plan_for
-    from tilewright.driver.profiling import feed_for, kernel_table
+    from tilewright.driver.compile import build_plan
+    from tilewright.driver.plan import plan_for
+    from tilewright.driver.profiling import feed_for
+    from tilewright.tools.profile import kernel_table
 
-    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
     feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     if plan.options.target.gpu:
@@ -130,12 +133,12 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write a web page about a model's speed, its tuning and its kernels."""
-    from tilewright.driver.api import plan_for
-    from tilewright.driver.report import examine, render
+    from tilewright.driver.plan import plan_for
+    from tilewright.tools.report import examine, render
 
     output = output or o.named_after(model, ".html")
     o.check_output(output, model, records, inputs)
-    plan = plan_for(model, None, target, threads, **o.model_options(shapes, layout, opt_level, fast_algorithms))
+    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
     findings = examine(plan, o.existing_records(records), read_arrays(inputs) if inputs else None)
     with replacing(output) as file:
         file.write(render(Path(model).name, findings))

@@ -3,11 +3,14 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tilewright.errors import FileError, UsageError
+
+if TYPE_CHECKING:
+    from tilewright.driver.options import Options
 
 
 def _only_target(target: str | None) -> str | None:
@@ -71,16 +74,16 @@ def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
 
 
 def model_options(
-    shapes: str | None, layout: str, opt_level: int, fast_algorithms: bool, model_format: str = "onnx"
-) -> dict[str, Any]:
+    target: str | None, threads: int | None, shapes: str | None, opt_level: int, layout: str, fast_algorithms: bool
+) -> "Options":
+    from tilewright.driver.options import Options
+
+    return Options.parse(target, threads, parse_shapes(shapes), opt_level, layout, fast_algorithms)
+
+
+def check_format(model_format: str) -> None:
     if model_format != "onnx":
         raise UsageError(f"--model-format {model_format} is not supported; export the model to ONNX")
-    return {
-        "shapes": parse_shapes(shapes),
-        "layout": layout,
-        "opt_level": opt_level,
-        "fast_algorithms": fast_algorithms,
-    }
 
 
 def existing_records(path: Path | None) -> Path | None:

@@ -12,16 +12,16 @@ from tilewright.cli.data import milliseconds, print_json, print_table
 from tilewright.errors import FileError
 
 if TYPE_CHECKING:
-    from tilewright.search.records import Store
+    from tilewright.search.records import RecordStore
 
 records = Typer(help="Show, merge and prune tuning records.", rich_markup_mode=None)
 File = Annotated[Path | None, Argument(metavar="[FILE]", help="Default: your own store.")]
 
 
-def _open(file: Path | None) -> "Store":
-    from tilewright.search.records import Store
+def _open(file: Path | None) -> "RecordStore":
+    from tilewright.search.records import RecordStore
 
-    return Store(o.existing_records(file))
+    return RecordStore(o.existing_records(file))
 
 
 @records.callback(invoke_without_command=True)
@@ -33,10 +33,10 @@ def _show_by_default(context: Context) -> None:
 @records.command()
 def show(file: File = None, as_json: o.Json = False) -> None:
     """List each kernel's trials and best time."""
-    from tilewright.search.upkeep import standings
+    from tilewright.search.maintenance import summarise
 
     store = _open(file)
-    found = standings(store)
+    found = summarise(store)
     if skipped := store.unreadable():
         print(f"note: {skipped} of {len(store)} lines are damaged, or from a later release", file=sys.stderr)
     if as_json:
@@ -68,9 +68,9 @@ def merge(
 ) -> None:
     """Add the records of other files. Where two have a winner, the faster is used."""
     from tilewright.search import upkeep
-    from tilewright.search.records import Store
+    from tilewright.search.records import RecordStore
 
-    sources, store = list(map(_open, files)), Store(output)
+    sources, store = list(map(_open, files)), RecordStore(output)
     added = sum(upkeep.merge(store, source) for source in sources)
     if as_json:
         print_json({"added": added, "records": str(store.path)})

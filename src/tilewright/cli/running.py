@@ -62,9 +62,9 @@ def run(
         feed[port.name] = filled_input(port, shape, fill_mode)
     results, verdict = model.run(feed), None
     if check:
-        from tilewright.driver import checking
+        from tilewright.tools.check import check as check_model
 
-        verdict = checking.check(reference or file.with_suffix(".onnx"), feed, model, tolerance, threads=threads)
+        verdict = check_model(reference or file.with_suffix(".onnx"), feed, model, tolerance, threads=threads)
         if verdict.difference:
             raise ExecutionError(str(verdict))
     if outputs is not None:

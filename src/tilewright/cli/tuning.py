@@ -54,29 +54,30 @@ def tune(
     as_json: o.Json = False,
 ) -> None:
     """Search for fast schedules, and record them."""
-    from tilewright.driver.api import tune_within
-    from tilewright.driver.budget import Budget
-    from tilewright.driver.progress import progress_display
-    from tilewright.search.records import Store
+    from tilewright.driver.tune import tune_within
+    from tilewright.driver.tuning.budget import Budget
+    from tilewright.driver.tuning.progress import progress_display
+    from tilewright.search.maintenance import merge
+    from tilewright.search.records import RecordStore
     from tilewright.search.strategies import check_strategy
-    from tilewright.search.upkeep import merge
 
     del enable_autoscheduler  # Its rules are always searched.
     strategy = "learned" if strategy.startswith("xgb") else _TVMC_STRATEGIES.get(strategy, strategy)
     check_strategy(strategy)
-    options = o.model_options(shapes, layout, opt_level, fast_algorithms, model_format)
+    o.check_format(model_format)
+    options = o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms)
     if output is not None:
         o.check_output(output, model, inputs)
-    store = Store(output)
+    store = RecordStore(output)
     if o.existing_records(earlier):
-        merge(store, Store(earlier))
+        merge(store, RecordStore(earlier))
     with progress_display(even_in_logs=True) as watcher:
         seconds = None if time is None else o.parse_duration(time)
         pacing = number, repeat, timeout, min_repeat_ms, parallel, early_stopping
         budget = Budget(seconds, trials, *pacing, watcher, strategy, replay=replay, spell_replay=_replay_command)
         feed = read_arrays(inputs) if inputs else None
         try:
-            result = tune_within(budget, store, model, None, feed, only, target, threads, ray, **options)
+            result = tune_within(budget, store, model, options, None, feed, only, ray)
         except KeyboardInterrupt:
             print(f"\nstopped; the trials so far are in {store.path}, and the same command goes on", file=sys.stderr)
             raise Exit(130) from None

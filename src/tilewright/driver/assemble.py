@@ -14,19 +14,17 @@ from tilewright.codegen.entry import ports_of, weight_bytes
 from tilewright.codegen.llvm.functions import Source, emit_function
 from tilewright.codegen.llvm.objects import compile_object
 from tilewright.driver.plan import Plan
+from tilewright.driver.selection import Selection
 from tilewright.errors import CompileError, ScheduleError
-from tilewright.graph.entry import EntryWriter, Launch
+from tilewright.graph.entry import EntryWriter, KernelCall
 from tilewright.ir.verify import verify
 from tilewright.lower import Lowered, lower
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.model import KernelInfo, Model
-from tilewright.search.lookup import Origin
 from tilewright.search.task import Candidate, Task
 from tilewright.tensor import Tensor
 from tilewright.tensor.core import topological_order
-
-Selection = Mapping[Task, tuple[Candidate, Origin]]
 
 
 @contextmanager
@@ -73,8 +71,8 @@ def draft_model(
 def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryWriter, np.ndarray]:
     """The model as loop IR: its kernels and the writer of its entry. Then its weights."""
     lowered = {task: code for task, (_, code, _) in _write_kernels(plan, selection)}
-    launches, weights = _lay_out(plan, selection, lowered)
-    return list(lowered.values()), EntryWriter(plan.graph, plan.layouts, launches), weights
+    calls, weights = _lay_out(plan, selection, lowered)
+    return list(lowered.values()), EntryWriter(plan.graph, plan.layouts, calls), weights
 
 
 def _write_kernels(plan: Plan, selection: Selection) -> Iterator[tuple[Task, tuple[Candidate, Lowered, Source]]]:
@@ -94,7 +92,7 @@ def _keeping(language: str, text: str, show: Callable[[str], str]) -> Callable[[
 def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) -> tuple[dict, np.ndarray]:
     """Weights lie in order of use, so that a kernel's last prefetch brings in the start of the next one's."""
     positions = {task: at for at, task in enumerate(plan.tasks)}
-    launches, size = {}, 0
+    calls, size = {}, 0
     offsets: dict[tuple, int] = {}
     pending: list[tuple[int, Tensor, dict[Tensor, np.ndarray]]] = []
     for region, use in plan.uses.items():
@@ -113,10 +111,10 @@ def _lay_out(plan: Plan, selection: Selection, lowered: Mapping[Task, Lowered]) 
             own.append(offsets[key])
         arguments = tuple(values[tensor] for tensor in code.arguments)
         symbols = tuple(use.symbols[symbol] for symbol in code.function.sizes)
-        launches[region] = Launch(
+        calls[region] = KernelCall(
             positions[use.task], code.function.name, arguments, tuple(own), symbols, tuple(use.symbols.values())
         )
     weights = aligned_bytes(size)
     for offset, constant, arrays in pending:
         place(weights, offset, evaluate([constant], arrays)[0])
-    return launches, weights
+    return calls, weights

@@ -8,13 +8,14 @@ import operator
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from tilewright.codegen.llvm.objects import compile_assembly
+from tilewright.driver.options import Options
 from tilewright.errors import FileError
 from tilewright.frontends.custom import OPERATORS
 from tilewright.runtime import cache
@@ -26,17 +27,17 @@ from tilewright.target import Target
 _EXTERNAL_DATA = b"\x0a\x08location"  # How a serialised tensor begins to name the file that holds its data.
 
 
-def cached_model(
-    build: Callable[[], Model], source: Any, records: Any, target: Target, threads: int, options: Mapping[str, Any]
-) -> Model:
+def cached_model(build: Callable[[], Model], source: Any, options: Options, records: Any, require_tuned: bool) -> Model:
     """What `build` gives. The other arguments must be all that it depends on."""
+    target, threads = options.target, options.threads
 
     def find_entry() -> Path | None:
         if not cache.size_limit() or not cache.source_is_unchanged():
             return None
         try:
-            contents = _model_digest(source), _records_digest(records), json.dumps(options, default=operator.index)
-            return cache.entry_path(".tw", contents, metadata.version("onnx"), target, threads)
+            settings = json.dumps([vars(options) | {"target": repr(target)}, require_tuned], default=operator.index)
+            contents = _model_digest(source), _records_digest(records)
+            return cache.entry_path(".tw", contents, metadata.version("onnx"), settings)
         except Exception:  # Whatever has no key is not cached; if it is a mistake, the build will explain it.
             return None
 

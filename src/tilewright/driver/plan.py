@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-
-import onnx
 
 from tilewright.analysis.fingerprint import digest
 from tilewright.analysis.work import DEFAULT_SIZE, typical
 from tilewright.autoschedule import Setting
 from tilewright.codegen.llvm.functions import Source
-from tilewright.errors import UsageError
-from tilewright.frontends import zoo
-from tilewright.frontends.onnx import import_model
-from tilewright.frontends.onnx.reading import read_model
+from tilewright.driver.collector import seldom_collecting
+from tilewright.driver.options import Options
+from tilewright.driver.sources import import_graph, traced
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
-from tilewright.graph.layouts import LayoutRequest, assign_layouts, check_node_names, check_request
+from tilewright.graph.layouts import assign_layouts, check_node_names
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
@@ -32,7 +27,6 @@ from tilewright.ir.layout import Layout
 from tilewright.lower import Lowered
 from tilewright.ops import strassen
 from tilewright.search.task import Candidate, Task
-from tilewright.target import Target
 from tilewright.tensor import Operation
 
 if TYPE_CHECKING:
@@ -41,23 +35,6 @@ if TYPE_CHECKING:
 # What an input's symbolic dimensions are expected to be when no sample input says otherwise.
 DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
 _LIKELY_CAP = 4096
-
-
-@dataclass(frozen=True)
-class Options:
-    target: Target
-    threads: int
-    shapes: Mapping[str, Sequence[Any]] | None = None
-    opt_level: int = 3
-    layout: LayoutRequest = "auto"
-    fast_algorithms: bool = True
-
-    def __post_init__(self) -> None:
-        if self.opt_level not in range(4):
-            raise UsageError(f"opt_level must be 0, 1, 2 or 3, not {self.opt_level!r}")
-        if not isinstance(self.shapes, Mapping | None):
-            raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
-        check_request(self.layout)
 
 
 @dataclass(frozen=True)
@@ -82,22 +59,14 @@ class Plan:
     written: dict[tuple[Task, str], tuple[Candidate, Lowered, Source]] = field(default_factory=dict)
 
 
-def load_onnx(source: Any) -> onnx.ModelProto:
-    if isinstance(source, onnx.ModelProto):
-        return source
-    if isinstance(source, str) and source.startswith(zoo.PREFIX):
-        return zoo.zoo_model(source)
-    if isinstance(source, str | os.PathLike):
-        return read_model(source)
-    raise UsageError(
-        f'a model is the path of an ONNX file, an onnx.ModelProto, a torch.nn.Module or a name such as "zoo:resnet18"; '
-        f"not a {type(source).__name__}"
-    )
+@seldom_collecting()
+def plan_for(source: Any, options: Options, example_inputs: Any = None) -> Plan:
+    exported = traced(source, example_inputs, options)
+    return make_plan(import_graph(exported.model if exported else source, options), options, exported)
 
 
-def make_plan(model: onnx.ModelProto, options: Options, exported: Exported | None = None) -> Plan:
+def make_plan(graph: Graph, options: Options, exported: Exported | None = None) -> Plan:
     level = options.opt_level
-    graph = import_model(model, options.shapes, integer_products=level >= 1)
     check_node_names(graph, options.layout)
     remove_dead_nodes(graph)
     sizes = _default_sizes(graph)

@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import timeit
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.codegen.build import KernelDraft
 from tilewright.driver.plan import Plan
 from tilewright.ir.rewrite import evaluate_size
-from tilewright.runtime.arrays import aligned_bytes, filled_input
-from tilewright.runtime.executable import Executable
+from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.model import Model, executable_of, ordered_inputs
 from tilewright.search.comparison import Comparison
-from tilewright.search.roofline import arithmetic_probe
 from tilewright.search.task import Task
-from tilewright.target import Target
 
 Feed = Sequence[np.ndarray]
 
@@ -97,30 +92,3 @@ def profile_in_turns(
         Profile(total[1:], dict(zip(plan.tasks, np.transpose(part[1:]).tolist(), strict=True)))
         for total, part in zip(totals, parts, strict=True)
     ]
-
-
-def measure_peak(target: Target, threads: int) -> float:
-    """Operations a second of a matrix product that never leaves the first-level cache; a GPU's is nominal."""
-    if target.gpu:
-        return target.gpu.nominal_peak
-    probe = arithmetic_probe(target, threads)
-    formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
-    executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)
-    arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
-    best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
-    return probe.operations / best
-
-
-def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float) -> Mapping[str, Any]:
-    observe_sizes(plan, model, feeds)
-    (profile,) = profile_in_turns(plan, [model], feeds, seconds)
-    peak = measure_peak(plan.options.target, plan.options.threads)
-    rows = []
-    for task, kernel in zip(plan.tasks, model.kernels, strict=True):
-        spent = profile.tasks[task]
-        rate = task.operations * task.count / spent if spent else 0.0
-        rows.append({
-            "name": task.name, "count": task.count, "shapes": task.describe(), "variant": kernel.variant,
-            "origin": kernel.origin, "seconds": spent, "gflops": rate / 1e9, "share_of_peak": rate / peak,
-        })  # fmt: skip
-    return {"seconds": profile.total, "peak_gflops": peak / 1e9, "kernels": rows}

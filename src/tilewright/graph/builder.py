@@ -53,10 +53,10 @@ def _can_fail(results: Sequence[Tensor]) -> bool:
     return any(isinstance(node, Fail) for body in bodies for node in walk(*body))
 
 
-class Builder:
+class GraphBuilder:
     """A subgraph's builder sees the `notes` of its `parent`, what that has established, but not the other way round."""
 
-    def __init__(self, parent: Builder | None = None) -> None:
+    def __init__(self, parent: GraphBuilder | None = None) -> None:
         self.graph = Graph()
         self.notes: ChainMap[Any, Any] = parent.notes.new_child() if parent else ChainMap()
         # Is shown each check and each definition of a size as it is added, in subgraphs too.

@@ -25,7 +25,7 @@ _NO_STEP = Call("tw_step", (arith.index(0),))
 
 
 @dataclass(frozen=True)
-class Launch:
+class KernelCall:
     """How to run a region: the kernel takes `arguments`, then weights at `weight_offsets`, then `symbols`."""
 
     kernel: int
@@ -45,8 +45,8 @@ def _write(slot: Slot, value: Size) -> Stmt:
 
 
 class EntryWriter:
-    def __init__(self, graph: Graph, layouts: Mapping[Value, Layout], launches: Mapping[Region, Launch]) -> None:
-        self.graph, self.layouts, self.launches = graph, layouts, launches
+    def __init__(self, graph: Graph, layouts: Mapping[Value, Layout], calls: Mapping[Region, KernelCall]) -> None:
+        self.graph, self.layouts, self.calls = graph, layouts, calls
         self.inputs, self.outputs = (
             [Buffer(v.name, v.shape, v.dtype) for v in side] for side in (graph.inputs, graph.outputs)
         )
@@ -54,7 +54,7 @@ class EntryWriter:
         self.arena = Arena()
         self._blame = Blame(graph)
         self.steps: list[Step] = []
-        self._profile_entries = itertools.count(1 + len(launches))
+        self._profile_entries = itertools.count(1 + len(calls))
         self._locals: list[Buffer] = []
         self._base = Var("arena", dtype=dtypes.POINTER)
         self._pointers: dict[Value, Expr] = {value: self.frame.input(at) for at, value in enumerate(graph.inputs)}
@@ -139,7 +139,7 @@ class EntryWriter:
     def _node(self, node: Node) -> list[Stmt]:
         match node:
             case Region():
-                return self._launch(node)
+                return self._call_kernel(node)
             case DefineSize():
                 return [Let(node.symbol, node.definition)]
             case Require():
@@ -157,23 +157,23 @@ class EntryWriter:
     def _check(self, condition: Expr, name: str, cause: Message) -> Stmt:
         return If(~condition, block([_NO_STEP, Check(condition, self._blame.of_requirement(name, condition, cause))]))
 
-    def _launch(self, region: Region) -> list[Stmt]:
-        launch = self.launches[region]
-        self.steps.append(Step(launch.kernel, nodes_of(region), len(launch.sizes), self._blame.suspects(region)))
+    def _call_kernel(self, region: Region) -> list[Stmt]:
+        call = self.calls[region]
+        self.steps.append(Step(call.kernel, nodes_of(region), len(call.sizes), self._blame.suspects(region)))
         notes = [
             Call("tw_note", (arith.index(next(self._profile_entries)), scalar.cast(size, dtypes.INDEX)))
-            for size in launch.sizes
+            for size in call.sizes
         ]
         allocations = [stmt for value in region.outputs for stmt in self._allocate(value)]
         pointers = [
-            *(self._pointers[value] for value in launch.arguments),
-            *map(self.frame.weights, launch.weight_offsets),
+            *(self._pointers[value] for value in call.arguments),
+            *map(self.frame.weights, call.weight_offsets),
         ]
         return [
             Call("tw_step", (arith.index(len(self.steps)),)),
             *notes,
             *allocations,
-            Call(launch.symbol, (*pointers, *launch.symbols)),
+            Call(call.symbol, (*pointers, *call.symbols)),
         ]
 
     def _size_slots(self, symbols: Sequence[Var]) -> dict[Var, Slot]:

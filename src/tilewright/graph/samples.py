@@ -13,11 +13,11 @@ from tilewright.tensor import Formula, Operation
 def free_to_mix(
     graph: Graph,
     regions: Mapping[Region, tuple[RegionFormulas, Formula]],
-    wishes: Callable[[Formula], Mapping[Operation, Var]],
+    candidates: Callable[[Formula], Mapping[Operation, Var]],
 ) -> set[Operation]:
-    """Of the stages that `wishes` names in each region's formula, those that may combine along the axis given."""
-    wished = {region: wishes(formula) for region, (_, formula) in regions.items()}
-    if not any(wished.values()):
+    """Of the stages that `candidates` names in each region's formula, those that may combine along the axis given."""
+    watched = {region: candidates(formula) for region, (_, formula) in regions.items()}
+    if not any(watched.values()):
         return set()
     mixing = Mixing()
     lineages: dict[Value, Lineage] = {}
@@ -30,7 +30,7 @@ def free_to_mix(
                 formulas, formula = regions[node]
                 given = zip(formulas.placeholders, formulas.inputs, strict=True)
                 inputs = {tensor: lineages[value] for tensor, value in given if value in lineages}
-                results, asked = mixing.follow(formula, inputs, wished[node])
+                results, asked = mixing.follow(formula, inputs, watched[node])
                 questions.update(asked)
             else:
                 for subgraph in node.subgraphs:

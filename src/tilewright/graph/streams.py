@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 
-from tilewright.graph.builder import Builder
+from tilewright.graph.builder import GraphBuilder
 from tilewright.graph.model import DefineSize, Graph, Repeat
 from tilewright.ir import scalar
 from tilewright.ir.expr import Var
@@ -17,7 +17,7 @@ class DefineKey(DefineSize):
     """Defines the key of a stream. `separate_streams` completes its definition."""
 
 
-def new_key(builder: Builder, name: str, seed: float | None) -> Var:
+def new_key(builder: GraphBuilder, name: str, seed: float | None) -> Var:
     """With a `seed` the key is the same in every run; without, it follows from the number of the run."""
     start = bits(_UNSEEDED, RUN_NUMBER) if seed is None else bits(int.from_bytes(struct.pack(">f", seed), "big"), 0)
     key = Var("key", dtype="int64")

@@ -141,7 +141,7 @@ class Producer(Stmt):
     """Part of a launch that is safe for every thread to run, whatever guards its reader has."""
 
     body: Stmt
-    doubled: bool = False  # Whether it should run an iteration ahead.
+    double_buffered: bool = False  # Whether it should run an iteration ahead.
 
 
 class Barrier(Stmt):

@@ -11,7 +11,7 @@ from tilewright.lower.choices import branch_wide_choices
 from tilewright.lower.depth import limit_depth, limit_launch_depth
 from tilewright.lower.flatten import flatten_buffers
 from tilewright.lower.gpu.barriers import place_barriers
-from tilewright.lower.gpu.doubling import double_buffers
+from tilewright.lower.gpu.double_buffers import double_buffers
 from tilewright.lower.gpu.guards import sink_guards
 from tilewright.lower.gpu.launches import check_storage
 from tilewright.lower.gpu.mirrors import run_on_host

@@ -42,7 +42,7 @@ class Placement:
 
     def __init__(self) -> None:
         self.scope = "global"
-        self.doubled = False
+        self.double_buffered = False
         self.unroll_budget = 0
         self.alignments: dict[int, tuple[int, int]] = {}
         self.operand_cache: Var | None = None  # The loop at which its operands are cached.
@@ -104,7 +104,7 @@ class Placement:
     @primitive
     def double_buffer(self) -> None:
         """Fetches the next iteration's part of a shared stage, or of cached operands, while this one's is used."""
-        self.doubled = True
+        self.double_buffered = True
 
     def storage_align(self, axis: Var, factor: int, offset: int) -> None:
         """`align_dimension`, for the dimension that has this axis."""

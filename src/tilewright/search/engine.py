@@ -1,4 +1,4 @@
-"""Turns a strategy's wishes into schedules that have not been tried, going on from what the records know."""
+"""Turns a strategy's proposals into schedules that have not been tried, going on from what the records know."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import random
 from collections.abc import Callable, Iterator
 
 from tilewright.search.lookup import choose, earlier_records, similar_records
-from tilewright.search.records import BEST, Record, Store
-from tilewright.search.strategies import STRATEGIES, History, Trial, Wish
+from tilewright.search.records import BEST, Record, RecordStore
+from tilewright.search.strategies import STRATEGIES, History, KnobValues, Trial
 from tilewright.search.task import Candidate, Point, Refused, Task
 
 _PASSING_CAUSES = ("crash", "timeout")  # May be the machine's fault, so a later run tries again.
 _PLAUSIBLE = 1.8  # Variants estimated at more than this times the best are not worth measuring.
-_STALE_WISHES = 60  # After this many in a row with nothing new, a strategy has little left to find.
+_STALE_PROPOSALS = 60  # After this many in a row with nothing new, a strategy has little left to find.
 _SIMILAR_TASKS = 3
 
 
@@ -24,28 +24,28 @@ class Search:
     """Whatever the strategy, it starts from the schedule that a build would use now, the default of each
     plausible variant, and the winners of similar shapes."""
 
-    def __init__(self, task: Task, store: Store, strategy: str, seed: int = 0) -> None:
+    def __init__(self, task: Task, store: RecordStore, strategy: str, seed: int = 0) -> None:
         self.task = task
         self.history = History(random.Random(f"{task.key}{seed}"))
         self._earlier = [record for record in earlier_records(task, store) if record.outcome not in _PASSING_CAUSES]
         self._tried = {record.identity for record in self._earlier}
-        self._granted: dict[tuple, Trial] = {}
+        self._instantiated: dict[tuple, Trial] = {}
         self._stale = 0
         self._start: Candidate | None = choose(task, store)[0]
 
         similar = similar_records(task, store, _SIMILAR_TASKS)
         self.history.related = [[_trial(record) for record in records] for _, records in similar]
         self._strategy = task.strategy if strategy == "auto" else strategy
-        self._wishes = self._all_wishes([(winner.variant, winner.choices) for winner, _ in similar])
+        self._proposals = self._all_proposals([(winner.variant, winner.choices) for winner, _ in similar])
 
-    def _all_wishes(self, seeds: list[Wish]) -> Iterator[Wish]:
+    def _all_proposals(self, seeds: list[KnobValues]) -> Iterator[KnobValues]:
         yield from ((default.variant, default.choices) for default in self.task.plausible(_PLAUSIBLE))
         yield from seeds
         for name in dict.fromkeys([self._strategy, "random", "grid"]):
             self._stale = 0
-            for wish in STRATEGIES[name](self.history):
-                yield wish
-                if self._stale > _STALE_WISHES and name != "grid":
+            for proposal in STRATEGIES[name](self.history):
+                yield proposal
+                if self._stale > _STALE_PROPOSALS and name != "grid":
                     break
             if name == "grid":
                 return
@@ -56,15 +56,15 @@ class Search:
             self._start = None
             self._tried.add(start.identity)
             return self.task.with_knobs(start)
-        while not out_of_time() and (wish := next(self._wishes, None)):
-            key = (wish[0], frozenset(wish[1].items()))
+        while not out_of_time() and (proposal := next(self._proposals, None)):
+            key = (proposal[0], frozenset(proposal[1].items()))
             self._stale += 1
-            if key in self._granted:
-                self.history.granted = self._granted[key]
+            if key in self._instantiated:
+                self.history.latest = self._instantiated[key]
                 continue
-            found = self._grant(wish, patience)
+            found = self._try(proposal, patience)
             point = found.point if isinstance(found, Refused) else found
-            self.history.granted = self._granted[key] = Trial(point.variant, point.choices, None, point.offered)
+            self.history.latest = self._instantiated[key] = Trial(point.variant, point.choices, None, point.offered)
             self.history.learn_knobs(point.variant, point.offered)
             if point.identity not in self._tried and not (isinstance(found, Refused) and found.filtered):
                 self._tried.add(point.identity)
@@ -72,9 +72,9 @@ class Search:
                 return found
         return None
 
-    def _grant(self, wish: Wish, patience: float) -> Candidate | Refused:
+    def _try(self, proposal: KnobValues, patience: float) -> Candidate | Refused:
         try:
-            return self.task.grant(*wish, patience)
+            return self.task.try_to_propose(*proposal, patience)
         except Refused as refusal:
             return refusal
 

@@ -6,7 +6,7 @@ import time
 from typing import Literal
 
 from tilewright.errors import ScheduleError
-from tilewright.search.records import BEST, Record, Store
+from tilewright.search.records import BEST, Record, RecordStore
 from tilewright.search.task import Candidate, Point, Task
 
 Origin = Literal["tuned", "estimated", "borrowed", "default"]
@@ -50,14 +50,14 @@ def is_exact(record: Record, task: Task) -> bool:
     return _fits(record, task) and record.key == (task.key, record.instructions, task.target.machine, task.threads)
 
 
-def earlier_records(task: Task, store: Store) -> list[Record]:
+def earlier_records(task: Task, store: RecordStore) -> list[Record]:
     """The trials of this very task, on this machine and at these sizes."""
     sizes = list(task.expected_sizes.values())
     records = store.of_family(task.family, _MOST_TO_RECALL)
     return [record for record in records if is_exact(record, task) and record.measured and record.sizes == sizes]
 
 
-def similar_records(task: Task, store: Store, count: int) -> list[tuple[Record, list[Record]]]:
+def similar_records(task: Task, store: RecordStore, count: int) -> list[tuple[Record, list[Record]]]:
     """The winner and all the trials of the same formula at the `count` nearest other shapes."""
     winners = [
         record
@@ -76,7 +76,7 @@ def similar_records(task: Task, store: Store, count: int) -> list[tuple[Record, 
     ]
 
 
-def _runner_up(task: Task, store: Store) -> list[Record]:
+def _runner_up(task: Task, store: RecordStore) -> list[Record]:
     """The fastest trial that fits, if the winner is of a variant that the task may not use, or no longer has."""
     if all(winner.variant in task.variants for winner in store.winners(task.family)):
         return []
@@ -84,7 +84,7 @@ def _runner_up(task: Task, store: Store) -> list[Record]:
     return sorted((record for record in trials if record.seconds), key=lambda record: record.seconds or 0)[:1]
 
 
-def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
+def choose(task: Task, store: RecordStore) -> tuple[Candidate, Origin]:
     """The latest winner under the exact key, else the nearest one's choices, else the default."""
     winners = [r for r in store.winners(task.family) if is_exact(r, task) or (r.measured and _fits(r, task))]
     winners = winners or _runner_up(task, store)
@@ -106,7 +106,7 @@ def choose(task: Task, store: Store) -> tuple[Candidate, Origin]:
         return task.default, "default"
 
 
-def why_missed(task: Task, store: Store) -> str:
+def why_missed(task: Task, store: RecordStore) -> str:
     """Why `choose` fell back on the default."""
     winners = store.winners(task.family)
     if any(_fits(record, task) and record.measured for record in winners):

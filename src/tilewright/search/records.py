@@ -117,7 +117,7 @@ class _Line(NamedTuple):
     slot: str | None
 
 
-class Store:
+class RecordStore:
     """`records` is a path, None for the user's own store, or False to keep nothing on disk.
 
     Most of a large store is of no interest to one model, so lines become records only when asked for.

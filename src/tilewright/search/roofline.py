@@ -10,8 +10,8 @@ from tilewright.codegen.build import KernelDraft
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import loads
-from tilewright.search.crew import COMPILE_SECONDS, Crew, Job, Rig
-from tilewright.search.stopwatch import Entrant
+from tilewright.search.pool import COMPILE_SECONDS, Job, TimingSetup, WorkerPool
+from tilewright.search.stopwatch import CompiledCandidate
 from tilewright.search.task import Task
 from tilewright.search.workers import WorkerFailure
 from tilewright.target import Target
@@ -74,8 +74,8 @@ def bytes_touched(task: Task) -> int:
 class Roofline:
     """Rates are the best seen, since noise only ever lowers them."""
 
-    def __init__(self, crew: Crew, target: Target, threads: int) -> None:
-        self._crew, self._target, self._threads = crew, target, threads
+    def __init__(self, pool: WorkerPool, target: Target, threads: int) -> None:
+        self._pool, self._target, self._threads = pool, target, threads
         self._rates: dict[int | None, float] = {}  # Of reading so many bytes; of arithmetic under None.
         self._work: dict[Task, tuple[int, int]] = {}
 
@@ -90,9 +90,9 @@ class Roofline:
 
     def peak(self, probe_again: bool = False) -> float:
         if probe_again or None not in self._rates:
-            probe, entrant = self._multiplier
+            probe, compiled = self._multiplier
             arrays = [np.zeros([typical(size, {}) for size in t.shape], np.float32) for t in probe.formula().arguments]
-            self._rates[None] = max(self._rates.get(None, 0), probe.operations / self._fastest(entrant, arrays))
+            self._rates[None] = max(self._rates.get(None, 0), probe.operations / self._fastest(compiled, arrays))
         return self._rates[None]
 
     def bandwidth(self, count: int, probe_again: bool = False) -> float:
@@ -108,22 +108,22 @@ class Roofline:
         return self._rates[size]
 
     @cached_property
-    def _multiplier(self) -> tuple[Task, Entrant | None]:
+    def _multiplier(self) -> tuple[Task, CompiledCandidate | None]:
         probe = arithmetic_probe(self._target, self._threads)
         return probe, self._compile(probe, {"stage0.depth_parts": "1"})
 
     @cached_property
-    def _reader(self) -> Entrant | None:
+    def _reader(self) -> CompiledCandidate | None:
         return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
 
-    def _compile(self, probe: Task, wanted: dict[str, str]) -> Entrant | None:
+    def _compile(self, probe: Task, wanted: dict[str, str]) -> CompiledCandidate | None:
         candidate = probe.propose("direct", wanted)
         draft = KernelDraft(candidate.formula, candidate.schedule, self._target).draft
-        (program,) = self._crew.compile([draft], COMPILE_SECONDS)
-        return None if isinstance(program, WorkerFailure) else Entrant(probe.name, program, 0, None)
+        (program,) = self._pool.compile([draft], COMPILE_SECONDS)
+        return None if isinstance(program, WorkerFailure) else CompiledCandidate(probe.name, program, 0, None)
 
-    def _fastest(self, probe: Entrant | None, arrays: list[np.ndarray]) -> float:
+    def _fastest(self, probe: CompiledCandidate | None, arrays: list[np.ndarray]) -> float:
         """A probe that fails counts as taking no time, and so bounds nothing."""
         job = Job("fastest", (probe, _PROBE_SECONDS), COMPILE_SECONDS)
-        (seconds,) = self._crew.measure(Rig(arrays, self._threads, 0), [job]) if probe else [None]
+        (seconds,) = self._pool.measure(TimingSetup(arrays, self._threads, 0), [job]) if probe else [None]
         return seconds if isinstance(seconds, float) else 1e-30

@@ -23,7 +23,7 @@ _CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
-class Entrant:
+class CompiledCandidate:
     """A program to time. If its `weights` are None, any floats will do."""
 
     identity: str
@@ -85,14 +85,14 @@ class Stopwatch:
         self._arrays, self._threads, self._cold_bytes = list(map(_copy_aligned, arrays)), threads, cold_bytes
         self._loaded.clear()
 
-    def _runner(self, entrant: Entrant) -> Callable[[], object]:
-        if entrant.program.device:
-            return GpuRunner(entrant.program, self._arrays, entrant.weights, entrant.weight_bytes)
-        if entrant.identity not in self._loaded:
-            self._loaded[entrant.identity] = Executable(entrant.program, self._threads)
-        executable, size = self._loaded[entrant.identity], aligned(entrant.weight_bytes)
-        if entrant.weights is not None:
-            executable.weights = _copy_aligned(entrant.weights)
+    def _runner(self, compiled: CompiledCandidate) -> Callable[[], object]:
+        if compiled.program.device:
+            return GpuRunner(compiled.program, self._arrays, compiled.weights, compiled.weight_bytes)
+        if compiled.identity not in self._loaded:
+            self._loaded[compiled.identity] = Executable(compiled.program, self._threads)
+        executable, size = self._loaded[compiled.identity], aligned(compiled.weight_bytes)
+        if compiled.weights is not None:
+            executable.weights = _copy_aligned(compiled.weights)
             return lambda: executable.run(self._arrays)
         if self._cold.size < max(self._cold_bytes, size):
             self._cold = aligned_bytes(aligned(max(self._cold_bytes, size)))
@@ -114,7 +114,7 @@ class Stopwatch:
         self._filler[::_CACHE_LINE].sum()
         return time.perf_counter() - start
 
-    def race(self, challenger: Entrant, incumbent: Entrant, pacing: Pacing) -> Timing:
+    def race(self, challenger: CompiledCandidate, incumbent: CompiledCandidate, pacing: Pacing) -> Timing:
         runners = [self._runner(challenger), self._runner(incumbent)]
         self._loaded = {k: v for k, v in self._loaded.items() if k in (challenger.identity, incumbent.identity)}
         if pacing.cooldown:
@@ -148,17 +148,17 @@ class Stopwatch:
         seconds, ratio = statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs)
         return Timing(seconds, ratio, shortened, pairs)
 
-    def fastest(self, entrant: Entrant, seconds: float) -> float:
+    def fastest(self, compiled: CompiledCandidate, seconds: float) -> float:
         """The shortest run in so many `seconds`."""
-        run, deadline = self._runner(entrant), time.perf_counter() + seconds
+        run, deadline = self._runner(compiled), time.perf_counter() + seconds
         times = [_sample(run, 1) for _ in range(3)]
         while time.perf_counter() < deadline:
             times.append(_sample(run, 1))
         return min(times)
 
-    def results(self, entrant: Entrant, written: Sequence[int]) -> list[np.ndarray]:
+    def results(self, compiled: CompiledCandidate, written: Sequence[int]) -> list[np.ndarray]:
         """The outputs of one run. They are poisoned first, so that an element left unwritten shows."""
         for at in written:
             self._arrays[at].reshape(-1).view(np.uint8)[:] = 0xFF
-        self._runner(entrant)()
+        self._runner(compiled)()
         return [self._arrays[at] for at in written]

@@ -146,7 +146,7 @@ class Task:
     def propose(self, variant: str, wanted: Mapping[str, str] | None = None) -> Candidate:
         return self._instantiate(variant, Choices(wanted))
 
-    def grant(self, variant: str, wanted: Mapping[str, str], patience: float) -> Candidate:
+    def try_to_propose(self, variant: str, wanted: Mapping[str, str], patience: float) -> Candidate:
         """Like `propose`, but whatever goes wrong is a `Refused`, and so is taking more than `patience` seconds."""
         choices = Choices(wanted)
         point = Point(variant, choices.taken, choices.offered)

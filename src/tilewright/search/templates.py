@@ -18,7 +18,7 @@ from tilewright.errors import ScheduleError, UsageError
 from tilewright.ir.expr import Var
 from tilewright.lower.nests import resolve_nests
 from tilewright.schedule import Schedule, Stage
-from tilewright.search.strategies import History, Trial, Wish
+from tilewright.search.strategies import History, KnobValues, Trial
 from tilewright.search.strategies.plain import grid
 from tilewright.search.task import Candidate, Point, Refused, Task
 from tilewright.target import Target
@@ -148,7 +148,7 @@ class TemplateTask(Task):
         return self._digest(outline(self.formula()))
 
     def propose(self, variant: str, wanted: Mapping[str, str] | None = None) -> Candidate:
-        return self.grant(variant, wanted or {}, _PATIENCE)
+        return self.try_to_propose(variant, wanted or {}, _PATIENCE)
 
     def _instantiate(self, variant: str, choices: Choices) -> Candidate:
         result = self._template(Knobs(choices))
@@ -174,14 +174,14 @@ class TemplateTask(Task):
     def _first_legal(self) -> Candidate:
         history = History(random.Random(0), {VARIANT: {}})
         refusals = []
-        for wish in _in_order_then_at_random(history):
+        for proposal in _in_order_then_at_random(history):
             try:
-                return self.propose(*wish)
+                return self.propose(*proposal)
             except Refused as refusal:
                 refusals.append(refusal)
                 if refusal.cause == "timeout":
                     break
-                history.granted = Trial(VARIANT, refusal.point.choices, None, refusal.point.offered)
+                history.latest = Trial(VARIANT, refusal.point.choices, None, refusal.point.offered)
                 history.learn_knobs(VARIANT, refusal.point.offered)
         first = min(refusals, key=lambda refusal: refusal.filtered)
         raise ScheduleError(
@@ -189,7 +189,7 @@ class TemplateTask(Task):
         ) from first.__cause__
 
 
-def _in_order_then_at_random(history: History) -> Iterator[Wish]:
+def _in_order_then_at_random(history: History) -> Iterator[KnobValues]:
     in_order = grid(history)
     yield from itertools.islice(in_order, _TRIES_FOR_A_DEFAULT // 10)
     if next(in_order, None):

@@ -14,13 +14,13 @@ from tilewright.errors import CompileError, ExecutionError, ScheduleError, Tilew
 from tilewright.runtime.program import Program
 from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.search.comparison import USUAL_ROUNDS, Comparison
-from tilewright.search.crew import COMPILE_SECONDS, Job, Rig
 from tilewright.search.engine import Search
-from tilewright.search.lab import SLOWER, Lab
 from tilewright.search.lookup import choose, record_of
+from tilewright.search.measurer import SLOWER, Measurer
+from tilewright.search.pool import COMPILE_SECONDS, Job, TimingSetup
 from tilewright.search.records import BEST
 from tilewright.search.samples import Sample, other_sizes
-from tilewright.search.stopwatch import Entrant, Timing
+from tilewright.search.stopwatch import CompiledCandidate, Timing
 from tilewright.search.task import Candidate, Point, Refused, Task
 from tilewright.search.workers import WorkerFailure
 from tilewright.tensor import Tensor
@@ -36,15 +36,15 @@ _SOONEST_HANG = 2.0  # Seconds that writing or compiling code may always take.
 class _Built:
     candidate: Candidate
     kernel: KernelDraft
-    entrant: Entrant
+    compiled: CompiledCandidate
 
 
 class Tuner:
     """`seconds` is the incumbent's time, worked out from the first one measured and the ratios since.
     So all the times of a run can be compared, however the machine's speed drifts."""
 
-    def __init__(self, task: Task, lab: Lab, inputs: Mapping[Tensor, np.ndarray] | None = None) -> None:
-        self.task, self.lab = task, lab
+    def __init__(self, task: Task, measurer: Measurer, inputs: Mapping[Tensor, np.ndarray] | None = None) -> None:
+        self.task, self.measurer = task, measurer
         self.trials = self.trials_since_gain = 0
         self.exhausted = False
         self.speedup = 1.0  # Of the incumbent over where this run started.
@@ -56,26 +56,28 @@ class Tuner:
 
     @cached_property
     def _search(self) -> Search:
-        return Search(self.task, self.lab.store, self.lab.strategy, self.lab.seed)
+        return Search(self.task, self.measurer.store, self.measurer.strategy, self.measurer.seed)
 
     @cached_property
     def _sample(self) -> Sample:
         return Sample(self.task, self._inputs)
 
     @cached_property
-    def _rig(self) -> Rig:
-        return Rig(self._sample.arrays, self.task.threads, self.lab.cold_bytes)
+    def _setup(self) -> TimingSetup:
+        return TimingSetup(self._sample.arrays, self.task.threads, self.measurer.cold_bytes)
 
     def run(self, count: int) -> None:
         """Up to `count` trials. The very first measures the schedule that a build would use now."""
-        self._rig  # noqa: B018  (inputs that cannot be made up are reported before any trial)
+        self._setup  # noqa: B018  (inputs that cannot be made up are reported before any trial)
         self._try_out(self._proposals(count))
 
     def _proposals(self, count: int) -> Iterator[Candidate]:
         for _ in range(count):
-            found = self._search.propose(self.lab.out_of_time, self.lab.patience(self.lab.timeout, _SOONEST_HANG))
+            found = self._search.propose(
+                self.measurer.out_of_time, self.measurer.patience(self.measurer.timeout, _SOONEST_HANG)
+            )
             if found is None:
-                self.exhausted = not self.lab.out_of_time()
+                self.exhausted = not self.measurer.out_of_time()
                 return
             if isinstance(found, Refused):
                 self._note(found.point, found.cause, None, str(found))
@@ -95,13 +97,13 @@ class Tuner:
         if not batch or self.incumbent is None:
             return
         pace = self.seconds
-        timings = self.lab.crew.measure(self._rig, [self._race(built, self.incumbent) for built in batch])
+        timings = self.measurer.pool.measure(self._setup, [self._race(built, self.incumbent) for built in batch])
         finished = []
         for built, timing in zip(batch, timings, strict=True):
             if isinstance(timing, WorkerFailure):
                 self._note(built.candidate, _cause(timing, "run-time error"), None, str(timing))
             else:
-                self.lab.shortened |= timing.shortened
+                self.measurer.shortened |= timing.shortened
                 finished.append((pace * timing.ratio, built))
         for seconds, built in sorted(finished, key=lambda entry: entry[0]):
             if seconds < _MARGIN * self.seconds:
@@ -113,7 +115,7 @@ class Tuner:
         written: list[tuple[Candidate, KernelDraft]] = []
         # The schedule to start from is the one that a build would use, however long that takes to compile.
         patience = (
-            self.lab.patience(self.lab.compile_timeout, _SOONEST_HANG)
+            self.measurer.patience(self.measurer.compile_timeout, _SOONEST_HANG)
             if self.trials or self._impatient
             else 10 * COMPILE_SECONDS
         )
@@ -136,34 +138,34 @@ class Tuner:
                     yield kernel.draft
 
         built = []
-        programs = self.lab.crew.compile(drafts(), patience)
+        programs = self.measurer.pool.compile(drafts(), patience)
         for (candidate, kernel), program in zip(written, programs, strict=True):
             if isinstance(program, WorkerFailure):
                 self._note(candidate, _cause(program, "compile error"), None, str(program))
                 continue
-            built.append(self._entered(candidate, kernel, program))
+            built.append(self._built(candidate, kernel, program))
         return built
 
-    def _entered(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
+    def _built(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
         weights = kernel.pack_weights(self.task.weights) if self._sample.weights_are_indices else None
-        return _Built(candidate, kernel, Entrant(candidate.identity, program, kernel.weight_bytes, weights))
+        return _Built(candidate, kernel, CompiledCandidate(candidate.identity, program, kernel.weight_bytes, weights))
 
     def _patience(self, growth: float = 1) -> float:
-        lab = self.lab
-        pacing_seconds = lab.pacing.limit + lab.pacing.cooldown
+        measurer = self.measurer
+        pacing_seconds = measurer.pacing.limit + measurer.pacing.cooldown
         if self.incumbent is None:  # Nothing says how long the first schedule should take.
-            return lab.timeout * (1 if self._impatient or self.trials else _PATIENCE) + pacing_seconds
+            return measurer.timeout * (1 if self._impatient or self.trials else _PATIENCE) + pacing_seconds
         usual = pacing_seconds + _PATIENCE * self.seconds * growth
-        return lab.patience(lab.timeout + usual, 0.5 + usual)
+        return measurer.patience(measurer.timeout + usual, 0.5 + usual)
 
     def _race(self, built: _Built, against: _Built, effort: int = 1, growth: float = 1) -> Job:
-        pacing = self.lab.pacing
+        pacing = self.measurer.pacing
         if effort > 1:
             pacing = replace(pacing, seconds=pacing.seconds * effort, repeat=pacing.repeat + effort)
-        return Job("race", (built.entrant, against.entrant, pacing), self._patience(growth))
+        return Job("race", (built.compiled, against.compiled, pacing), self._patience(growth))
 
-    def _ask(self, job: Job, rig: Rig | None = None) -> Any:
-        (result,) = self.lab.crew.measure(rig or self._rig, [job])
+    def _ask(self, job: Job, setup: TimingSetup | None = None) -> Any:
+        (result,) = self.measurer.pool.measure(setup or self._setup, [job])
         if isinstance(result, WorkerFailure):
             raise result
         return result
@@ -173,7 +175,7 @@ class Tuner:
         candidate, incumbent = built.candidate, self.incumbent
         try:
             timing: Timing = self._ask(self._race(built, incumbent or built, _FINAL_EFFORT if incumbent else 1))
-            self.lab.shortened |= timing.shortened and not incumbent
+            self.measurer.shortened |= timing.shortened and not incumbent
             seconds = self.seconds * timing.ratio if incumbent else timing.seconds
             if incumbent and not (timing.ratio < _MARGIN and self._holds_at_other_sizes(built)):
                 self._note(candidate, SLOWER, max(seconds, self.seconds))
@@ -191,7 +193,7 @@ class Tuner:
 
     def _mismatch(self, built: _Built) -> str | None:
         """How its answer differs from the reference, if it does."""
-        real = replace(built.entrant, weights=built.kernel.pack_weights(self.task.weights))
+        real = replace(built.compiled, weights=built.kernel.pack_weights(self.task.weights))
         return self._sample.mismatch(self._ask(Job("results", (real, self._sample.written), self._patience())))
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:
@@ -199,7 +201,7 @@ class Tuner:
         assert self._first is not None
         for arrays in other_sizes(self.task):
             try:
-                timing = self._ask(self._race(built, self._first, growth=16), replace(self._rig, arrays=arrays))
+                timing = self._ask(self._race(built, self._first, growth=16), replace(self._setup, arrays=arrays))
             except WorkerFailure as failure:
                 if failure.cause == "error":
                     continue  # The made-up sizes do not fit together.
@@ -215,7 +217,7 @@ class Tuner:
                 return built
         try:
             kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
-            built = self._entered(rival, kernel, kernel.draft.compile())
+            built = self._built(rival, kernel, kernel.draft.compile())
             return None if self._mismatch(built) else built
         except (WorkerFailure, ScheduleError, CompileError):
             return None
@@ -230,17 +232,17 @@ class Tuner:
 
     def defend(self) -> None:
         """If another tuner has recorded a winner meanwhile, the faster of the two has the last word."""
-        winner = choose(self.task, self.lab.store)[0]
+        winner = choose(self.task, self.measurer.store)[0]
         if self.incumbent and winner.identity != self.incumbent.candidate.identity:
             rival = self._prepared(winner)
             if rival is None or (self._ratio_to(rival) or 0) < 1:
-                self.lab.store.add(record_of(self.task, self.incumbent.candidate, BEST, self.seconds))
+                self.measurer.store.add(record_of(self.task, self.incumbent.candidate, BEST, self.seconds))
 
     @cached_property
     def _baseline(self) -> _Built:
         """The default or, if that does not work, the first schedule that did."""
         if self._first is None:
-            examples = "; ".join(f"{cause}: {failure.detail}" for cause, failure in self.lab.examples.items())
+            examples = "; ".join(f"{cause}: {failure.detail}" for cause, failure in self.measurer.examples.items())
             raise ExecutionError(f"no schedule of {self.task.name!r} worked ({examples})")
         return self._prepared(self.task.default) or self._first
 
@@ -254,7 +256,7 @@ class Tuner:
 
     def _go_back(self, ratio: float) -> None:
         self.incumbent, self.seconds = self._baseline, self.seconds / ratio
-        self.lab.store.add(record_of(self.task, self._baseline.candidate, BEST, self.seconds))
+        self.measurer.store.add(record_of(self.task, self._baseline.candidate, BEST, self.seconds))
 
     def settle(self) -> None:
         """Makes the last choice: the winner stays only if it beats the default once more."""
@@ -268,10 +270,10 @@ class Tuner:
         """
         baseline, winner = self._baseline, self.incumbent
         assert winner is not None
-        repeat = max(self.lab.pacing.repeat, USUAL_ROUNDS)
-        pacing = replace(self.lab.pacing, seconds=seconds, limit=limit, repeat=repeat, to_the_end=True)
+        repeat = max(self.measurer.pacing.repeat, USUAL_ROUNDS)
+        pacing = replace(self.measurer.pacing, seconds=seconds, limit=limit, repeat=repeat, to_the_end=True)
         try:
-            job = Job("race", (winner.entrant, baseline.entrant, pacing), limit + self._patience(self.speedup))
+            job = Job("race", (winner.compiled, baseline.compiled, pacing), limit + self._patience(self.speedup))
             after, before = zip(*self._ask(job).rounds, strict=True)
         except WorkerFailure:
             return None
@@ -284,7 +286,7 @@ class Tuner:
         self.trials += 1
         self.trials_since_gain += 1
         self._search.report(point, seconds, outcome == BEST)
-        self.lab.note(self.task, point, outcome, seconds, detail)
+        self.measurer.note(self.task, point, outcome, seconds, detail)
 
 
 def _cause(failure: WorkerFailure, error: str) -> str:

@@ -37,7 +37,7 @@ _ENOUGH_ELEMENTS = 128 * 128  # For each processor. With fewer, slicing the dept
 _OFFERED = 12
 
 
-class Tile(NamedTuple):
+class GpuTile(NamedTuple):
     row_threads: int
     rows: int
     column_threads: int
@@ -57,7 +57,7 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Contraction:
+class GpuContraction:
     view: View
     rows: list[Loop]
     columns: list[Loop]
@@ -90,7 +90,7 @@ class Contraction:
     def _extents(self) -> list[int]:
         return [self.view.extent(*loops) for loops in (self.batch, self.rows, self.columns, self.depth)]
 
-    def _cycles(self, tile: Tile, step: int, slices: int) -> float:
+    def _cycles(self, tile: GpuTile, step: int, slices: int) -> float:
         gpu, (batch, rows, columns, depth) = gpu_of(self.view), self._extents
         blocks = batch * ceildiv(rows, tile.height) * ceildiv(columns, tile.width) * slices
         turns, warps = ceildiv(depth // slices, step), tile.threads / WARP
@@ -111,7 +111,7 @@ class Contraction:
     def _streaming(self) -> float:
         return costs.memory_cycles(self.view)
 
-    def _steps(self, tile: Tile) -> list[int]:
+    def _steps(self, tile: GpuTile) -> list[int]:
         sides = tile.height + tile.width
         return [
             step
@@ -121,13 +121,13 @@ class Contraction:
         ]
 
     @cached_property
-    def options(self) -> list[tuple[float, int, Tile, int]]:
+    def options(self) -> list[tuple[float, int, GpuTile, int]]:
         """The cycles of each number of slices, tile and depth step, best first."""
         batch, rows, columns, depth = self._extents
         starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu_of(self.view).processors
         exact = self.may_slice and starved and all(isinstance(loop.var.size, int) for loop in self.depth)
         slicings = [n for n in _SLICES if n == 1 or (exact and depth % (n * _DEPTHS[0]) == 0 and depth // n >= 32)]
-        tiles = [Tile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
+        tiles = [GpuTile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
         return sorted(
             (self._cycles(tile, step, slices), slices, tile, step)
             for tile in tiles
@@ -158,18 +158,18 @@ class Contraction:
         stage.bind(fused(view, [*self.batch, row_block, column_block]), "blockIdx.x")
         stage.bind(row_thread, "threadIdx.y")
         stage.bind(column_thread, "threadIdx.x")
-        turn, within = stage.split(fused(view, self.depth), step)
+        depth_outer, within = stage.split(fused(view, self.depth), step)
         idle = [loop.axis for loop in view.units if loop.reduces]
-        inner = [*idle, turn, within, *row_own, *column_own]
+        inner = [*idle, depth_outer, within, *row_own, *column_own]
         stage.reorder(*(axis for axis in stage.loops if axis not in set(inner)), *inner)
         for axis in (within, *row_own, *column_own[:-1]):
             stage.unroll(axis)
         stage.vectorize(column_own[-1])
-        stage.cache_operands(turn)
-        doubled = choices.pick(f"{knob}.prefetch", [True, False])
-        if doubled:
+        stage.cache_operands(depth_outer)
+        double_buffered = choices.pick(f"{knob}.prefetch", [True, False])
+        if double_buffered:
             stage.double_buffer()
-        return costs.LAUNCH + self._cycles(tile, step, 1) * (1 if doubled else 1.15)
+        return costs.LAUNCH + self._cycles(tile, step, 1) * (1 if double_buffered else 1.15)
 
     def _cut(self, loops: list[Loop], threads: int, elements: int) -> tuple[Var, Var, list[Var]]:
         """The block's loop, the thread's loop, and the thread's own. Its runs of elements lie a block's width apart."""
@@ -192,7 +192,7 @@ class Contraction:
                     self.view.stage.schedule.pack(factor.buffer, order, self.view.stage.tensors[0])
 
 
-def contractions(view: View, may_slice: bool) -> list[Contraction]:
+def contractions(view: View, may_slice: bool) -> list[GpuContraction]:
     if not view.reducing or not contracted_factors(view.stage) or len(view.nest.sources[0].args) != 2:
         return []
 
@@ -205,5 +205,5 @@ def contractions(view: View, may_slice: bool) -> list[Contraction]:
         return []
     # Neighbouring threads should write neighbouring elements.
     rows, columns = sorted(sides, key=lambda side: view.spatial.index(side[-1]))
-    way = Contraction(view, rows, columns, may_slice)
+    way = GpuContraction(view, rows, columns, may_slice)
     return [way] if way.options else []

@@ -2,9 +2,9 @@
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
-from tilewright.autoschedule.gpu.contraction import Contraction, contractions
+from tilewright.autoschedule.gpu.contraction import GpuContraction, contractions
+from tilewright.autoschedule.gpu.elementwise import GpuElementwise
 from tilewright.autoschedule.gpu.rows import Rows, row_statistics
-from tilewright.autoschedule.gpu.sweep import Sweep
 from tilewright.autoschedule.view import View, split_phases
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import running_stages
@@ -27,8 +27,8 @@ def schedule_for_gpu(schedule: Schedule, setting: Setting, choices: Choices) -> 
     ]:
         stage, knob = pending[0], f"stage{len(done)}{'s' * (pending[0] in sliced)}"
         view, may_slice = split_phases(View(stage, setting)), stage not in sliced
-        ways: list[Contraction | Rows | Sweep] = [*contractions(view, may_slice), *row_statistics(view)]
-        ways = sorted([*ways, Sweep(view, may_slice)], key=lambda way: way.cycles)
+        ways: list[GpuContraction | Rows | GpuElementwise] = [*contractions(view, may_slice), *row_statistics(view)]
+        ways = sorted([*ways, GpuElementwise(view, may_slice)], key=lambda way: way.cycles)
         best = max(ways[0].cycles, 1)
         before = set(schedule.stages)
         spent = choices.pick(f"{knob}.rule", [way for way in ways if way.cycles <= 2 * best]).apply(choices, knob)

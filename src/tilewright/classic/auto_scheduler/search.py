@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import tilewright as tw
 from tilewright.classic import logs, measuring
 from tilewright.classic.auto_scheduler import records, workloads
 from tilewright.classic.auto_scheduler.records import MeasureInput, PathLike
@@ -19,11 +20,10 @@ from tilewright.classic.errors import ClassicAssertionError, ClassicRuntimeError
 from tilewright.classic.passes import PassContext
 from tilewright.classic.schedules import ClassicSchedule
 from tilewright.classic.targets import target_or_current, thread_count
-from tilewright.driver import api
 from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.schedule import Schedule
 from tilewright.search.lookup import choose
-from tilewright.search.records import Record, Store
+from tilewright.search.records import Record, RecordStore
 from tilewright.search.task import Point, Task
 from tilewright.tensor import Tensor
 
@@ -154,7 +154,7 @@ class SearchTask:
 
     @functools.cached_property
     def native(self) -> Task:
-        (task,) = api.tasks(self.compute_dag.tensors, target=self.target.native, threads=thread_count())
+        (task,) = tw.tasks(self.compute_dag.tensors, target=self.target.native, threads=thread_count())
         return task
 
     def tune(self, tuning_options: TuningOptions, search_policy: Any = None, adaptive_training: bool = False) -> None:
@@ -174,7 +174,7 @@ class SearchTask:
         return self.best_in([inp.state])
 
     def best_in(self, known: Sequence[Record]) -> tuple[Schedule, list[Tensor]]:
-        store = Store(False)
+        store = RecordStore(False)
         store.add(*known)
         best = choose(self.native, store)[0]
         return ClassicSchedule(best.formula.outputs).replay(best.schedule.steps), list(best.formula.arguments)
@@ -191,7 +191,7 @@ class SearchTask:
 def _tune(tasks: Sequence[SearchTask], options: TuningOptions, known: Sequence[Record], policy: Any) -> list[Record]:
     """Returns the earlier records, and those of these trials."""
     by_native = {task.native: task for task in tasks}
-    store, count = Store(False), 0
+    store, count = RecordStore(False), 0
     store.add(*logs.fastest_last(known))
 
     def report(native: Task, _: Point, record: Record, result: logs.MeasureResult) -> None:

@@ -54,7 +54,7 @@ def args_to_workload(args: Sequence[Any], task_name: str | None = None) -> Workl
 class DispatchContext:
     """Within a `with` block, it is asked for each template's configuration before the blocks around it are."""
 
-    _entered: ClassVar[list[DispatchContext]] = []
+    _built: ClassVar[list[DispatchContext]] = []
     _missed: ClassVar[set[str]] = set()
     current: ClassVar[DispatchContext]  # Stands for whichever blocks are open.
 
@@ -62,7 +62,7 @@ class DispatchContext:
         return None
 
     def query(self, target: Any, workload: Workload | None) -> ConfigSpace:
-        for context in (self, *reversed(self._entered)):
+        for context in (self, *reversed(self._built)):
             if (config := context._query_inside(target, workload)) is not None:
                 return config
         message = (
@@ -74,11 +74,11 @@ class DispatchContext:
         return FallbackConfigEntity()
 
     def __enter__(self) -> Any:
-        self._entered.append(self)
+        self._built.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._entered.pop()
+        self._built.pop()
 
 
 DispatchContext.current = DispatchContext()

@@ -18,12 +18,12 @@ from tilewright.classic.autotvm.tasks import Task, logger
 from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.logs import MeasureResult
 from tilewright.classic.measuring import budget_of, ignore_search_settings, run_trials
-from tilewright.driver.budget import Budget
+from tilewright.driver.tuning.budget import Budget
 from tilewright.errors import ScheduleError
 from tilewright.search import task as search
-from tilewright.search.lab import replay_code
 from tilewright.search.lookup import record_of
-from tilewright.search.records import BEST, Record, Store
+from tilewright.search.measurer import replay_code
+from tilewright.search.records import BEST, Record, RecordStore
 
 Callback = Callable[[Any, list[MeasureInput], list[MeasureResult]], Any]
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
@@ -33,7 +33,7 @@ def measure_option(builder: Any, runner: Any) -> dict[str, Any]:
     return {"builder": builder, "runner": runner}
 
 
-def _run(task: Task, runner: Any, store: Store, budget: Budget, report: Callable[[Pair], None]) -> None:
+def _run(task: Task, runner: Any, store: RecordStore, budget: Budget, report: Callable[[Pair], None]) -> None:
     def on_trial(_: search.Task, point: search.Point, record: Record, result: MeasureResult) -> None:
         config = task.config_at(point)
         config.record = record  # type: ignore[attr-defined]
@@ -62,7 +62,7 @@ class Tuner:
         self.best_measure_pair: Pair | None = None
         self.best_flops, self.best_iter = 0.0, 0
         self._trials = 0
-        self._store = Store(False)
+        self._store = RecordStore(False)
 
     def load_history(self, data_set: Iterable[Pair], min_seed_records: int = 0) -> None:
         ignore_search_settings("load_history", (), {"min_seed_records": min_seed_records})
@@ -133,7 +133,7 @@ def create_measure_batch(task: Task, option: dict[str, Any]) -> Callable[[Sequen
                 raise ClassicValueError(f"{inp.config} is not in the space of {task.name!r}")
             budget = budget_of(option["builder"], option["runner"], 1, None, "auto")
             budget.replay = replay_code(task.native, point)
-            _run(task, option["runner"], Store(False), budget, pairs.append)
+            _run(task, option["runner"], RecordStore(False), budget, pairs.append)
         return [result for _, result in pairs]
 
     return measure_batch

@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import tilewright as tw
 from tilewright.classic import logs
 from tilewright.classic.relay.executors import Library, VirtualMachine
-from tilewright.classic.relay.models import IRModule, compiler_arguments
+from tilewright.classic.relay.models import IRModule, source_and_options
 from tilewright.classic.targets import Target, target_or_current
-from tilewright.driver import api
 from tilewright.driver.ignored import warn_ignored
-from tilewright.search.records import Store
+from tilewright.driver.plan import plan_for
+from tilewright.search.records import RecordStore
 from tilewright.search.task import Task
 
 _ONNX_OPERATORS = {
@@ -37,8 +38,9 @@ def build(
     target = target_or_current(target, target_host)
     with tempfile.TemporaryDirectory() as folder:
         records = Path(folder, "records.jsonl")
-        Store(records).add(*logs.records_in_force())
-        return Library(api.compile(**compiler_arguments(ir_mod or mod, params, target), records=records), mod_name)
+        RecordStore(records).add(*logs.records_in_force())
+        source, options = source_and_options(ir_mod or mod, params, target)
+        return Library(tw.compile(source, **vars(options), records=records), mod_name)
 
 
 class _Evaluator:
@@ -66,7 +68,7 @@ def create_executor(
 def model_tasks(
     mod: IRModule, params: Any, target: Target, ops: Collection[str] | None = None, simple_too: bool = False
 ) -> list[Task]:
-    plan = api.plan_for(**compiler_arguments(mod, params, target))
+    plan = plan_for(*source_and_options(mod, params, target))
     wanted = {name for op in ops or () for name in _ONNX_OPERATORS.get(op, ())}
     chosen = {
         use.task

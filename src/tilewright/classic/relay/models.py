@@ -22,6 +22,7 @@ from tilewright.classic.names import RELAY_ADVICE
 from tilewright.classic.passes import PassContext
 from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.driver.ignored import warn_ignored, warn_once
+from tilewright.driver.options import Options
 from tilewright.errors import FileError, UsageError
 from tilewright.graph.layouts import LAYOUT_NAMES
 from tilewright.ir.expr import Expr
@@ -103,18 +104,10 @@ def bind_params_by_name(func: IRModule, params: Mapping[str, Any] | None) -> IRM
     return IRModule(model, {name: shape for name, shape in func.shapes.items() if name not in names}, func.layout)
 
 
-def compiler_arguments(mod: IRModule, params: Mapping[str, Any] | None, target: Any) -> dict[str, Any]:
+def source_and_options(mod: IRModule, params: Mapping[str, Any] | None, target: Any) -> tuple[onnx.ModelProto, Options]:
     """The same for extracting tasks and for building, so that what is tuned is what is built."""
-    bound = bind_params_by_name(mod, params)
-    return {
-        "source": bound.model,
-        "example_inputs": None,
-        "target": target_or_current(target).native,
-        "threads": thread_count(),
-        "shapes": bound.shapes,
-        "opt_level": PassContext.level(),
-        "layout": bound.layout,
-    }
+    bound, native = bind_params_by_name(mod, params), target_or_current(target).native
+    return bound.model, Options.parse(native, thread_count(), bound.shapes, PassContext.level(), bound.layout)
 
 
 def with_params(model: onnx.ModelProto, shapes: Mapping[str, Any] | None = None) -> tuple[IRModule, Params]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tilewright.codegen.cuda.helpers import DEVICE_HELPERS, HOST_HELPERS, needed
 from tilewright.codegen.cuda.spelling import c_type, comment, identifier, type_of
-from tilewright.codegen.cuda.statements import KernelWriter, Writer
+from tilewright.codegen.cuda.statements import CudaWriter, KernelWriter
 from tilewright.codegen.cuda.values import indented
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
@@ -150,7 +150,7 @@ class CudaFile:
 _HEADERS = (("map", "tw_memory"), ("memory", "std::unique_ptr"))
 
 
-class _HostWriter(Writer):
+class _HostWriter(CudaWriter):
     """A failed check, or an index out of range, is reported as `cudaErrorInvalidValue`."""
 
     def __init__(self, file: CudaFile) -> None:

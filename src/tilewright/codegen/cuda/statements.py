@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tilewright.codegen.cuda import vectors
 from tilewright.codegen.cuda.spelling import c_type, type_of
-from tilewright.codegen.cuda.values import Values, constant, indented
+from tilewright.codegen.cuda.values import CudaValues, constant, indented
 from tilewright.ir import scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Var
 from tilewright.ir.stmt import (
@@ -25,9 +25,9 @@ from tilewright.ir.stmt import (
 )
 
 
-class Writer:
+class CudaWriter:
     def __init__(self, outer_names: Container[str]) -> None:
-        self.values = Values(outer_names)
+        self.values = CudaValues(outer_names)
         self.line = self.values.line
 
     def text(self, expr: Expr) -> str:
@@ -99,7 +99,7 @@ class Writer:
         raise NotImplementedError(type(stmt).__name__)
 
 
-class KernelWriter(Writer):
+class KernelWriter(CudaWriter):
     def __init__(self, outer_names: Container[str]) -> None:
         super().__init__(outer_names)
         self.shared: list[str] = []

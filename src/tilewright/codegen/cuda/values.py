@@ -41,7 +41,7 @@ def _converted(code: _Code, type_name: str) -> _Code:
 
 
 @dataclass
-class Scope:
+class CudaScope:
     """What stands between two braces. It joins its parent when it ends, so until then that can still grow."""
 
     lines: list[str] = field(default_factory=list)
@@ -53,9 +53,9 @@ def indented(lines: list[str]) -> list[str]:
     return ["  " + line for line in lines]
 
 
-class Values:
+class CudaValues:
     def __init__(self, outer_names: Container[str]) -> None:
-        self.scopes = [Scope()]
+        self.scopes = [CudaScope()]
         self.used: dict[Var | Buffer, None] = {}
         self.messages: dict[int, str] = {}
         self._outer_names = outer_names
@@ -65,18 +65,18 @@ class Values:
     def line(self, text: str) -> None:
         self.scopes[-1].lines.append(text)
 
-    def fresh(self, wanted: str, scope: Scope | None = None) -> str:
+    def fresh(self, wanted: str, scope: CudaScope | None = None) -> str:
         name = identifier(wanted, self._outer_names, *(each.taken for each in self.scopes))
         (scope or self.scopes[-1]).taken.add(name)
         return name
 
-    def declare(self, item: Var | Buffer, scope: Scope | None = None, wanted: str = "") -> str:
+    def declare(self, item: Var | Buffer, scope: CudaScope | None = None, wanted: str = "") -> str:
         name = (scope or self.scopes[-1]).names[item] = self.fresh(wanted or item.name, scope)
         return name
 
     @contextmanager
-    def scope(self) -> Iterator[Scope]:
-        self.scopes.append(Scope())
+    def scope(self) -> Iterator[CudaScope]:
+        self.scopes.append(CudaScope())
         yield self.scopes[-1]
         self.scopes.pop()
 
@@ -125,7 +125,7 @@ class Values:
             return _Code(name)
         return code
 
-    def _temporary(self, node: Expr, scope: Scope | None = None) -> str:
+    def _temporary(self, node: Expr, scope: CudaScope | None = None) -> str:
         return self.fresh(
             f"{'x' if node.dtype == INDEX else 'is' if node.dtype == BOOL else 'v'}{next(self._serials)}", scope
         )

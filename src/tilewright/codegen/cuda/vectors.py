@@ -1,6 +1,6 @@
 """A vectorized loop as loads and stores of up to 16 bytes, wherever they are provably contiguous and aligned."""
 
-from tilewright.codegen.cuda.values import Values, indented
+from tilewright.codegen.cuda.values import CudaValues, indented
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Load, Var
 from tilewright.ir.rewrite import at_step, substitute
@@ -65,11 +65,11 @@ def uses_vectors(store: Store, lane: Var) -> bool:
     return bool(_vector_type(store.buffer, store.indices, lane) or fetched)
 
 
-def _address(values: Values, buffer: Buffer, indices: tuple[Expr, ...], lane: Var) -> str:
+def _address(values: CudaValues, buffer: Buffer, indices: tuple[Expr, ...], lane: Var) -> str:
     return "&" + values.element(buffer, at_step(buffer.offset(indices), lane, 0))
 
 
-def _load(values: Values, read: Load, conditions: Conditions, lane: Var) -> str:
+def _load(values: CudaValues, read: Load, conditions: Conditions, lane: Var) -> str:
     kind, name = _vector_type(read.buffer, read.args, lane), values.fresh(f"{read.buffer.name}_lanes")
     if not conditions:
         values.begin(*read.args)
@@ -92,7 +92,7 @@ def _load(values: Values, read: Load, conditions: Conditions, lane: Var) -> str:
     return name
 
 
-def store_vector(values: Values, store: Store, lane: Var) -> None:
+def store_vector(values: CudaValues, store: Store, lane: Var) -> None:
     reads = _vector_loads(store.value, lane)
     names = {read: _load(values, read, conditions, lane) for read, conditions in reads.items()}
     lanes = []

@@ -39,7 +39,7 @@ def literal(value: Any, element: str) -> str:
     return str((int(value) + half) % (2 * half) - half)
 
 
-class Value(NamedTuple):
+class IrValue(NamedTuple):
     """An SSA value or constant. `lanes` is zero for a scalar."""
 
     text: str
@@ -57,21 +57,21 @@ class Value(NamedTuple):
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
 
-    def like(self, number: Any) -> Value:
+    def like(self, number: Any) -> IrValue:
         return constant(number, self.element, self.lanes)
 
 
-def constant(number: Any, element: str, lanes: int = 0) -> Value:
+def constant(number: Any, element: str, lanes: int = 0) -> IrValue:
     text = literal(number, element)
-    return Value(f"splat ({element} {text})" if lanes else text, element, lanes)
+    return IrValue(f"splat ({element} {text})" if lanes else text, element, lanes)
 
 
-def constant_vector(numbers: Any, element: str) -> Value:
+def constant_vector(numbers: Any, element: str) -> IrValue:
     items = [f"{element} {literal(number, element)}" for number in numbers]
-    return Value(f"<{', '.join(items)}>", element, len(items))
+    return IrValue(f"<{', '.join(items)}>", element, len(items))
 
 
-class Module:
+class IrModule:
     """The functions and globals of one object file."""
 
     def __init__(self, target: Target) -> None:
@@ -109,21 +109,21 @@ class Module:
 
 
 @dataclass
-class Scope:
+class IrScope:
     """A run of code that dominates the scopes nested in it, so they may reuse its `values`."""
 
     is_loop: bool = False
     lines: list[str] = field(default_factory=list)
-    values: dict[Any, Value] = field(default_factory=dict)
+    values: dict[Any, IrValue] = field(default_factory=dict)
 
 
-class Builder:
+class IrBuilder:
     """Writes one function. A nested scope joins its parent only when it ends, so that until then code
     can still be added ahead of it. Variables live in stack slots, which LLVM turns into registers."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: IrModule) -> None:
         self.module = module
-        self.scopes = [Scope()]
+        self.scopes = [IrScope()]
         self._slots: list[str] = []
 
     def name(self, hint: str = "v") -> str:
@@ -135,64 +135,64 @@ class Builder:
     def label(self, name: str) -> None:
         self.scopes[-1].lines.append(f"{name[1:]}:")
 
-    def emit(self, instruction: str, element: str, lanes: int = 0) -> Value:
-        value = Value(self.name(), element, lanes)
+    def emit(self, instruction: str, element: str, lanes: int = 0) -> IrValue:
+        value = IrValue(self.name(), element, lanes)
         self.line(f"{value.text} = {instruction}")
         return value
 
-    def op(self, opcode: str, a: Value, b: Value | int | float) -> Value:
-        other = b if isinstance(b, Value) else a.like(b)
+    def op(self, opcode: str, a: IrValue, b: IrValue | int | float) -> IrValue:
+        other = b if isinstance(b, IrValue) else a.like(b)
         return self.emit(f"{opcode} {a}, {other.text}", "i1" if "cmp" in opcode else a.element, a.lanes)
 
-    def convert(self, opcode: str, value: Value, element: str) -> Value:
+    def convert(self, opcode: str, value: IrValue, element: str) -> IrValue:
         if value.element == element:
             return value
         return self.emit(f"{opcode} {value} to {vector_type(element, value.lanes)}", element, value.lanes)
 
-    def select(self, test: Value, a: Value, b: Value) -> Value:
+    def select(self, test: IrValue, a: IrValue, b: IrValue) -> IrValue:
         return self.emit(f"select {test}, {a}, {b}", a.element, a.lanes)
 
-    def call(self, function: str, args: list[Value], element: str, lanes: int = 0, attributes: str = "") -> Value:
+    def call(self, function: str, args: list[IrValue], element: str, lanes: int = 0, attributes: str = "") -> IrValue:
         result = f"{attributes} {vector_type(element, lanes)}".strip()
         self.module.declarations[f"declare {result} @{function}({', '.join(arg.type for arg in args)})"] = None
         text = f"call {result} @{function}({', '.join(map(str, args))})"
         if element != "void":
             return self.emit(text, element, lanes)
         self.line(text)
-        return Value("", element)
+        return IrValue("", element)
 
-    def intrinsic(self, name: str, *args: Value) -> Value:
+    def intrinsic(self, name: str, *args: IrValue) -> IrValue:
         return self.call(f"llvm.{name}.{args[0].mangled}", list(args), args[0].element, args[0].lanes)
 
-    def splat(self, value: Value, lanes: int) -> Value:
+    def splat(self, value: IrValue, lanes: int) -> IrValue:
         if value.lanes == lanes:
             return value
         if not value.text.startswith(("%", "@")):
-            return Value(f"splat ({value})", value.element, lanes)
+            return IrValue(f"splat ({value})", value.element, lanes)
         kind = vector_type(value.element, lanes)
         first = self.emit(f"insertelement {kind} poison, {value}, i32 0", value.element, lanes)
         return self.emit(f"shufflevector {first}, {kind} poison, <{lanes} x i32> zeroinitializer", value.element, lanes)
 
-    def pack(self, scalars: list[Value]) -> Value:
-        vector = Value("poison", scalars[0].element, len(scalars))
+    def pack(self, scalars: list[IrValue]) -> IrValue:
+        vector = IrValue("poison", scalars[0].element, len(scalars))
         for lane, value in enumerate(scalars):
             vector = self.emit(f"insertelement {vector}, {value}, i32 {lane}", vector.element, vector.lanes)
         return vector
 
-    def unpack(self, vector: Value) -> list[Value]:
+    def unpack(self, vector: IrValue) -> list[IrValue]:
         return [self.emit(f"extractelement {vector}, i32 {lane}", vector.element) for lane in range(vector.lanes)]
 
-    def advance(self, pointer: Value, element: str, offset: Value) -> Value:
+    def advance(self, pointer: IrValue, element: str, offset: IrValue) -> IrValue:
         return self.emit(f"getelementptr {element}, {pointer}, {offset}", "ptr", offset.lanes)
 
-    def slot(self, kind: str, align: int = 8) -> Value:
-        pointer = Value(self.name("slot"), "ptr")
+    def slot(self, kind: str, align: int = 8) -> IrValue:
+        pointer = IrValue(self.name("slot"), "ptr")
         self._slots.append(f"  {pointer.text} = alloca {kind}, align {align}")
         return pointer
 
     @contextmanager
     def scope(self, is_loop: bool = False) -> Iterator[None]:
-        self.scopes.append(Scope(is_loop))
+        self.scopes.append(IrScope(is_loop))
         yield
         inner = self.scopes.pop()
         self.scopes[-1].lines += inner.lines
@@ -206,7 +206,7 @@ class Builder:
         self.scopes += nested
 
     @contextmanager
-    def when(self, test: Value) -> Iterator[Any]:
+    def when(self, test: IrValue) -> Iterator[Any]:
         """Yields a function that switches to the other side of the branch."""
         then, otherwise, end = self.name("then"), self.name("else"), self.name("end")
         started = [then]
@@ -231,7 +231,7 @@ class Builder:
         """An endless loop. Yields a function that leaves it unless its argument is true."""
         head, end = self.name("loop"), self.name("done")
 
-        def continue_if(test: Value) -> None:
+        def continue_if(test: IrValue) -> None:
             body = self.name("body")
             self.line(f"br {test}, label {body}, label {end}")
             self.label(body)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tilewright.codegen.llvm import memory
-from tilewright.codegen.llvm.builder import Builder, Module, Value, constant, memory_type, scalar_type
-from tilewright.codegen.llvm.values import CONTEXT, Values
+from tilewright.codegen.llvm.builder import IrBuilder, IrModule, IrValue, constant, memory_type, scalar_type
+from tilewright.codegen.llvm.values import CONTEXT, IrValues
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, free_vars
@@ -45,8 +45,8 @@ class Source:
 
 
 def emit_function(function: Function, target: Target) -> Source:
-    module = Module(target)
-    writer = _Writer(module, function.name)
+    module = IrModule(target)
+    writer = _FunctionWriter(module, function.name)
     b = writer.b
     parameters = writer.parameters([*function.buffers, *function.sizes])
     for var, source in ((THREAD_COUNT, abi.Context.threads), (RUN_NUMBER, abi.Context.run_number)):
@@ -60,21 +60,21 @@ def emit_function(function: Function, target: Target) -> Source:
     return Source(module.text(), module.messages, extensions=tuple(sorted(module.extensions)))
 
 
-class _Writer:
-    def __init__(self, module: Module, name: str) -> None:
+class _FunctionWriter:
+    def __init__(self, module: IrModule, name: str) -> None:
         self.name = name
-        self.b = Builder(module)
-        self.values = Values(self.b)
-        self._status: Value | None = None
+        self.b = IrBuilder(module)
+        self.values = IrValues(self.b)
+        self._status: IrValue | None = None
 
     def parameters(self, items: list[Buffer | Var]) -> str:
         declared = [str(CONTEXT)]
         for item in items:
             if isinstance(item, Buffer):
-                pointer = self.values.pointers[item] = Value(self.b.name("buffer"), "ptr")
+                pointer = self.values.pointers[item] = IrValue(self.b.name("buffer"), "ptr")
                 declared.append(f"ptr noalias {pointer.text}")
             else:
-                value = Value(self.b.name("size"), scalar_type(item.dtype))
+                value = IrValue(self.b.name("size"), scalar_type(item.dtype))
                 self.values.bind(item, value)
                 declared.append(str(value))
         return ", ".join(declared)
@@ -116,13 +116,13 @@ class _Writer:
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
                 self._return_if(b.op("icmp ne", status, 0), status)
 
-    def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> Value:
+    def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> IrValue:
         if isinstance(arg, Expr):
             return self.values.of(arg)
         buffer, offset = arg if isinstance(arg, tuple) else (arg, 0)
         return self.values.address(buffer, arith.index(offset))
 
-    def _return_if(self, test: Value, status: Value) -> None:
+    def _return_if(self, test: IrValue, status: IrValue) -> None:
         failed, fine = self.b.name("failed"), self.b.name("fine")
         # By way of one slot, since unoptimised code would give every status a place of its own on the stack.
         self._status = self._status or self.b.slot("i32")
@@ -151,7 +151,7 @@ class _Writer:
             self.statement(side)
         values.predicate = outer
 
-    def _count(self, loop: For, begin: Value, end: Value) -> None:
+    def _count(self, loop: For, begin: IrValue, end: IrValue) -> None:
         b, counter = self.b, self.b.slot("i64")
         b.line(f"store {begin}, {counter}")
         with b.repeat() as continue_if:
@@ -172,7 +172,7 @@ class _Writer:
             return
         size = self.values.of(arith.mul(buffer.size, dtypes.itemsize(buffer.dtype)))
         pointer = self.values.pointers[buffer] = b.call("tw_allocate", [CONTEXT, size], "ptr", attributes="noalias")
-        self._return_if(b.op("icmp eq", pointer, Value("null", "ptr")), constant(abi.OUT_OF_MEMORY, "i32"))
+        self._return_if(b.op("icmp eq", pointer, IrValue("null", "ptr")), constant(abi.OUT_OF_MEMORY, "i32"))
         self.statement(stmt.body)
         b.call("tw_release", [CONTEXT, pointer], "i32")
 
@@ -185,19 +185,19 @@ class _Writer:
         for at, value in enumerate(passed):
             b.line(f"store {value}, {b.advance(closure, 'i64', constant(at, 'i64'))}")
         name = f"@{self.name}.{next(module.serials)}"
-        task = Value(f"{name}.task", "ptr")
+        task = IrValue(f"{name}.task", "ptr")
         b.call("tw_parallel", [CONTEXT, task, closure, self.values.of(loop.extent)], "void")
 
         span = "i64 %begin, i64 %end, i64 %thread"
-        body = _Writer(module, self.name)
+        body = _FunctionWriter(module, self.name)
         parameters = body.parameters(captured)
-        body.values.bind(THREAD, Value("%thread", "i64"))
-        body._count(loop, Value("%begin", "i64"), Value("%end", "i64"))
+        body.values.bind(THREAD, IrValue("%thread", "i64"))
+        body._count(loop, IrValue("%begin", "i64"), IrValue("%end", "i64"))
         body.b.line("ret void")
         body.b.define(f"internal void {name}({parameters}, {span}) noinline")  # Inlining would blur noalias.
 
-        unpacker = Builder(module)
-        slots = [unpacker.advance(Value("%closure", "ptr"), "i64", constant(at, "i64")) for at in range(len(passed))]
+        unpacker = IrBuilder(module)
+        slots = [unpacker.advance(IrValue("%closure", "ptr"), "i64", constant(at, "i64")) for at in range(len(passed))]
         loaded = [unpacker.emit(f"load {v.type}, {slot}", v.element) for v, slot in zip(passed, slots, strict=True)]
         unpacker.line(f"call void {name}({', '.join(map(str, [CONTEXT, *loaded]))}, {span})")
         unpacker.line("ret void")

@@ -1,7 +1,7 @@
 """Intrinsics as LLVM IR: each is a small function that is always inlined, and its operands are loaded as words."""
 
 from tilewright import intrinsics
-from tilewright.codegen.llvm.builder import Builder, Value, memory_type, vector_type
+from tilewright.codegen.llvm.builder import IrBuilder, IrValue, memory_type, vector_type
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Load, Var
 
@@ -15,7 +15,7 @@ def as_words(read: Load, step: Var, words: dict[tuple[Buffer, int], Buffer]) -> 
     return Load.make(words[buffer, count], (arith.floordiv(buffer.offset(read.args) - step, count),))
 
 
-def call_intrinsic(b: Builder, name: str, total: Value, words: list[Value]) -> Value:
+def call_intrinsic(b: IrBuilder, name: str, total: IrValue, words: list[IrValue]) -> IrValue:
     intrinsic, arguments = intrinsics.named(name), [total]
     for operand, value in zip(intrinsic.operands, words, strict=True):
         element, count = memory_type(operand.dtype), value.lanes * intrinsic.depth

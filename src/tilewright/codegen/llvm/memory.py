@@ -4,34 +4,34 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tilewright.codegen.llvm.builder import ZEROS, Builder, Value, constant, memory_type, vector_type
+from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
 from tilewright.codegen.llvm.shuffles import shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size
 from tilewright.ir.rewrite import at_step, walk
 
 if TYPE_CHECKING:
-    from tilewright.codegen.llvm.values import Values
+    from tilewright.codegen.llvm.values import IrValues
 
 
 class Predicate(NamedTuple):
     """Where memory may be touched: if `uniform` holds, in the lanes of `mask`. None means always."""
 
-    uniform: Value | None = None
-    mask: Value | None = None
+    uniform: IrValue | None = None
+    mask: IrValue | None = None
 
-    def narrowed(self, b: Builder, uniform: Value | None, mask: Value | None) -> Predicate:
+    def narrowed(self, b: IrBuilder, uniform: IrValue | None, mask: IrValue | None) -> Predicate:
         return Predicate(_both(b, self.uniform, uniform), _both(b, self.mask, mask))
 
-    def any_lane(self, b: Builder) -> Value | None:
+    def any_lane(self, b: IrBuilder) -> IrValue | None:
         some = self.mask and b.call(f"llvm.vector.reduce.or.{self.mask.mangled}", [self.mask], "i1")
         return _both(b, self.uniform, some)
 
-    def by_lane(self, b: Builder, lanes: int) -> Value:
+    def by_lane(self, b: IrBuilder, lanes: int) -> IrValue:
         return _both(b, self.uniform and b.splat(self.uniform, lanes), self.mask) or constant(True, "i1", lanes)
 
 
-def _both(b: Builder, first: Value | None, second: Value | None) -> Value | None:
+def _both(b: IrBuilder, first: IrValue | None, second: IrValue | None) -> IrValue | None:
     return b.op("and", first, second) if first and second else first or second
 
 
@@ -40,7 +40,7 @@ def needs_predicate(buffer: Buffer, offset: Expr) -> bool:
     return not (offset.lo >= 0 and offset.hi < arith.index(buffer.size).lo)
 
 
-def _lane_stride(values: Values, offset: Expr) -> Size | None:
+def _lane_stride(values: IrValues, offset: Expr) -> Size | None:
     assert values.lane is not None
     return arith.stride(offset, values.lane) if offset.vars & values.varying == {values.lane} else None
 
@@ -50,16 +50,16 @@ def _is_computed(offset: Expr) -> bool:
     return offset.reads or any(dtypes.is_float(node.dtype) for node in walk(offset))
 
 
-def _in_lane(values: Values, offset: Expr, lane: int) -> Expr:
+def _in_lane(values: IrValues, offset: Expr, lane: int) -> Expr:
     assert values.lane is not None
     return at_step(offset, values.lane, lane)
 
 
-def _lane_address(values: Values, buffer: Buffer, offset: Expr, lane: int) -> Value:
+def _lane_address(values: IrValues, buffer: Buffer, offset: Expr, lane: int) -> IrValue:
     return values.address(buffer, _in_lane(values, offset, lane))
 
 
-def _masked(b: Builder, name: str, data: Value, pointer: Value, mask: Value, align: int) -> Value:
+def _masked(b: IrBuilder, name: str, data: IrValue, pointer: IrValue, mask: IrValue, align: int) -> IrValue:
     """One of LLVM's masked intrinsics. For a load, `data` fills the lanes that are off."""
     function = f"llvm.masked.{name}.{data.mangled}.{pointer.mangled}"
     aligned = pointer._replace(text=f"align {align} {pointer.text}")
@@ -68,18 +68,18 @@ def _masked(b: Builder, name: str, data: Value, pointer: Value, mask: Value, ali
     return b.call(function, [data, aligned, mask], "void")
 
 
-def load(values: Values, buffer: Buffer, offset: Expr) -> Value:
+def load(values: IrValues, buffer: Buffer, offset: Expr) -> IrValue:
     """Gives zero where the predicate is off, unless the read needs no predicate."""
     value = _load(values, buffer, offset)
     return values.b.op("icmp ne", value, 0) if buffer.dtype == dtypes.BOOL else value
 
 
-def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
+def _load(values: IrValues, buffer: Buffer, offset: Expr) -> IrValue:
     b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
     predicate = values.predicate if needs_predicate(buffer, offset) else Predicate()
 
-    def plain(pointer: Value, lanes: int, wanted: Value | None) -> Value:
-        pointer = b.select(wanted, pointer, Value(ZEROS, "ptr")) if wanted else pointer
+    def plain(pointer: IrValue, lanes: int, wanted: IrValue | None) -> IrValue:
+        pointer = b.select(wanted, pointer, IrValue(ZEROS, "ptr")) if wanted else pointer
         return b.emit(f"load {vector_type(element, lanes)}, {pointer}, align {align}", element, lanes)
 
     if not values.varies(offset):
@@ -96,14 +96,14 @@ def _load(values: Values, buffer: Buffer, offset: Expr) -> Value:
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
 
-    def read(start: Expr, count: int) -> Value:
+    def read(start: Expr, count: int) -> IrValue:
         return plain(values.address(buffer, start), count, predicate.uniform)
 
     offsets = [_in_lane(values, offset, lane) for lane in range(lanes)]
     return shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
 
 
-def store(values: Values, buffer: Buffer, offset: Expr, node: Expr) -> None:
+def store(values: IrValues, buffer: Buffer, offset: Expr, node: Expr) -> None:
     """Uniform conditions on statements are real branches, so only a mask can apply here."""
     b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
     lanes, mask = values.lanes, values.predicate.mask

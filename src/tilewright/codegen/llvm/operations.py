@@ -1,6 +1,6 @@
 """The instructions for each scalar operation of `ir.semantics`, on scalars and vectors alike."""
 
-from tilewright.codegen.llvm.builder import Builder, Value, scalar_type
+from tilewright.codegen.llvm.builder import IrBuilder, IrValue, scalar_type
 from tilewright.ir import dtypes, semantics
 
 _FLOAT = {
@@ -20,7 +20,7 @@ _INTEGER = {
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "trunc", "round": "rint"}
 
 
-def emit_operation(b: Builder, name: str, operand_dtype: str, dtype: str, args: list[Value]) -> Value:
+def emit_operation(b: IrBuilder, name: str, operand_dtype: str, dtype: str, args: list[IrValue]) -> IrValue:
     if name == "cast":
         return _cast(b, args[0], operand_dtype, dtype)
     if name == "reinterpret":
@@ -34,7 +34,7 @@ def _is_signed(dtype: str) -> bool:
     return dtype == dtypes.INDEX or dtype in dtypes.SIGNED
 
 
-def _float_operation(b: Builder, name: str, args: list[Value]) -> Value:
+def _float_operation(b: IrBuilder, name: str, args: list[IrValue]) -> IrValue:
     x, y = args[0], args[-1]
     if name in _FLOAT:
         return b.op(_FLOAT[name], x, y)
@@ -56,7 +56,7 @@ def _float_operation(b: Builder, name: str, args: list[Value]) -> Value:
     return b.pack([b.call(function, list(lane), x.element) for lane in zip(*map(b.unpack, args), strict=True)])
 
 
-def _integer_operation(b: Builder, name: str, signed: bool, args: list[Value]) -> Value:
+def _integer_operation(b: IrBuilder, name: str, signed: bool, args: list[IrValue]) -> IrValue:
     x, y = args[0], args[-1]
     sign = "s" if signed else "u"
     if name in _INTEGER:
@@ -76,7 +76,7 @@ def _integer_operation(b: Builder, name: str, signed: bool, args: list[Value]) -
     return _divide(b, name, signed, x, y)
 
 
-def _divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
+def _divide(b: IrBuilder, name: str, signed: bool, x: IrValue, y: IrValue) -> IrValue:
     """The hardware traps on a zero divisor, and on the least integer over -1; neither may reach it."""
     zero, sign = x.like(0), "s" if signed else "u"
     by_zero = b.op("icmp eq", y, 0)
@@ -92,14 +92,14 @@ def _divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     return b.select(by_zero, zero, b.select(by_minus_one, b.op("sub", zero, x), quotient))
 
 
-def _cast(b: Builder, x: Value, source: str, dtype: str) -> Value:
+def _cast(b: IrBuilder, x: IrValue, source: str, dtype: str) -> IrValue:
     element = scalar_type(dtype)
     if dtype == dtypes.BOOL:
         return b.op("fcmp une" if dtypes.is_float(source) else "icmp ne", x, 0)
     if dtypes.is_float(source) and dtypes.is_float(dtype):
         return b.convert("fpext" if dtype == "float64" else "fptrunc", x, element)
     if dtypes.is_float(source):
-        result = Value("", element, x.lanes)
+        result = IrValue("", element, x.lanes)
         name = f"llvm.fpto{'s' if _is_signed(dtype) else 'u'}i.sat.{result.mangled}.{x.mangled}"
         return b.call(name, [x], element, x.lanes)
     if dtypes.is_float(dtype):

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from tilewright.codegen.llvm.builder import Builder, Value, constant_vector
+from tilewright.codegen.llvm.builder import IrBuilder, IrValue, constant_vector
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size
 
-Reader = Callable[[Expr, int], Value]  # So many elements, from an offset on.
+Reader = Callable[[Expr, int], IrValue]  # So many elements, from an offset on.
 _MOST_WINDOWS = 4
 _QUAD = 4
 
 
-def shuffled_load(b: Builder, read: Reader, offsets: Sequence[Expr], size: Size) -> Value | None:
+def shuffled_load(b: IrBuilder, read: Reader, offsets: Sequence[Expr], size: Size) -> IrValue | None:
     """The elements at `offsets`, all within a buffer of `size`. None if there is no better way than one by one."""
     distances = [arith.as_size(offset - offsets[0]) for offset in offsets]
     steps = [distance for distance in distances if isinstance(distance, int)]
@@ -29,11 +29,11 @@ def _place_in_block(offset: Expr, block: int, size: Size) -> int | None:
     return within if isinstance(within, int) and arith.same(size % block, 0) else None
 
 
-def _shuffle(b: Builder, low: Value, high: Value, picks: Sequence[int]) -> Value:
+def _shuffle(b: IrBuilder, low: IrValue, high: IrValue, picks: Sequence[int]) -> IrValue:
     return b.emit(f"shufflevector {low}, {high}, {constant_vector(picks, 'i32')}", low.element, len(picks))
 
 
-def _joined(b: Builder, parts: Sequence[Value]) -> Value:
+def _joined(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
     """Of a power of two of vectors, end to end."""
     if len(parts) == 1:
         return parts[0]
@@ -41,7 +41,7 @@ def _joined(b: Builder, parts: Sequence[Value]) -> Value:
     return _shuffle(b, low, high, range(2 * low.lanes))
 
 
-def _from_windows(b: Builder, read: Reader, first: Expr, steps: list[int], size: Size) -> Value:
+def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], size: Size) -> IrValue:
     lanes, span = len(steps), max(steps) + 1
     within = _place_in_block(first, lanes, size)
     if within is not None and within + span <= lanes:  # The same load then serves its neighbours too.
@@ -60,7 +60,7 @@ def _from_windows(b: Builder, read: Reader, first: Expr, steps: list[int], size:
     return result
 
 
-def _from_quads(b: Builder, quads: list[Value], column: int) -> Value:
+def _from_quads(b: IrBuilder, quads: list[IrValue], column: int) -> IrValue:
     """One column of a four by four transposition. LLVM shares most of it with the other three, if they are near."""
     lanes, rows = len(quads), [_joined(b, quads[row::_QUAD]) for row in range(_QUAD)]
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tilewright.codegen.llvm import memory
-from tilewright.codegen.llvm.builder import Builder, Value, constant, constant_vector, memory_type, scalar_type
+from tilewright.codegen.llvm.builder import IrBuilder, IrValue, constant, constant_vector, memory_type, scalar_type
 from tilewright.codegen.llvm.instructions import as_words, call_intrinsic
 from tilewright.codegen.llvm.memory import Predicate
 from tilewright.codegen.llvm.operations import emit_operation
@@ -23,22 +23,22 @@ from tilewright.ir.message import Message
 from tilewright.ir.rewrite import loads
 from tilewright.runtime import abi
 
-CONTEXT = Value("%context", "ptr")  # Its first field is the error number.
+CONTEXT = IrValue("%context", "ptr")  # Its first field is the error number.
 
 
-class Values:
-    def __init__(self, builder: Builder) -> None:
+class IrValues:
+    def __init__(self, builder: IrBuilder) -> None:
         self.b = builder
-        self.pointers: dict[Buffer, Value] = {}
+        self.pointers: dict[Buffer, IrValue] = {}
         self._words: dict[tuple[Buffer, int], Buffer] = {}  # Buffers as seen so many elements at a time.
         self.lane: Var | None = None
         self.lanes = 0
         self.varying: set[Var] = set()
         self.predicate = Predicate()
-        self._bound: dict[Var, tuple[Value, int]] = {}
-        self._loaded: ChainMap[Expr, Value] = ChainMap()  # Good until the next store.
+        self._bound: dict[Var, tuple[IrValue, int]] = {}
+        self._loaded: ChainMap[Expr, IrValue] = ChainMap()  # Good until the next store.
 
-    def bind(self, var: Var, value: Value) -> None:
+    def bind(self, var: Var, value: IrValue) -> None:
         self._bound[var] = value, len(self.b.scopes) - 1
         if value.lanes:
             self.varying.add(var)
@@ -49,7 +49,7 @@ class Values:
     def varies(self, node: Expr) -> bool:
         return not node.vars.isdisjoint(self.varying)
 
-    def report(self, message: Message, culprit: int = 0) -> Value:
+    def report(self, message: Message, culprit: int = 0) -> IrValue:
         """Puts what `message` quotes into the context, and gives its error number."""
         b, quoted, loaded = self.b, message.values[: abi.MAX_QUOTED], self._loaded
         self._loaded = loaded.new_child()
@@ -59,13 +59,13 @@ class Values:
             b.line(f"store {word}, {b.advance(CONTEXT, 'i8', constant(abi.Context.culprit.offset + 8 * at, 'i64'))}")
         return self.error_number(message)
 
-    def error_number(self, message: Message) -> Value:
+    def error_number(self, message: Message) -> IrValue:
         marks = (abi.VALUE_MARK if at < abi.MAX_QUOTED else str(value) for at, value in enumerate(message.values))
         text = str(message.with_values(marks))
         self.b.module.messages[abi.error_number(text)] = text
         return constant(abi.error_number(text), "i32")
 
-    def _in_first_active_lane(self, node: Expr) -> Value:
+    def _in_first_active_lane(self, node: Expr) -> IrValue:
         b, value = self.b, self.of(node)
         if not value.lanes:
             return value
@@ -105,7 +105,7 @@ class Values:
         yield
         self.predicate, self._loaded = outer, loaded
 
-    def of(self, node: Expr) -> Value:
+    def of(self, node: Expr) -> IrValue:
         if isinstance(node, Const):
             return constant(node.value, scalar_type(node.dtype))
         if isinstance(node, Var):
@@ -116,7 +116,7 @@ class Values:
             self._loaded[node] = self._compute(node)
         return self._loaded[node]
 
-    def widened(self, node: Expr, lanes: int) -> Value:
+    def widened(self, node: Expr, lanes: int) -> IrValue:
         return self.b.splat(self.of(node), lanes)
 
     def _depth(self, node: Expr) -> int:
@@ -124,7 +124,7 @@ class Values:
             return len(self.b.scopes) - 1
         return max((self._bound[var][1] for var in node.vars), default=0)
 
-    def _shared(self, key: Any, node: Expr, make: Callable[[], Value]) -> Value:
+    def _shared(self, key: Any, node: Expr, make: Callable[[], IrValue]) -> IrValue:
         """Computes a pure value once, outside every loop that it does not depend on."""
         scopes = self.b.scopes
         for scope in reversed(scopes):
@@ -146,12 +146,12 @@ class Values:
         inner = {atom: c for atom, c in terms.items() if self._depth(atom) == deepest}
         return arith.from_terms({atom: c for atom, c in terms.items() if atom not in inner}), arith.from_terms(inner)
 
-    def address(self, buffer: Buffer, offset: Expr) -> Value:
+    def address(self, buffer: Buffer, offset: Expr) -> IrValue:
         """The pointer to an element, built outermost loop first so that each part is hoisted."""
         if scalar.is_const(offset, 0):
-            return self.pointers[buffer] if buffer.table is None else Value(self.b.module.table(buffer), "ptr")
+            return self.pointers[buffer] if buffer.table is None else IrValue(self.b.module.table(buffer), "ptr")
 
-        def make() -> Value:
+        def make() -> IrValue:
             outer, inner = (
                 self._split_innermost(offset)
                 if offset.lo != offset.hi
@@ -163,7 +163,7 @@ class Values:
         key = self.pointers.get(buffer) or buffer, buffer.dtype, offset.serial
         return make() if offset.reads else self._shared(key, offset, make)
 
-    def _compute(self, node: Expr) -> Value:
+    def _compute(self, node: Expr) -> IrValue:
         lanes = self.lanes if self.varies(node) else 0
         if isinstance(node, Affine):
             return self._sum(node, lanes)
@@ -187,7 +187,7 @@ class Values:
             result = emit_operation(self.b, node.name, node.args[0].dtype, node.dtype, [result, *operands])
         return result
 
-    def _instruction(self, node: Instruction) -> Value:
+    def _instruction(self, node: Instruction) -> IrValue:
         words = []
         for read in node.operands:
             word = as_words(read, node.step, self._words)
@@ -195,7 +195,7 @@ class Values:
             words.append(self.widened(word, self.lanes))
         return call_intrinsic(self.b, node.name, self.widened(node.args[0], self.lanes), words)
 
-    def _sum(self, node: Affine, lanes: int) -> Value:
+    def _sum(self, node: Affine, lanes: int) -> IrValue:
         outer, inner = self._split_innermost(node)
         if inner is not node:
             return self.b.op("add", self.widened(outer, lanes), self.widened(inner, lanes))
@@ -206,13 +206,13 @@ class Values:
             total = term if atom is node.args[0] else self.b.op("add", total, term)
         return total
 
-    def _float_special(self, node: Op, lanes: int) -> Value | None:
+    def _float_special(self, node: Op, lanes: int) -> IrValue | None:
         for product, addend in (node.args[::-1], node.args) if node.name == "add" else ():
             if arith.is_op(product, "mul"):
                 return self.b.intrinsic("fmuladd", *(self.widened(arg, lanes) for arg in (*product.args, addend)))
         return None
 
-    def _index_special(self, node: Op, lanes: int) -> Value | None:
+    def _index_special(self, node: Op, lanes: int) -> IrValue | None:
         b, x, d = self.b, node.args[0], node.args[-1]
         if x.dtype != INDEX:
             return None
@@ -230,14 +230,14 @@ class Values:
                 return b.op("icmp slt", *sides)
         return None
 
-    def _select(self, node: Op, lanes: int) -> Value:
+    def _select(self, node: Op, lanes: int) -> IrValue:
         test, then, otherwise = node.args
         b, condition = self.b, self.of(test)
         arms = [(test, then), (~test, otherwise)]
         pending = [[read for read in loads(arm) if read not in self._loaded] if arm.reads else [] for _, arm in arms]
         if not condition.lanes and all(pending):
             # Both sides read memory, so a real branch saves work.
-            result = Value("", scalar_type(then.dtype), lanes)
+            result = IrValue("", scalar_type(then.dtype), lanes)
             slot, loaded = b.slot(result.type, 64), self._loaded
             with b.when(condition) as switch:
                 for (_, arm), after in zip(arms, (switch, lambda: None), strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx import integers
-from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
+from tilewright.frontends.onnx.converter import MICROSOFT, OnnxNode, converts
 from tilewright.frontends.onnx.qlinear import with_bias
 from tilewright.frontends.onnx.views import filled, joined, moved, picked, reshaped, sliced
 from tilewright.graph.model import Value
@@ -18,7 +18,7 @@ from tilewright.tensor import Tensor, compute
 from tilewright.tensor import functions as f
 
 
-def _heads(call: Call, x: Value, count: Size) -> Value:
+def _heads(call: OnnxNode, x: Value, count: Size) -> Value:
     call.require(
         x.ndim == 3 and count > 0,
         "{} must be (batch, position, feature), with at least one head, but is {}",
@@ -28,11 +28,11 @@ def _heads(call: Call, x: Value, count: Size) -> Value:
     return moved(call, reshaped(call, x, [*x.shape[:2], count, x.shape[2] // count]), 2, 1)
 
 
-def _merged(call: Call, x: Value) -> Value:
+def _merged(call: OnnxNode, x: Value) -> Value:
     return reshaped(call, moved(call, x, 1, 2), [x.shape[0], x.shape[2], x.shape[1] * x.shape[3]])
 
 
-def _parts(call: Call, x: Value, sizes: Sequence[Size]) -> list[Value]:
+def _parts(call: OnnxNode, x: Value, sizes: Sequence[Size]) -> list[Value]:
     call.require(
         arith.index(sum(sizes)).equal(x.shape[-1]),
         "the {} features of {} do not split into {}",
@@ -43,26 +43,26 @@ def _parts(call: Call, x: Value, sizes: Sequence[Size]) -> list[Value]:
     return [sliced(call, x, x.ndim - 1, *cut) for cut in zip(itertools.accumulate([0, *sizes]), sizes, strict=False)]
 
 
-def _counting(call: Call, size: Size, trailing: int = 0) -> Value:
+def _counting(call: OnnxNode, size: Size, trailing: int = 0) -> Value:
     return call.apply(
         lambda: compute([size, *[1] * trailing], lambda *i: i[0].astype("int32"), "positions"), op="Range"
     )
 
 
-def _scores(call: Call, query: Value, key: Value) -> Value:
+def _scores(call: OnnxNode, query: Value, key: Value) -> Value:
     given, product = call.attribute("scale"), call.delegate("MatMul", query, moved(call, key, 3, 2))
     return call.map(lambda x: x * (given or f.rsqrt(scalar.cast(query.shape[3], x.dtype))), product, op="Scale")
 
 
-def _hidden_unless(call: Call, scores: Value, visible: Value) -> Value:
+def _hidden_unless(call: OnnxNode, scores: Value, visible: Value) -> Value:
     return call.map(lambda x, seen: scalar.select(seen, x, f.min_value(x.dtype)), scores, visible, op="Where")
 
 
-def _mixed(call: Call, scores: Value, value: Value) -> Value:
+def _mixed(call: OnnxNode, scores: Value, value: Value) -> Value:
     return _merged(call, call.delegate("MatMul", call.delegate("Softmax", scores), value))
 
 
-def _unpadded(call: Call, mask: Value, batch: Size, length: Size) -> Value:
+def _unpadded(call: OnnxNode, mask: Value, batch: Size, length: Size) -> Value:
     """Which keys count, from a mask of them, from each one's end, or from their ends and then their starts."""
     if mask.ndim in (2, 3):
         return call.map(
@@ -88,7 +88,7 @@ def _unpadded(call: Call, mask: Value, batch: Size, length: Size) -> Value:
 
 
 def _attend(
-    call: Call, operands: Sequence[Value], past: Sequence[Value], mask: Value | None, bias: Value | None
+    call: OnnxNode, operands: Sequence[Value], past: Sequence[Value], mask: Value | None, bias: Value | None
 ) -> list[Value]:
     """The result, and the keys and values with the `past` ones before them."""
     query, key, value = operands
@@ -112,7 +112,7 @@ def _attend(
 
 
 @converts("Attention", "QAttention", domain=MICROSOFT)
-def _attention(call: Call) -> list[Value]:
+def _attention(call: OnnxNode) -> list[Value]:
     call.only_default(do_rotary=0, past_present_share_buffer=0)
     call.ignore("rotary_embedding_dim")
     if call.op == "Attention":
@@ -137,7 +137,7 @@ def _attention(call: Call) -> list[Value]:
 
 
 @converts("MultiHeadAttention", domain=MICROSOFT)
-def _multi_head_attention(call: Call) -> list[Value]:
+def _multi_head_attention(call: OnnxNode) -> list[Value]:
     call.without_inputs(8, 9)
     count, bias, operands = (
         call.attribute("num_heads"),
@@ -155,19 +155,19 @@ def _multi_head_attention(call: Call) -> list[Value]:
     return _attend(call, operands, [call[6], call[7]] if call.optional(6) else [], call.optional(4), call.optional(5))
 
 
-def _rotated(call: Call, x: Value, tables: Sequence[Value], positions: Value, interleaved: int) -> Value:
+def _rotated(call: OnnxNode, x: Value, tables: Sequence[Value], positions: Value, interleaved: int) -> Value:
     recipe = functools.partial(attention.rotate, interleaved=bool(interleaved))
     return call.apply(recipe, x, *tables, positions, op="Rotate")
 
 
-def _from_starts(call: Call, starts: Value, batch: Size, length: Size) -> Value:
+def _from_starts(call: OnnxNode, starts: Value, batch: Size, length: Size) -> Value:
     """The (batch, length) positions that count up from each start."""
     column = call.delegate("Add", reshaped(call, starts, [starts.size, 1]), filled(call, [batch, 1], 0, starts.dtype))
     return call.map(lambda start, step: start + step, column, _counting(call, length), op="Add")
 
 
 @converts("RotaryEmbedding", domain=MICROSOFT)
-def _rotary_embedding(call: Call) -> Value:
+def _rotary_embedding(call: OnnxNode) -> Value:
     call.only_default(is_packed_batching=0, scale=1.0)
     x, count = call[0], call.attribute("num_heads")
     width = call.attribute("rotary_embedding_dim") or 2 * call[2].shape[1]
@@ -186,7 +186,7 @@ def _rotary_embedding(call: Call) -> Value:
 
 
 @converts("GroupQueryAttention", domain=MICROSOFT)
-def _group_query_attention(call: Call) -> list[Value]:
+def _group_query_attention(call: OnnxNode) -> list[Value]:
     call.only_default(causal=1, sliding_window_cache=0, qk_output=0, k_quant_type="NONE", v_quant_type="NONE")
     call.require(call.attribute("smooth_softmax", 0) <= 0, "smooth_softmax is not supported")
     call.without_inputs(*range(11, len(call.items)))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import onnx
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.forks import as_item, as_tensors, choose, united
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.loops import repeat, scan
@@ -24,7 +24,7 @@ from tilewright.ops.requirements import axis_of
 _NO_LIMIT = 2**63 - 1
 
 
-def _run_body(inner: Call, body: onnx.GraphProto, inputs: Sequence[Item]) -> list[Item]:
+def _run_body(inner: OnnxNode, body: onnx.GraphProto, inputs: Sequence[Item]) -> list[Item]:
     inner.require(len(inputs) == len(body.input), f"its body takes {len(body.input)} inputs, not {len(inputs)}")
     results = inner.scope.run_graph(body, {info.name: item for info, item in zip(body.input, inputs, strict=True)})
     return [united(inner, item) for item in results]
@@ -37,11 +37,11 @@ def _only_tensors(items: Sequence[Item]) -> list[Value]:
 
 
 @converts("If", typed=True)
-def _if(call: Call) -> list[Item | None]:
+def _if(call: OnnxNode) -> list[Item | None]:
     condition, sides = call.builder.scalars(call[0])[0], [call.attribute("then_branch"), call.attribute("else_branch")]
     call.require(len(sides[0].output) == len(sides[1].output), "its branches have different numbers of outputs")
 
-    def side(inner: Call, taken: bool) -> list[Item]:
+    def side(inner: OnnxNode, taken: bool) -> list[Item]:
         inner.require(not sides[not taken].input, "its branches cannot take inputs")
         return inner.scope.run_graph(sides[not taken], {})
 
@@ -71,7 +71,7 @@ def _take_out_appends(body: onnx.GraphProto, carried: int) -> set[int]:
 
 
 @converts("Loop", typed=True)
-def _loop(call: Call) -> list[Item]:
+def _loop(call: OnnxNode) -> list[Item]:
     body = copy.copy(call.attribute("body"))
     initial = [call.item(at) for at in range(2, len(body.input))]
     call.require(len(body.output) > len(initial), "its body has too few outputs")
@@ -80,7 +80,7 @@ def _loop(call: Call) -> list[Item]:
     owners = [at for at, group in enumerate(groups) for _ in group]
     results: list[Item] = []
 
-    def step(inner: Call, iteration: Var, current: list[Value]) -> tuple[Expr | bool, list[Value]]:
+    def step(inner: OnnxNode, iteration: Var, current: list[Value]) -> tuple[Expr | bool, list[Value]]:
         counters = [known_value("iteration", [iteration], []), known_value("condition", [True], [], dtypes.BOOL)]
         tensors = iter(current)
         proceed, *results[:] = _run_body(inner, body, [*counters, *(as_item(tensors, item) for item in initial)])
@@ -94,19 +94,19 @@ def _loop(call: Call) -> list[Item]:
 
 
 @converts("Scan", typed=True)
-def _scan(call: Call) -> list[Value]:
+def _scan(call: OnnxNode) -> list[Value]:
     if call.version >= 9:
         return _scanned(call, call.inputs, call.attribute("scan_input_directions"))
     # Opset 8 puts a batch axis first on everything.
     call.without_inputs(0)
 
-    def one_of_batch(inner: Call, at: Var, _: list[Value]) -> list[Value]:
+    def one_of_batch(inner: OnnxNode, at: Var, _: list[Value]) -> list[Value]:
         return _scanned(inner, [picked(inner, x, 0, at) for x in call.inputs], call.attribute("directions"))
 
     return scan(call, call[1].shape[0], [], one_of_batch)
 
 
-def _scanned(call: Call, inputs: list[Value], reversed_inputs: list[int] | None) -> list[Value]:
+def _scanned(call: OnnxNode, inputs: list[Value], reversed_inputs: list[int] | None) -> list[Value]:
     body, count = call.attribute("body"), call.attribute("num_scan_inputs")
     call.require(0 < count <= len(inputs), "num_scan_inputs must be from one to the number of inputs")
     states, sources = inputs[:-count], inputs[-count:]
@@ -120,7 +120,7 @@ def _scanned(call: Call, inputs: list[Value], reversed_inputs: list[int] | None)
             x.shape[axis],
         )
 
-    def step(inner: Call, at: Var, current: list[Value]) -> list[Value]:
+    def step(inner: OnnxNode, at: Var, current: list[Value]) -> list[Value]:
         slices = [
             picked(inner, x, axis, trips - 1 - at if backward else at)
             for x, axis, backward in zip(sources, axes, reversed_inputs or [0] * count, strict=True)

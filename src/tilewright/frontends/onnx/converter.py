@@ -13,7 +13,7 @@ from tilewright.frontends.onnx import precision
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import array_of, dense_array_of
 from tilewright.frontends.onnx.schemas import Schema
-from tilewright.graph.builder import Builder
+from tilewright.graph.builder import GraphBuilder
 from tilewright.graph.model import Recipe, Value
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
@@ -22,15 +22,15 @@ from tilewright.ops.broadcast import elementwise
 from tilewright.ops.requirements import axis_of
 
 if TYPE_CHECKING:
-    from tilewright.frontends.onnx.importer import Scope
+    from tilewright.frontends.onnx.importer import OnnxScope
 
 MICROSOFT = "com.microsoft"
-Converter = Callable[["Call"], Item | Sequence[Item | None]]
+Converter = Callable[["OnnxNode"], Item | Sequence[Item | None]]
 _Converter = TypeVar("_Converter", bound=Converter)
 CONVERTERS: dict[tuple[str, str], Converter] = {}  # By domain and name.
 TYPED: set[Converter] = set()
 # Tried before the converter of a standard operator; None leaves the node to it.
-SHORTCUTS: dict[str, Callable[[Call], Value | None]] = {}
+SHORTCUTS: dict[str, Callable[[OnnxNode], Value | None]] = {}
 _DELEGATION_OPSET = 21
 
 
@@ -57,14 +57,14 @@ def plain(attribute: onnx.AttributeProto) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-class Call:
+class OnnxNode:
     """A converter must read every attribute that the node sets, or the node is refused.
 
     Operators of other vendors have no `schema`, so their converters give the defaults.
     """
 
     def __init__(
-        self, node: onnx.NodeProto, name: str, schema: Schema | None, items: Sequence[Item | None], scope: Scope
+        self, node: onnx.NodeProto, name: str, schema: Schema | None, items: Sequence[Item | None], scope: OnnxScope
     ) -> None:
         self.name, self.op, self.scope, self.items = name, node.op_type, scope, items
         self.version = schema.version if schema else 1
@@ -75,16 +75,16 @@ class Call:
         self.unread = set(self._attributes)
 
     @property
-    def builder(self) -> Builder:
+    def builder(self) -> GraphBuilder:
         return self.scope.builder
 
-    def nested(self) -> Call:
+    def nested(self) -> OnnxNode:
         """The same node, building a subgraph."""
         inner = copy.copy(self)
         inner.scope = self.scope.nested()
         return inner
 
-    def inner(self) -> Call:
+    def inner(self) -> OnnxNode:
         """The same node, with names of its own in the same graph."""
         inner = copy.copy(self)
         inner.scope = self.scope.inner()
@@ -133,7 +133,7 @@ class Call:
     def inputs(self) -> list[Value]:
         return [self[at] for at, item in enumerate(self.items) if item is not None]
 
-    def producer(self, position: int, op: str) -> Call | None:
+    def producer(self, position: int, op: str) -> OnnxNode | None:
         """The node that computed an input, if it is a standard `op`."""
         found = self.builder.notes.get(("producer", self[position]))
         return found if found and found.op == op and found._schema else None

@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from tilewright.frontends.onnx import precision
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.graph.model import Value
@@ -70,7 +70,7 @@ for _name in (
 
 
 @converts(*FUNCTIONS)
-def _function(call: Call) -> Value:
+def _function(call: OnnxNode) -> Value:
     function, *names = FUNCTIONS[call.op]
     attributes = [call.attribute(name) for name in names]
     dtype = call[0].dtype if call.op == "Erf" else None
@@ -80,7 +80,7 @@ def _function(call: Call) -> Value:
 
 
 @converts("Sum", "Mean", "Min", "Max")
-def _fold(call: Call) -> Value:
+def _fold(call: OnnxNode) -> Value:
     """Any number of inputs, a few at a time, which keeps expressions shallow."""
     combine, parts = {"Min": f.minimum, "Max": f.maximum}.get(call.op, operator.add), call.inputs
     while len(parts) > 1:
@@ -91,7 +91,7 @@ def _fold(call: Call) -> Value:
 
 
 @converts("Gelu")
-def _gelu(call: Call) -> Value:
+def _gelu(call: OnnxNode) -> Value:
     form = call.attribute("approximate")
     call.require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
     if form == "tanh":
@@ -100,12 +100,12 @@ def _gelu(call: Call) -> Value:
 
 
 @converts("Mod")
-def _mod(call: Call) -> Value:
+def _mod(call: OnnxNode) -> Value:
     return call.map(f.truncmod if call.attribute("fmod") else f.floormod, call[0], call[1])
 
 
 @converts("BitShift")
-def _bit_shift(call: Call) -> Value:
+def _bit_shift(call: OnnxNode) -> Value:
     direction, bits = call.attribute("direction"), 8 * dtypes.itemsize(call[0].dtype)
     call.require(direction in ("LEFT", "RIGHT"), f"{direction!r} is not a direction")
 
@@ -117,7 +117,7 @@ def _bit_shift(call: Call) -> Value:
 
 
 @converts("Pow")
-def _pow(call: Call) -> Value:
+def _pow(call: OnnxNode) -> Value:
     base, exponent = call[0], call[1]
     power = (
         exponent.known.item()
@@ -141,7 +141,7 @@ def _integer_power(x: Expr, n: Expr) -> Expr:
 
 
 @converts("Clip")
-def _clip_between(call: Call) -> Value:
+def _clip_between(call: OnnxNode) -> Value:
     if call.version < 11:
         low, high = call.attribute("min"), call.attribute("max")
         return call.map(lambda x: clip(x, low, high), call[0])
@@ -152,7 +152,7 @@ def _clip_between(call: Call) -> Value:
 
 
 @converts("Cast", "CastLike", typed=True)
-def _cast(call: Call) -> Value:
+def _cast(call: OnnxNode) -> Value:
     call.ignore("round_mode")  # Only for float8e8m0.
     dtype = dtype_of(call.attribute("to")) if call.op == "Cast" else call[1].dtype
     # A cast to a value's own type rounds it. ONNX's functions hold such casts only to be valid for every type.
@@ -162,7 +162,7 @@ def _cast(call: Call) -> Value:
 
 
 @converts("BitCast", typed=True)
-def _bit_cast(call: Call) -> Value:
+def _bit_cast(call: OnnxNode) -> Value:
     source, dtype = call[0].dtype, dtype_of(call.attribute("to"))
     call.require(dtypes.bits(source) == dtypes.bits(dtype), f"{source} and {dtype} differ in width")
 
@@ -174,5 +174,5 @@ def _bit_cast(call: Call) -> Value:
 
 
 @converts("Identity", typed=True)
-def _identity(call: Call) -> Item:
+def _identity(call: OnnxNode) -> Item:
     return call.item(0)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 import onnx
 
 from tilewright.errors import ModelError, TilewrightError
-from tilewright.frontends.onnx.converter import Call
-from tilewright.frontends.onnx.importer import Items, Refusals, Scope
+from tilewright.frontends.onnx.converter import OnnxNode
+from tilewright.frontends.onnx.importer import Items, OnnxScope, Refusals
 from tilewright.frontends.onnx.items import Absent, Forked, Item, Listed, Packed, common_rank
 from tilewright.frontends.onnx.loops import common_value, outlives
 from tilewright.frontends.onnx.sequences import packed
 from tilewright.frontends.onnx.views import filled, reshaped
-from tilewright.graph.builder import Builder, known_value
+from tilewright.graph.builder import GraphBuilder, known_value
 from tilewright.graph.model import Branch, Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Size, Var
@@ -25,7 +25,7 @@ from tilewright.ir.message import Message
 _MAX_ALTERNATIVES = 16  # Each independent condition doubles them.
 
 
-def as_tensors(call: Call, item: Item) -> list[Value]:
+def as_tensors(call: OnnxNode, item: Item) -> list[Value]:
     """What stands for an item that enters or leaves a subgraph."""
     if isinstance(item, Absent):
         raise ModelError("an optional that may or may not be empty, depending on the path taken, is not supported")
@@ -50,14 +50,14 @@ def _holding(condition: Expr, taken: bool) -> Expr:
     return condition if taken else ~condition
 
 
-def _decision(builder: Builder, condition: Expr) -> bool | None:
+def _decision(builder: GraphBuilder, condition: Expr) -> bool | None:
     """The value of `condition`, if the branches and checks so far settle it."""
     if isinstance(condition, Const):
         return bool(condition.value)
     return next((taken for taken in (True, False) if _holding(condition, taken) in builder.notes), None)
 
 
-def resolved(builder: Builder, item: Item) -> Item:
+def resolved(builder: GraphBuilder, item: Item) -> Item:
     """`item` without the sides that are ruled out by now."""
     if not isinstance(item, Forked):
         return item
@@ -80,7 +80,7 @@ def rank_of(item: Item) -> Size:
 class _Branching:
     """A branch being built. `sides` maps the condition's value to the node as it is within that side."""
 
-    def __init__(self, call: Call, condition: Expr) -> None:
+    def __init__(self, call: OnnxNode, condition: Expr) -> None:
         self.call, self.mark = call, Var("mark")
         self.sides = {taken: call.nested() for taken in (True, False)}
         for taken, side in self.sides.items():
@@ -159,9 +159,9 @@ def _in_one_line(error: TilewrightError) -> str:
 
 
 def choose(
-    call: Call,
+    call: OnnxNode,
     condition: Expr,
-    build: Callable[[Call, bool], Items],
+    build: Callable[[OnnxNode, bool], Items],
     explain: Callable[[bool], Message] | None = None,
     keep_known: bool = False,
 ) -> list[Item | None]:
@@ -200,7 +200,7 @@ def choose(
     return [a and b and joined(a, b) for a, b in zip(results[True], results[False], strict=True)]
 
 
-def united(call: Call, item: Item, rank: int | None = None) -> Item:
+def united(call: OnnxNode, item: Item, rank: int | None = None) -> Item:
     """`item` with its sides merged. They must agree in rank, unless ones are to be appended up to `rank`."""
     item = resolved(call.builder, item)
     if isinstance(item, Value) and rank is not None:
@@ -218,14 +218,14 @@ class _Undecided(Exception):
         self.condition = condition
 
 
-def decide(call: Call, condition: Expr) -> bool:
+def decide(call: OnnxNode, condition: Expr) -> bool:
     """For a condition that decides a rank. If only a run can tell, the node is converted again for each answer."""
     if (decided := _decision(call.builder, condition)) is None:
         raise _Undecided(condition)
     return decided
 
 
-class ForkingScope(Scope):
+class ForkingScope(OnnxScope):
     """A scope whose nodes may read `Forked` values. Converters never see one."""
 
     def convert(self, node: onnx.NodeProto, name: str, inputs: Items, opset: int | None = None) -> Items:
@@ -237,7 +237,7 @@ class ForkingScope(Scope):
             except _Undecided as open_question:
                 condition = open_question.condition
 
-        def side(call: Call, _: bool) -> Items:
+        def side(call: OnnxNode, _: bool) -> Items:
             try:
                 return call.scope.convert(node, name, inputs, opset)
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -250,5 +250,5 @@ class ForkingScope(Scope):
             return Message.of("an input has the shape {} on the path taken", given.shape)
 
         return choose(
-            Call(node, name, None, [], self), fork.condition if fork else condition, side, explain, keep_known=True
+            OnnxNode(node, name, None, [], self), fork.condition if fork else condition, side, explain, keep_known=True
         )

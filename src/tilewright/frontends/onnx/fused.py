@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
+from tilewright.frontends.onnx.converter import MICROSOFT, OnnxNode, converts
 from tilewright.frontends.onnx.integers import describe, real
 from tilewright.frontends.onnx.qlinear import with_bias
 from tilewright.frontends.onnx.views import filled, moved, sliced
@@ -21,18 +21,18 @@ _TINY_EPSILON = 1e-12
 
 
 @converts("Gelu", "BiasGelu", "FastGelu", domain=MICROSOFT)
-def _gelu(call: Call) -> Value:
+def _gelu(call: OnnxNode) -> Value:
     return call.delegate("Gelu", with_bias(call, call[0], 1), approximate="tanh" if call.op == "FastGelu" else "none")
 
 
 @converts("QuickGelu", domain=MICROSOFT)
-def _quick_gelu(call: Call) -> Value:
+def _quick_gelu(call: OnnxNode) -> Value:
     alpha = call.attribute("alpha", 1.702)
     return call.map(lambda x: x * f.sigmoid(x * alpha), call[0])
 
 
 @converts("BiasSplitGelu", domain=MICROSOFT)
-def _bias_split_gelu(call: Call) -> Value:
+def _bias_split_gelu(call: OnnxNode) -> Value:
     x = with_bias(call, call[0], 1)
     call.require(arith.mod(x.shape[-1], 2).equal(0), "its {} features cannot be halved", x.shape[-1])
     value, gate = (sliced(call, x, x.ndim - 1, side * (x.shape[-1] // 2), x.shape[-1] // 2) for side in (0, 1))
@@ -40,11 +40,11 @@ def _bias_split_gelu(call: Call) -> Value:
 
 
 @converts("BiasAdd", domain=MICROSOFT)
-def _bias_add(call: Call) -> Value:
+def _bias_add(call: OnnxNode) -> Value:
     return call.delegate("Sum", *call.inputs)
 
 
-def _root_mean_square(call: Call, x: Value, scale: Value, axis: int, epsilon: float) -> list[Value]:
+def _root_mean_square(call: OnnxNode, x: Value, scale: Value, axis: int, epsilon: float) -> list[Value]:
     """The normalised tensor, and what it was multiplied by."""
     squares = call.map(lambda value: value * value, x, op="Mul")
     mean = call.apply(lambda t: reductions.mean(t, range(axis, t.ndim)), squares, op="ReduceMean")
@@ -53,14 +53,14 @@ def _root_mean_square(call: Call, x: Value, scale: Value, axis: int, epsilon: fl
 
 
 @converts("SimplifiedLayerNormalization")
-def _simplified_layer_normalization(call: Call) -> list[Value]:
+def _simplified_layer_normalization(call: OnnxNode) -> list[Value]:
     call.ignore("stash_type")  # Statistics are never less precise than float32.
     axis = axis_of(call.attribute("axis", -1), call[0].ndim)
     return _root_mean_square(call, call[0], call[1], axis, call.attribute("epsilon", 1e-5))
 
 
 @converts("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=MICROSOFT)
-def _skip_layer_normalization(call: Call) -> list[Value | None]:
+def _skip_layer_normalization(call: OnnxNode) -> list[Value | None]:
     epsilon, is_simple = call.attribute("epsilon", _TINY_EPSILON), "Simplified" in call.op
     total = call.delegate("Add", with_bias(call, call[0], 3 if is_simple else 4), call[1])
     if is_simple:
@@ -69,7 +69,7 @@ def _skip_layer_normalization(call: Call) -> list[Value | None]:
 
 
 @converts("EmbedLayerNormalization", domain=MICROSOFT)
-def _embed_layer_normalization(call: Call) -> list[Value]:
+def _embed_layer_normalization(call: OnnxNode) -> list[Value]:
     call.ignore("mask_index_type")  # It only says whether the second output is used.
     (batch, length), mask = call[0].shape, call.optional(7)
     positions = call.optional(8) or call.apply(lambda: compute([length], lambda i: i.astype("int64"), "positions"))
@@ -85,7 +85,7 @@ def _embed_layer_normalization(call: Call) -> list[Value]:
 
 
 @converts("QEmbedLayerNormalization", domain=MICROSOFT)
-def _quantized_embed_layer_normalization(call: Call) -> list[Value]:
+def _quantized_embed_layer_normalization(call: OnnxNode) -> list[Value]:
     def table(at: int) -> Value | None:
         return real(call, describe(call, call[at], call[at + 6], call[at + 11])) if call.optional(at) else None
 
@@ -94,7 +94,7 @@ def _quantized_embed_layer_normalization(call: Call) -> list[Value]:
 
 
 @converts("GroupNorm", domain=MICROSOFT)
-def _group_norm(call: Call) -> Value:
+def _group_norm(call: OnnxNode) -> Value:
     channels, epsilon = call[0].ndim - 1 if call.attribute("channels_last", 1) else 1, call.attribute("epsilon", 1e-5)
     x = moved(call, call[0], channels, 1)
     result = call.delegate(
@@ -105,7 +105,7 @@ def _group_norm(call: Call) -> Value:
 
 
 @converts("FusedMatMul", domain=MICROSOFT)
-def _fused_matmul(call: Call) -> Value:
+def _fused_matmul(call: OnnxNode) -> Value:
     def operand(x: Value, side: str) -> Value:
         batch_first, turned = call.attribute(f"transBatch{side}"), call.attribute(f"trans{side}")
         x = moved(call, x, 0, x.ndim - 2) if batch_first else x
@@ -116,13 +116,13 @@ def _fused_matmul(call: Call) -> Value:
 
 
 @converts("FusedGemm", domain=MICROSOFT)
-def _fused_gemm(call: Call) -> Value:
+def _fused_gemm(call: OnnxNode) -> Value:
     parameters = {name: call.attribute(f"activation_{name}") for name in ("alpha", "beta", "gamma")}
     return call.delegate(call.attribute("activation"), call.forward("Gemm", *call.inputs), **parameters)
 
 
 @converts("FusedConv", domain=MICROSOFT)
-def _fused_conv(call: Call) -> Value:
+def _fused_conv(call: OnnxNode) -> Value:
     activation, parameters = call.attribute("activation", "Identity"), call.attribute("activation_params", [])
     result = with_bias(call, call.forward("Conv", call[0], call[1], call.optional(2)), 3)
     if activation == "Clip":

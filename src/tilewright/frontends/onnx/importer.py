@@ -12,13 +12,13 @@ import onnx
 from tilewright.errors import ModelError, TilewrightError
 from tilewright.frontends.custom import OPERATORS, plain_domain
 from tilewright.frontends.onnx import precision
-from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, TYPED, Call, Converter
+from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, TYPED, Converter, OnnxNode
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import array_of, dense_array_of
 from tilewright.frontends.onnx.schemas import Schema, find_schema
 from tilewright.frontends.onnx.sizes import bounded
 from tilewright.frontends.onnx.structure import check_nesting, in_order, name_of, names_read
-from tilewright.graph.builder import Builder, constant
+from tilewright.graph.builder import GraphBuilder, constant
 from tilewright.graph.model import Kind, Operator, Value
 from tilewright.graph.streams import separate_streams
 from tilewright.ir import dtypes
@@ -55,11 +55,11 @@ def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
     return {plain_domain(opset.domain): opset.version for opset in owner.opset_import}
 
 
-class Scope:
+class OnnxScope:
     """The values visible in one graph or function. A name bound to None depends on a refused node."""
 
     def __init__(self, model: onnx.ModelProto, shortcuts: bool) -> None:
-        self.builder, self.opsets = Builder(), _opsets(model)
+        self.builder, self.opsets = GraphBuilder(), _opsets(model)
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._shortcuts = SHORTCUTS if shortcuts else {}
         self._values: ChainMap[str, Item | None] = ChainMap()
@@ -67,16 +67,16 @@ class Scope:
         self._depth, self._prefix = 0, ""
         self.is_standard_function = False  # Whether its nodes are ONNX's definition of an operator.
 
-    def inner(self) -> Scope:
+    def inner(self) -> OnnxScope:
         """A scope with names of its own, which adds to the same graph."""
         scope = copy.copy(self)
         scope._values, scope._depth = self._values.new_child(), self._depth + 1
         check_nesting(scope._depth)
         return scope
 
-    def nested(self) -> Scope:
+    def nested(self) -> OnnxScope:
         scope = self.inner()
-        scope.builder = Builder(self.builder)
+        scope.builder = GraphBuilder(self.builder)
         return scope
 
     def run_graph(self, graph: onnx.GraphProto, inputs: Mapping[str, Item]) -> list[Item]:
@@ -163,7 +163,7 @@ class Scope:
         exact = not any(isinstance(item, Value) and precision.is_unrounded(self.builder, item) for item in inputs)
         if converter not in TYPED:
             inputs = [precision.widened(self.builder, item) if isinstance(item, Value) else item for item in inputs]
-        call, start = Call(node, name, schema, inputs, self), len(self.builder.graph.nodes)
+        call, start = OnnxNode(node, name, schema, inputs, self), len(self.builder.graph.nodes)
         shortcut = self._shortcuts.get(node.op_type) if schema else None
         result = (shortcut and shortcut(call)) or converter(call)
         results = list(result) if isinstance(result, Sequence) else [result]
@@ -220,7 +220,7 @@ def _without(node: onnx.NodeProto, omitted: set[str]) -> onnx.NodeProto:
     return changed
 
 
-def _apply_formula(call: Call, formula: Callable[..., Any], node: onnx.NodeProto) -> list[Value]:
+def _apply_formula(call: OnnxNode, formula: Callable[..., Any], node: onnx.NodeProto) -> list[Value]:
     attributes = {attribute.name: call.attribute(attribute.name) for attribute in node.attribute}
 
     def recipe(*tensors: Tensor) -> list[Tensor]:

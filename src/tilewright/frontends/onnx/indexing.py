@@ -3,7 +3,7 @@
 import functools
 import operator
 
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.views import filled, moved, picked, reshaped
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, scalar
@@ -26,19 +26,19 @@ _COMBINERS: dict[str, indexing.Combiner] = {
 
 
 @converts("Gather")
-def _gather(call: Call) -> Value:
+def _gather(call: OnnxNode) -> Value:
     axis = call.axis()
     return call.apply(lambda x, indices: indexing.gather(x, indices, axis), call[0], call[1])
 
 
 @converts("GatherElements")
-def _gather_elements(call: Call) -> Value:
+def _gather_elements(call: OnnxNode) -> Value:
     axis = call.axis()
     return call.apply(lambda x, indices: indexing.gather_elements(x, indices, axis), call[0], call[1])
 
 
 @converts("GatherND")
-def _gather_nd(call: Call) -> Value:
+def _gather_nd(call: OnnxNode) -> Value:
     batch_dims = call.attribute("batch_dims", 0)
     call.require(
         0 <= batch_dims < min(call[0].ndim, call[1].ndim), "batch_dims must be less than the dimensions of both inputs"
@@ -56,7 +56,7 @@ def _replaces_whole_slices(x: Value, indices: Value, updates: Value, compact: Va
 
 
 @converts("Scatter", "ScatterElements", "ScatterND")
-def _scatter(call: Call) -> Value:
+def _scatter(call: OnnxNode) -> Value:
     reduction = call.attribute("reduction", "none")
     if reduction != "mean":
         call.require(reduction in _COMBINERS, f"{reduction!r} is not a reduction")
@@ -68,7 +68,7 @@ def _scatter(call: Call) -> Value:
     return call.cast(call.map(operator.truediv if dtypes.is_float(dtype) else operator.floordiv, totals, counts), dtype)
 
 
-def _scattered(call: Call, x: Value, updates: Value, reduction: str) -> Value:
+def _scattered(call: OnnxNode, x: Value, updates: Value, reduction: str) -> Value:
     indices, combine = call[1], _COMBINERS[reduction]
     if call.op == "ScatterND":
         return call.apply(functools.partial(indexing.scatter_nd, combine=combine), x, indices, updates)
@@ -80,7 +80,7 @@ def _scattered(call: Call, x: Value, updates: Value, reduction: str) -> Value:
 
 
 @converts("OneHot")
-def _one_hot(call: Call) -> Value:
+def _one_hot(call: OnnxNode) -> Value:
     axis, depth = axis_of(call.attribute("axis"), call[0].ndim + 1), call.dimension(call.builder.sizes(call[1])[0])
     call.require(
         call[2].ndim == 1 and arith.index(call[2].size).equal(2),
@@ -98,7 +98,7 @@ def _one_hot(call: Call) -> Value:
     return call.apply(recipe, call[0], call[2])
 
 
-def _nonzero(call: Call, x: Value) -> Value:
+def _nonzero(call: OnnxNode, x: Value) -> Value:
     def count(value: Expr, over: list) -> Expr:
         return reduce.sum(value.astype("bool").astype("int64"), over)
 
@@ -109,12 +109,12 @@ def _nonzero(call: Call, x: Value) -> Value:
 
 
 @converts("NonZero")
-def _non_zero(call: Call) -> Value:
+def _non_zero(call: OnnxNode) -> Value:
     return _nonzero(call, call[0])
 
 
 @converts("Compress")
-def _compress(call: Call) -> Value:
+def _compress(call: OnnxNode) -> Value:
     call.require(call[1].ndim == 1, "its condition must be a vector")
     x, axis = (reshaped(call, call[0], [call[0].size]), 0) if call.attribute("axis") is None else (call[0], call.axis())
     chosen = _nonzero(call, call[1])
@@ -122,7 +122,7 @@ def _compress(call: Call) -> Value:
 
 
 @converts("TopK")
-def _top_k(call: Call) -> list[Value]:
+def _top_k(call: OnnxNode) -> list[Value]:
     call.ignore("sorted")  # Sorted order is valid either way.
     axis, largest = call.axis(), bool(call.attribute("largest", 1))
     k: Size = call.dimension(call.builder.sizes(call[1])[0]) if call.version >= 10 else call.attribute("k")
@@ -130,7 +130,7 @@ def _top_k(call: Call) -> list[Value]:
 
 
 @converts("NonMaxSuppression")
-def _non_max_suppression(call: Call) -> Value:
+def _non_max_suppression(call: OnnxNode) -> Value:
     (limit,), overlap, threshold = call.sizes(2) or [0], call.scalar(3), call.scalar(4)
     centred, most = bool(call.attribute("center_point_box")), 0.0 if overlap is None else overlap
     limit = call[0].shape[1] if arith.index(limit).lo >= 2**31 - 1 and call[0].ndim == 3 else limit
@@ -144,7 +144,7 @@ def _non_max_suppression(call: Call) -> Value:
 
 
 @converts("ReverseSequence")
-def _reverse_sequence(call: Call) -> Value:
+def _reverse_sequence(call: OnnxNode) -> Value:
     batch, time = call.attribute("batch_axis"), call.attribute("time_axis")
     call.require(sorted((batch, time)) == [0, 1], "batch_axis and time_axis must be 0 and 1, in either order")
 
@@ -161,7 +161,7 @@ def _reverse_sequence(call: Call) -> Value:
 
 
 @converts("TensorScatter")
-def _tensor_scatter(call: Call) -> Value:
+def _tensor_scatter(call: OnnxNode) -> Value:
     (cache, update), axis, mode = call.inputs[:2], call.axis(), call.attribute("mode")
     call.require(axis > 0 and mode in ("linear", "circular"), "it needs an axis after the first, and a known mode")
     size, count = cache.shape[axis], update.shape[axis]
@@ -184,7 +184,7 @@ def _tensor_scatter(call: Call) -> Value:
 
 
 @converts("Unique")
-def _unique(call: Call) -> list[Value]:
+def _unique(call: OnnxNode) -> list[Value]:
     x, axis = (reshaped(call, call[0], [call[0].size]), 0) if call.attribute("axis") is None else (call[0], call.axis())
     size, rest = x.shape[axis], arith.product(replaced(x.shape, axis))
     keys = x if x.ndim == 1 else call.apply(selection.rank_rows, reshaped(call, moved(call, x, axis, 0), [size, rest]))

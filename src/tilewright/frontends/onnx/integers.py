@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.layers import per_channel, windows_of
 from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.builder import constant
@@ -52,7 +52,7 @@ def _is_zero(x: Value) -> bool:
 
 
 def describe(
-    call: Call, raw: Value, scale: Value | None, zero: Value | None, axis: int = 1, block: int = 0
+    call: OnnxNode, raw: Value, scale: Value | None, zero: Value | None, axis: int = 1, block: int = 0
 ) -> Quantized:
     """From ONNX's operands, where a vector of parameters lies along `axis`."""
 
@@ -86,7 +86,7 @@ def describe(
     )
 
 
-def with_parameters(call: Call, function: Callable[..., Expr], q: Quantized, op: str) -> Value:
+def with_parameters(call: OnnxNode, function: Callable[..., Expr], q: Quantized, op: str) -> Value:
     """`function(raw, scale, zero)` of each element."""
 
     def recipe(x: Tensor, *parameters: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ def with_parameters(call: Call, function: Callable[..., Expr], q: Quantized, op:
     return call.apply(recipe, q.raw, q.scale, q.zero, op=op)
 
 
-def _flipped(call: Call, x: Value, dtype: str) -> Value:
+def _flipped(call: OnnxNode, x: Value, dtype: str) -> Value:
     """The other 8-bit type, 128 higher or lower. Each tensor is converted once, and its way back is free."""
     if ("flipped", x) not in call.builder.notes:
         other = call.map(lambda value: (value.astype("uint8") ^ _SIGN_BIT).astype(dtype), x, op="Shift")
@@ -105,31 +105,31 @@ def _flipped(call: Call, x: Value, dtype: str) -> Value:
     return call.builder.notes["flipped", x]
 
 
-def _shifted(call: Call, zero: Value, dtype: str) -> Value:
+def _shifted(call: OnnxNode, zero: Value, dtype: str) -> Value:
     return call.map(lambda z: z + (_SIGN_BIT if dtype == "uint8" else -_SIGN_BIT), zero, op="Shift")
 
 
-def retyped(call: Call, q: Quantized, dtype: str) -> Quantized:
+def retyped(call: OnnxNode, q: Quantized, dtype: str) -> Quantized:
     """The same numbers, in one of `BYTES`."""
     if q.raw.dtype == dtype:
         return q
     return replace(q, raw=_flipped(call, q.raw, dtype), zero=_shifted(call, q.zero, dtype))
 
 
-def as_stored(call: Call, q: Quantized) -> Quantized:
+def as_stored(call: OnnxNode, q: Quantized) -> Quantized:
     """An int8 tensor that the model computes is really kept as uint8; see `rounded`."""
     is_twin = q.raw.dtype == "int8" and not q.raw.is_constant and ("flipped", q.raw) in call.builder.notes
     return retyped(call, q, "uint8") if is_twin else q
 
 
-def real(call: Call, q: Quantized) -> Value:
+def real(call: OnnxNode, q: Quantized) -> Value:
     def value(raw: Expr, scale: Expr, zero: Expr) -> Expr:
         return (raw.astype(zero.dtype) - zero).astype(scale.dtype) * scale
 
     return with_parameters(call, value, as_stored(call, q), "Dequantize")
 
 
-def rounded(call: Call, steps: Callable[[Expr, Expr], Expr], q: Quantized, dtype: str) -> Value:
+def rounded(call: OnnxNode, steps: Callable[[Expr, Expr], Expr], q: Quantized, dtype: str) -> Value:
     """`round(steps(q.raw, q.scale)) + q.zero` as a `dtype`. int8 comes by way of uint8, which products want."""
     q = replace(q, zero=call.cast(q.zero, "int32"))
     if dtype == "int8":
@@ -137,7 +137,7 @@ def rounded(call: Call, steps: Callable[[Expr, Expr], Expr], q: Quantized, dtype
     return with_parameters(call, lambda x, s, zero: quantization.to_integer(steps(x, s), zero, dtype), q, "Quantize")
 
 
-def requantized(call: Call, q: Quantized, wanted: Quantized, dtype: str) -> Value:
+def requantized(call: OnnxNode, q: Quantized, wanted: Quantized, dtype: str) -> Value:
     """`q` with the parameters of `wanted`, by one multiplication."""
     q = as_stored(call, q)
     centred = q.raw if _is_zero(q.zero) else call.map(lambda x, z: x.astype(z.dtype) - z, q.raw, q.zero, op="Sub")
@@ -145,7 +145,7 @@ def requantized(call: Call, q: Quantized, wanted: Quantized, dtype: str) -> Valu
     return rounded(call, lambda x, factor: x.astype("float32") * factor, Quantized(centred, ratio, wanted.zero), dtype)
 
 
-def _totals(call: Call, x: Value, zero: Value, axes: Sequence[int], keep: bool) -> Value:
+def _totals(call: OnnxNode, x: Value, zero: Value, axes: Sequence[int], keep: bool) -> Value:
     def recipe(raw: Tensor, zeros: Tensor) -> Tensor:
         centred = elementwise(lambda value, z: value.astype("int32") - z, raw, zeros)
         return reductions.reduce_axes(centred, axes, keep, reduce.sum, "totals")
@@ -153,7 +153,7 @@ def _totals(call: Call, x: Value, zero: Value, axes: Sequence[int], keep: bool) 
     return call.apply(recipe, x, zero, op="ReduceSum")
 
 
-def _corrected(call: Call, product: Value, bias: Value | None, corrections: Sequence[tuple[Value, Value]]) -> Value:
+def _corrected(call: OnnxNode, product: Value, bias: Value | None, corrections: Sequence[tuple[Value, Value]]) -> Value:
     """The small terms are added up first, so that constant ones fold into one."""
     terms = [call.map(lambda zero, total: -(zero * total), *pair, op="Mul") for pair in corrections]
     terms = sorted([*terms, *filter(None, [bias])], key=lambda term: not term.is_constant)
@@ -161,7 +161,7 @@ def _corrected(call: Call, product: Value, bias: Value | None, corrections: Sequ
     return add(product, functools.reduce(add, terms)) if terms else product
 
 
-def matmul(call: Call, a: Quantized, b: Quantized, bias: Value | None = None) -> Quantized:
+def matmul(call: OnnxNode, a: Quantized, b: Quantized, bias: Value | None = None) -> Quantized:
     """The parameters of `a` may vary by row, those of `b` by column. `bias` is in the units of the result."""
     call.require(a.raw.dtype in BYTES and b.raw.dtype in BYTES, "its operands must be 8-bit integers")
     call.require(a.raw.ndim > 0 and b.raw.ndim > 0, "a matrix product needs at least one dimension on each side")
@@ -190,7 +190,7 @@ def matmul(call: Call, a: Quantized, b: Quantized, bias: Value | None = None) ->
     return Quantized(_corrected(call, product, bias, corrections), scale, _NO_OFFSET)
 
 
-def convolve(call: Call, x: Quantized, w: Quantized, bias: Value | None = None) -> Quantized:
+def convolve(call: OnnxNode, x: Quantized, w: Quantized, bias: Value | None = None) -> Quantized:
     """With the geometry of the node. The padding is the input's zero point, which stands for zero."""
     call.require(x.varies_only_along() and w.varies_only_along(0), "only its weights can vary in scale, by filter")
     x, w = retyped(call, x, "uint8"), retyped(call, w, "int8")

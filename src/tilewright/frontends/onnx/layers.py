@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.views import reshaped, transposed
 from tilewright.graph.model import DIRECT, Recipe, Value
 from tilewright.ir import arith
@@ -18,7 +18,7 @@ from tilewright.tensor import functions as f
 from tilewright.tensor import reductions as reduce
 
 
-def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int, tuple[int, int]]]:
+def geometry_of(call: OnnxNode, kernel: Sequence[Size]) -> list[tuple[int, int, int, tuple[int, int]]]:
     """The kernel size, stride, dilation and pads of each spatial axis."""
     rank = call[0].ndim - 2
     strides, dilations = (call.attribute(name) or [1] * rank for name in ("strides", "dilations"))
@@ -34,7 +34,7 @@ def geometry_of(call: Call, kernel: Sequence[Size]) -> list[tuple[int, int, int,
     return [(declared[dim], strides[dim], dilations[dim], (pads[dim], pads[dim + rank])) for dim in range(rank)]
 
 
-def windows_of(call: Call, kernel: Sequence[Size]) -> list[Window]:
+def windows_of(call: OnnxNode, kernel: Sequence[Size]) -> list[Window]:
     mode, ceil = call.attribute("auto_pad") or "NOTSET", bool(call.attribute("ceil_mode", 0))
     least = 0 if call.op.endswith("Pool") else 1  # As in ONNX Runtime, only a pool may come out empty.
     axes = zip(call[0].shape[2:], geometry_of(call, kernel), strict=True)
@@ -42,17 +42,17 @@ def windows_of(call: Call, kernel: Sequence[Size]) -> list[Window]:
         return [slide(size, *axis, mode, ceil, least) for size, axis in axes]
 
 
-def per_channel(call: Call, vector: Value, image: Value) -> Value:
+def per_channel(call: OnnxNode, vector: Value, image: Value) -> Value:
     return reshaped(call, vector, [image.shape[1] if image.ndim > 1 else 1, *[1] * (image.ndim - 2)])
 
 
-def _with_bias(call: Call, result: Value) -> Value:
+def _with_bias(call: OnnxNode, result: Value) -> Value:
     bias = call.optional(2)
     return result if bias is None else call.map(operator.add, result, per_channel(call, bias, result), op="Add")
 
 
 @converts("Conv")
-def _conv(call: Call) -> Value:
+def _conv(call: OnnxNode) -> Value:
     x, weights, groups = call[0], call[1], call.attribute("group")
     windows = windows_of(call, weights.shape[2:])
     algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
@@ -65,7 +65,7 @@ def _conv(call: Call) -> Value:
 
 
 @converts("ConvTranspose")
-def _conv_transpose(call: Call) -> Value:
+def _conv_transpose(call: OnnxNode) -> Value:
     x, weights, groups, mode = call[0], call[1], call.attribute("group"), call.attribute("auto_pad")
     geometry = geometry_of(call, weights.shape[2:])
     extras, wanted = call.attribute("output_padding") or [0] * len(geometry), call.attribute("output_shape")
@@ -88,7 +88,7 @@ def _conv_transpose(call: Call) -> Value:
 
 
 @converts("MaxPool")
-def _max_pool(call: Call) -> list[Value]:
+def _max_pool(call: OnnxNode) -> list[Value]:
     windows, column_major = windows_of(call, call.attribute("kernel_shape")), bool(call.attribute("storage_order"))
     results = [call.apply(lambda x: pooling.max_pool(x, windows), call[0], spatial=True)]
     if call.output_count > 1:
@@ -97,7 +97,7 @@ def _max_pool(call: Call) -> list[Value]:
 
 
 @converts("AveragePool")
-def _average_pool(call: Call) -> Value:
+def _average_pool(call: OnnxNode) -> Value:
     windows, count_padding = windows_of(call, call.attribute("kernel_shape")), bool(call.attribute("count_include_pad"))
     # PyTorch, which has no dilated form, never counts a last window's overhang. ONNX's test of that form does.
     overhangs = any(w.dilation > 1 and not prove(arith.index(w.overhang) <= w.after) for w in windows)
@@ -109,7 +109,7 @@ def _average_pool(call: Call) -> Value:
 
 
 @converts("LpPool", "GlobalLpPool")
-def _lp_pool(call: Call) -> Value:
+def _lp_pool(call: OnnxNode) -> Value:
     p, powers = call.attribute("p"), call.map(lambda x: f.power(abs(x), call.attribute("p")), call[0])
     if call.op == "LpPool":
         windows = windows_of(call, call.attribute("kernel_shape"))
@@ -121,32 +121,32 @@ def _lp_pool(call: Call) -> Value:
 
 
 @converts("GlobalAveragePool")
-def _global_average_pool(call: Call) -> Value:
+def _global_average_pool(call: OnnxNode) -> Value:
     return call.apply(lambda x: reductions.mean(x, range(2, x.ndim)), call[0])
 
 
 @converts("GlobalMaxPool")
-def _global_max_pool(call: Call) -> Value:
+def _global_max_pool(call: OnnxNode) -> Value:
     return call.apply(lambda x: reductions.reduce_axes(x, range(2, x.ndim), True, reduce.max), call[0])
 
 
 @converts("MatMul")
-def _matmul(call: Call) -> Value:
+def _matmul(call: OnnxNode) -> Value:
     return call.apply(matrices.matmul, call[0], call[1])
 
 
 @converts("Einsum")
-def _einsum(call: Call) -> Value:
+def _einsum(call: OnnxNode) -> Value:
     return call.apply(functools.partial(matrices.einsum, call.attribute("equation")), *call.inputs)
 
 
 @converts("Det")
-def _det(call: Call) -> Value:
+def _det(call: OnnxNode) -> Value:
     return call.apply(matrices.determinant, call[0])
 
 
 @converts("Gemm")
-def _gemm(call: Call) -> Value:
+def _gemm(call: OnnxNode) -> Value:
     call.require(
         call[0].ndim >= 1 and call[1].ndim == 2, "its second input must be a matrix, and its first cannot be a scalar"
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.views import filled, reshaped, sliced
 from tilewright.graph.model import Repeat, Value
 from tilewright.ir import arith, scalar
@@ -11,7 +11,7 @@ from tilewright.ir.expr import Expr, Size, Var
 from tilewright.ops import shapes
 
 # From the node inside the loop, the iteration's number and the carried values, to whether to go on and the results.
-Step = Callable[[Call, Var, list[Value]], tuple[Expr | bool, list[Value]]]
+Step = Callable[[OnnxNode, Var, list[Value]], tuple[Expr | bool, list[Value]]]
 
 
 def outlives(size: Size, mark: Var) -> bool:
@@ -20,7 +20,7 @@ def outlives(size: Size, mark: Var) -> bool:
 
 
 def common_value(
-    call: Call, candidates: Sequence[Value], mark: Var, symbols: list[Var], rows_vary: bool = False
+    call: OnnxNode, candidates: Sequence[Value], mark: Var, symbols: list[Var], rows_vary: bool = False
 ) -> Value:
     """A value that can stand for any of the candidates. Where they differ it has new `symbols`."""
     first = candidates[0]
@@ -44,7 +44,12 @@ def common_value(
 
 
 def repeat(
-    call: Call, trips: Size, start: Expr | bool, initial: Sequence[Value], step: Step, appended: Collection[int] = ()
+    call: OnnxNode,
+    trips: Size,
+    start: Expr | bool,
+    initial: Sequence[Value],
+    step: Step,
+    appended: Collection[int] = (),
 ) -> list[Value]:
     """The final value of each of `initial`, then the further results of `step`, stacked over the iterations.
 
@@ -92,7 +97,7 @@ def repeat(
 
 
 def scan(
-    call: Call, trips: Size, initial: Sequence[Value], step: Callable[[Call, Var, list[Value]], list[Value]]
+    call: OnnxNode, trips: Size, initial: Sequence[Value], step: Callable[[OnnxNode, Var, list[Value]], list[Value]]
 ) -> list[Value]:
     """Like `repeat`, for a loop that never ends early. So its stacked results are known to have `trips` rows."""
     results = repeat(call, trips, True, initial, lambda *arguments: (True, step(*arguments)))

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.layers import per_channel
 from tilewright.frontends.onnx.views import reshaped
 from tilewright.graph.model import Value
@@ -17,7 +17,7 @@ from tilewright.tensor import reductions as reduce
 
 
 @converts("BatchNormalization")
-def _batch_normalization(call: Call) -> list[Value]:
+def _batch_normalization(call: OnnxNode) -> list[Value]:
     (x, scale, bias, mean, variance), epsilon, momentum = call.inputs, *map(call.attribute, ("epsilon", "momentum"))
     running = []
     if call.attribute("training_mode", 0):
@@ -36,13 +36,13 @@ def _batch_normalization(call: Call) -> list[Value]:
     return [call.map(operator.add, call.map(operator.mul, x, factor, op="Mul"), offset, op="Add"), *running]
 
 
-def _standardised(call: Call, x: Value, axes: Sequence[int], part: int = 0) -> Value:
+def _standardised(call: OnnxNode, x: Value, axes: Sequence[int], part: int = 0) -> Value:
     epsilon = call.attribute("epsilon")
     return call.apply(lambda t: reductions.standardise(t, axes, epsilon)[part], x)
 
 
 @converts("LayerNormalization")
-def _layer_normalization(call: Call) -> list[Value]:
+def _layer_normalization(call: OnnxNode) -> list[Value]:
     call.ignore("stash_type")  # Statistics are never less precise than float32.
     x, axes = call[0], range(call.axis(), call[0].ndim)
     result = call.map(
@@ -58,7 +58,7 @@ def _layer_normalization(call: Call) -> list[Value]:
 
 
 @converts("InstanceNormalization", "GroupNormalization")
-def _group_normalization(call: Call) -> Value:
+def _group_normalization(call: OnnxNode) -> Value:
     call.ignore("stash_type")
     x = call[0]
     call.require(x.ndim >= 2, "its input must have a batch and channels")
@@ -75,7 +75,7 @@ def _group_normalization(call: Call) -> Value:
 
 
 @converts("LpNormalization")
-def _lp_normalization(call: Call) -> Value:
+def _lp_normalization(call: OnnxNode) -> Value:
     axis, p = call.axis(), call.attribute("p")
     call.require(p in (1, 2), "p must be 1 or 2")
 
@@ -87,7 +87,7 @@ def _lp_normalization(call: Call) -> Value:
 
 
 @converts("LRN")
-def _lrn(call: Call) -> Value:
+def _lrn(call: OnnxNode) -> Value:
     size, alpha, beta, bias = map(call.attribute, ("size", "alpha", "beta", "bias"))
     call.require(0 < size < 2**31 and call[0].ndim >= 2, "it needs a size from 1 to 2**31, and an input with channels")
 

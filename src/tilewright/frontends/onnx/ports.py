@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from tilewright.errors import ModelError, UsageError
-from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.forks import ForkingScope, alternatives, rank_of, resolved, united
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
 from tilewright.frontends.onnx.names import Believed, Hint, Symbols, is_placeholder
@@ -150,6 +150,6 @@ def _import(model: onnx.ModelProto, shapes: Shapes, integer_products: bool, symb
         item, rank = resolved(scope.builder, item), None
         if len(ranks := {x.ndim for x in alternatives(item) if isinstance(x, Value)}) > 1:
             graph.output_ranks[len(graph.outputs)], rank = rank_of(item), max(ranks)
-        whole = united(Call(onnx.NodeProto(), info.name, None, [], scope), item, rank)
+        whole = united(OnnxNode(onnx.NodeProto(), info.name, None, [], scope), item, rank)
         graph.outputs += [scope.builder.fresh_copy(*port) for port in _outputs(info.name, whole)]
     return graph

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilewright.graph.builder import Builder, constant
+from tilewright.graph.builder import GraphBuilder, constant
 from tilewright.graph.model import Value
 from tilewright.ir import dtypes, narrow
 from tilewright.ir.expr import Expr
@@ -18,11 +18,11 @@ from tilewright.ops.broadcast import elementwise
 _HALVES = ("float16", "bfloat16")
 
 
-def _mapped(builder: Builder, function: Callable[[Expr], Expr], x: Value, name: str) -> Value:
+def _mapped(builder: GraphBuilder, function: Callable[[Expr], Expr], x: Value, name: str) -> Value:
     return builder.apply(name, "Cast", lambda tensor: elementwise(function, tensor, name="cast"), [x])[0]
 
 
-def widened(builder: Builder, x: Value) -> Value:
+def widened(builder: GraphBuilder, x: Value) -> Value:
     if x.dtype not in dtypes.NARROW:
         return x
     if ("wide", x) not in builder.notes:
@@ -34,7 +34,7 @@ def widened(builder: Builder, x: Value) -> Value:
     return builder.notes["wide", x]
 
 
-def narrowed(builder: Builder, x: Value, dtype: str, name: str) -> Value:
+def narrowed(builder: GraphBuilder, x: Value, dtype: str, name: str) -> Value:
     """For an `x` whose numbers are all those of `dtype` already."""
     if x.is_constant:
         result = constant(name, np.asarray(x.known).astype(dtype))
@@ -44,7 +44,7 @@ def narrowed(builder: Builder, x: Value, dtype: str, name: str) -> Value:
     return result
 
 
-def converted(builder: Builder, x: Value, dtype: str, name: str, saturate: bool = False) -> Value:
+def converted(builder: GraphBuilder, x: Value, dtype: str, name: str, saturate: bool = False) -> Value:
     if x.dtype == dtype:
         return x
     x = widened(builder, x)
@@ -53,7 +53,7 @@ def converted(builder: Builder, x: Value, dtype: str, name: str, saturate: bool 
     return x if x.dtype == dtype else _mapped(builder, lambda value: value.astype(dtype), x, name)
 
 
-def declared(builder: Builder, x: Value, dtype: str, name: str) -> Value:
+def declared(builder: GraphBuilder, x: Value, dtype: str, name: str) -> Value:
     """The wide result `x` of a node whose output has the narrow type `dtype`."""
     result = converted(builder, x, dtype, name)
     if dtype in _HALVES:
@@ -61,6 +61,6 @@ def declared(builder: Builder, x: Value, dtype: str, name: str) -> Value:
     return result
 
 
-def is_unrounded(builder: Builder, x: Value) -> bool:
+def is_unrounded(builder: GraphBuilder, x: Value) -> bool:
     """Whether the twin of `x` may hold numbers that its type lacks."""
     return ("unrounded", x) in builder.notes

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.frontends.onnx import integers
-from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, Call
+from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, OnnxNode
 from tilewright.frontends.onnx.integers import BYTES, Quantized
 from tilewright.frontends.onnx.layers import per_channel
 from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
@@ -19,7 +19,7 @@ from tilewright.frontends.onnx.views import transposed
 from tilewright.graph.model import Value
 from tilewright.ir import arith
 
-_Rewrite = Callable[[Call], Value | None]
+_Rewrite = Callable[[OnnxNode], Value | None]
 
 
 def _rewrites(*ops: str) -> Callable[[_Rewrite], _Rewrite]:
@@ -30,21 +30,21 @@ def _rewrites(*ops: str) -> Callable[[_Rewrite], _Rewrite]:
     return register
 
 
-def _behind(call: Call, position: int, dtypes: tuple[str, ...] | None = BYTES) -> Quantized | None:
+def _behind(call: OnnxNode, position: int, dtypes: tuple[str, ...] | None = BYTES) -> Quantized | None:
     q = call.builder.notes.get(("quantized", call.optional(position)))
     return q if q and (dtypes is None or q.raw.dtype in dtypes) else None
 
 
-def _result(call: Call, q: Quantized) -> Value:
+def _result(call: OnnxNode, q: Quantized) -> Value:
     return remembered(call, integers.real(call, q), q)
 
 
-def _inexact(call: Call, value: Value) -> Value:
+def _inexact(call: OnnxNode, value: Value) -> Value:
     """Marks a float that came from integers, so that quantising it may multiply in place of dividing."""
     return remembered(call, value, integers.describe(call, value, None, None))
 
 
-def _integer_bias(call: Call, a: Quantized, b: Quantized) -> Value | None:
+def _integer_bias(call: OnnxNode, a: Quantized, b: Quantized) -> Value | None:
     """Input 2 as integers, provided that it is in the units of the product of `a` and `b`."""
     bias = _behind(call, 2, ("int32",))
     if not bias or bias.raw.ndim != 1 or not all(p.is_constant for p in (a.scale, b.scale, bias.scale, bias.zero)):
@@ -54,12 +54,12 @@ def _integer_bias(call: Call, a: Quantized, b: Quantized) -> Value | None:
     return bias.raw if fits and not zero.any() and np.allclose(left * right, scale, rtol=3e-7, atol=0) else None
 
 
-def _plus(call: Call, q: Quantized, bias: Value | None) -> Value:
+def _plus(call: OnnxNode, q: Quantized, bias: Value | None) -> Value:
     return _result(call, q) if bias is None else _inexact(call, call.delegate("Add", integers.real(call, q), bias))
 
 
 @_rewrites("Conv")
-def _conv(call: Call) -> Value | None:
+def _conv(call: OnnxNode) -> Value | None:
     """Needs 8-bit operands whose parameters are the same throughout each sum."""
     x, w = _behind(call, 0), _behind(call, 1)
     if not (x and w and x.varies_only_along() and w.varies_only_along(0)):
@@ -69,14 +69,14 @@ def _conv(call: Call) -> Value | None:
     return _plus(call, result, None if exact or not bias else per_channel(call, bias, result.raw))
 
 
-def _transposed(call: Call, q: Quantized, order: list[int]) -> Quantized:
+def _transposed(call: OnnxNode, q: Quantized, order: list[int]) -> Quantized:
     q = integers.as_stored(call, q)
     raw, scale, zero = (transposed(call, x, order) if x.ndim else x for x in (q.raw, q.scale, q.zero))
     return Quantized(raw, scale, zero)
 
 
 @_rewrites("MatMul", "Gemm")
-def _matmul(call: Call) -> Value | None:
+def _matmul(call: OnnxNode) -> Value | None:
     """Needs the same, and no factors on the product or the bias."""
     a, b = _behind(call, 0), _behind(call, 1)
     if not (a and b and min(a.raw.ndim, b.raw.ndim) >= 2):
@@ -94,13 +94,13 @@ def _matmul(call: Call) -> Value | None:
 
 
 @_rewrites("Transpose")
-def _transpose(call: Call) -> Value | None:
+def _transpose(call: OnnxNode) -> Value | None:
     q, order = _behind(call, 0), call.attribute("perm", list(reversed(range(call[0].ndim))))
     return _result(call, _transposed(call, q, order)) if q else None
 
 
 @_rewrites("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "MaxPool")
-def _selection(call: Call) -> Value | None:
+def _selection(call: OnnxNode) -> Value | None:
     """These only choose elements. They need one scale for all, which for a maximum must be known to be positive."""
     q = _behind(call, 0)
     if not q or q.scale.ndim or q.zero.ndim or call.output_count > 1:
@@ -114,7 +114,7 @@ def _selection(call: Call) -> Value | None:
 
 
 @_rewrites("Add", "Relu", "Clip")
-def _epilogue(call: Call) -> Value | None:
+def _epilogue(call: OnnxNode) -> Value | None:
     if not any(_behind(call, at, None) for at in range(len(call.items))):
         return None
     result = CONVERTERS["", call.op](call)
@@ -127,7 +127,7 @@ def _same_constant(a: Value, b: Value) -> bool:
 
 
 @_rewrites("QuantizeLinear")
-def _requantize(call: Call) -> Value | None:
+def _requantize(call: OnnxNode) -> Value | None:
     q, dtype = _behind(call, 0, None), quantized_type(call)
     if not q or dtype not in BYTES or call[1].dtype != "float32" or call.attribute("precision", 0):
         return None

@@ -3,7 +3,7 @@
 import operator
 
 from tilewright.frontends.onnx import integers, precision
-from tilewright.frontends.onnx.converter import MICROSOFT, Call, converts
+from tilewright.frontends.onnx.converter import MICROSOFT, OnnxNode, converts
 from tilewright.frontends.onnx.integers import Quantized, describe
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.graph.model import Value
@@ -12,14 +12,14 @@ from tilewright.ir.expr import Expr
 from tilewright.ops import quantization
 
 
-def operands(call: Call) -> Quantized:
+def operands(call: OnnxNode) -> Quantized:
     """Those of QuantizeLinear or DequantizeLinear."""
     block = call.attribute("block_size", 0)
     call.require(block >= 0, "block_size cannot be negative")
     return describe(call, call[0], call[1], call.optional(2), call.attribute("axis", 1), block)
 
 
-def quantized_type(call: Call) -> str:
+def quantized_type(call: OnnxNode) -> str:
     code, zero = call.attribute("output_dtype", 0), call.optional(2)
     dtype = dtype_of(code) if code else zero.dtype if zero else "uint8"
     call.require(zero is None or zero.dtype == dtype, "output_dtype is not the type of the zero point")
@@ -29,7 +29,7 @@ def quantized_type(call: Call) -> str:
 
 @converts("QuantizeLinear", typed=True)
 @converts("QuantizeLinear", domain=MICROSOFT, typed=True)
-def _quantize(call: Call) -> Value:
+def _quantize(call: OnnxNode) -> Value:
     dtype, code = quantized_type(call), call.attribute("precision", 0)
     exactness, saturate = dtype_of(code) if code else call[1].dtype, bool(call.attribute("saturate", 1))
 
@@ -47,47 +47,47 @@ def _quantize(call: Call) -> Value:
 
 @converts("DequantizeLinear", typed=True)
 @converts("DequantizeLinear", domain=MICROSOFT, typed=True)
-def _dequantize(call: Call) -> Value:
+def _dequantize(call: OnnxNode) -> Value:
     code, q = call.attribute("output_dtype", 0), operands(call)
     result = call.cast(integers.real(call, q), dtype_of(code) if code else call[1].dtype)
     return remembered(call, result, q) if result.dtype == "float32" and not q.blocks else result
 
 
-def remembered(call: Call, value: Value, q: Quantized) -> Value:
+def remembered(call: OnnxNode, value: Value, q: Quantized) -> Value:
     """Notes that `value` is the dequantisation of `q`, for the rewrites of `qdq`."""
     call.builder.notes["quantized", value] = q
     return value
 
 
-def fitted(call: Call, x: Value) -> list[Value]:
+def fitted(call: OnnxNode, x: Value) -> list[Value]:
     """`x` as uint8, then the scale and zero point that its range calls for."""
     scale, zero = call.apply_many(quantization.fitted_parameters, x, op="Range")
     return [integers.rounded(call, operator.truediv, describe(call, x, scale, zero), "uint8"), scale, zero]
 
 
 @converts("DynamicQuantizeLinear")
-def _dynamic_quantize(call: Call) -> list[Value]:
+def _dynamic_quantize(call: OnnxNode) -> list[Value]:
     return fitted(call, call[0])
 
 
 @converts("MatMulInteger")
-def _matmul_integer(call: Call) -> Value:
+def _matmul_integer(call: OnnxNode) -> Value:
     a, b = (describe(call, call[at], None, call.optional(at + 2), at - 2) for at in (0, 1))
     return integers.matmul(call, a, b).raw
 
 
 @converts("ConvInteger")
-def _conv_integer(call: Call) -> Value:
+def _conv_integer(call: OnnxNode) -> Value:
     x, w = (describe(call, call[at], None, call.optional(at + 2), 1 - at) for at in (0, 1))
     return integers.convolve(call, x, w).raw
 
 
-def operand(call: Call, first: int, axis: int = 1) -> Quantized:
+def operand(call: OnnxNode, first: int, axis: int = 1) -> Quantized:
     """From three inputs in a row: a tensor, its scale and its zero point."""
     return describe(call, call[first], call[first + 1], call.optional(first + 2), axis)
 
 
-def finished(call: Call, result: Quantized, first: int, dtype: str, axis: int = 1) -> Value:
+def finished(call: OnnxNode, result: Quantized, first: int, dtype: str, axis: int = 1) -> Value:
     """Requantises to the scale and zero point at the inputs from `first`. Without a zero point, to `dtype`."""
     zero = call.optional(first + 1)
     return integers.requantized(
@@ -96,12 +96,12 @@ def finished(call: Call, result: Quantized, first: int, dtype: str, axis: int = 
 
 
 @converts("QLinearMatMul", typed=True)
-def _linear_matmul(call: Call) -> Value:
+def _linear_matmul(call: OnnxNode) -> Value:
     return finished(call, integers.matmul(call, operand(call, 0, -2), operand(call, 3, -1)), 6, call[7].dtype, -2)
 
 
 @converts("QLinearConv")
-def _linear_conv(call: Call) -> Value:
+def _linear_conv(call: OnnxNode) -> Value:
     return finished(
         call, integers.convolve(call, operand(call, 0), operand(call, 3, 0), call.optional(8)), 6, call[7].dtype
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.views import filled
 from tilewright.graph.model import Value
@@ -16,17 +16,17 @@ from tilewright.tensor import Tensor
 from tilewright.tensor import functions as f
 
 
-def _drawn(call: Call, distribution: Callable[..., Tensor], shape: Sequence[Size], dtype: str) -> Value:
+def _drawn(call: OnnxNode, distribution: Callable[..., Tensor], shape: Sequence[Size], dtype: str) -> Value:
     key = new_key(call.builder, call.name, call.attribute("seed"))
     return call.apply(lambda: distribution(key, shape, dtypes.widen(dtype)), stored=True)
 
 
-def _result_type(call: Call) -> str:
+def _result_type(call: OnnxNode) -> str:
     code = call.attribute("dtype")
     return call[0].dtype if code is None else dtype_of(code)
 
 
-def _shape_and_type(call: Call) -> tuple[Sequence[Size], str]:
+def _shape_and_type(call: OnnxNode) -> tuple[Sequence[Size], str]:
     shape = call[0].shape if call.op.endswith("Like") else [call.dimension(size) for size in call.attribute("shape")]
     dtype = _result_type(call)
     call.require(dtypes.is_float(dtypes.widen(dtype)), "it draws floats, not {}; set its dtype attribute", dtype)
@@ -34,13 +34,13 @@ def _shape_and_type(call: Call) -> tuple[Sequence[Size], str]:
 
 
 @converts("RandomNormal", "RandomNormalLike", typed=True)
-def _normal(call: Call) -> Value:
+def _normal(call: OnnxNode) -> Value:
     (shape, dtype), mean, scale = _shape_and_type(call), call.attribute("mean"), call.attribute("scale")
     return call.cast(call.map(lambda z: z * scale + mean, _drawn(call, random.normal, shape, dtype)), dtype)
 
 
 @converts("RandomUniform", "RandomUniformLike", typed=True)
-def _uniform(call: Call) -> Value:
+def _uniform(call: OnnxNode) -> Value:
     (shape, dtype), low, high = _shape_and_type(call), call.attribute("low"), call.attribute("high")
     call.require(low <= high, "low={} is above high={}", low, high)
     top = float(np.nextafter(*np.array([high, low], dtypes.to_numpy(dtype))))  # Rounding must not reach `high`.
@@ -50,14 +50,14 @@ def _uniform(call: Call) -> Value:
 
 
 @converts("Bernoulli", typed=True)
-def _bernoulli(call: Call) -> Value:
+def _bernoulli(call: OnnxNode) -> Value:
     chances = call.widened(call[0])
     hits = call.map(lambda u, p: u < p, _drawn(call, random.uniform, chances.shape, chances.dtype), chances)
     return call.cast(hits, _result_type(call))
 
 
 @converts("Multinomial", typed=True)
-def _multinomial(call: Call) -> Value:
+def _multinomial(call: OnnxNode) -> Value:
     dtype, totals = _result_type(call), call.apply(random.running_weights, call.widened(call[0]))
     call.require(dtype in ("int32", "int64"), "its dtype must be int32 or int64, not {}", dtype)
     draws = _drawn(call, random.uniform, [totals.shape[0], call.dimension(call.attribute("sample_size"))], "float64")
@@ -65,7 +65,7 @@ def _multinomial(call: Call) -> Value:
 
 
 @converts("Dropout")
-def _dropout(call: Call) -> list[Value]:
+def _dropout(call: OnnxNode) -> list[Value]:
     call.ignore("ratio", "seed")  # The ratio is an attribute only in opsets that have no training mode.
     x, training = call[0], call.scalar(2)
     if training is None or scalar.is_const(training, False):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.elementwise import FUNCTIONS, clip
 from tilewright.frontends.onnx.loops import scan
 from tilewright.frontends.onnx.views import filled, joined, picked, reshaped, sliced, transposed
@@ -30,7 +30,7 @@ _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _activations(call: Call, directions: int) -> list[list[Activation]]:
+def _activations(call: OnnxNode, directions: int) -> list[list[Activation]]:
     defaults = _DEFAULT_ACTIVATIONS[call.op]
     names = call.attribute("activations") or defaults * directions
     call.require(len(names) >= len(defaults) * directions, f"it needs {len(defaults) * directions} activations")
@@ -50,7 +50,7 @@ def _activations(call: Call, directions: int) -> list[list[Activation]]:
 class _Cell:
     """One direction's weights. Each method takes a step's share of `projected` and the states, and gives new states."""
 
-    def __init__(self, call: Call, x: Value, direction: int, activations: list[Activation]) -> None:
+    def __init__(self, call: OnnxNode, x: Value, direction: int, activations: list[Activation]) -> None:
         def own(position: int) -> Value | None:
             return None if call.optional(position) is None else picked(call, call[position], 0, direction)
 
@@ -72,17 +72,17 @@ class _Cell:
     def gate(self, which: int, x: Expr) -> Expr:
         return self.activations[which](x if self.limit is None else clip(x, -self.limit, self.limit))
 
-    def parts(self, call: Call, x: Value, count: int) -> list[Value]:
+    def parts(self, call: OnnxNode, x: Value, count: int) -> list[Value]:
         return [sliced(call, x, x.ndim - 1, at * self.size, self.size) for at in range(count)]
 
-    def recur(self, call: Call, h: Value, first: int, count: int) -> Value:
+    def recur(self, call: OnnxNode, h: Value, first: int, count: int) -> Value:
         weights, bias = (sliced(call, x, 0, first * self.size, count * self.size) for x in (self.recurrence, self.bias))
         return _affine(call, h, weights, bias)
 
-    def rnn(self, call: Call, x: Value, h: Value) -> list[Value]:
+    def rnn(self, call: OnnxNode, x: Value, h: Value) -> list[Value]:
         return [call.map(lambda a, b: self.gate(0, a + b), x, self.recur(call, h, 0, 1))]
 
-    def gru(self, call: Call, x: Value, h: Value) -> list[Value]:
+    def gru(self, call: OnnxNode, x: Value, h: Value) -> list[Value]:
         resets_last, (*early, candidate) = call.attribute("linear_before_reset"), self.parts(call, x, 3)
         from_state = self.parts(call, self.recur(call, h, 0, 3 if resets_last else 2), 3 if resets_last else 2)
         update, reset = (
@@ -94,7 +94,7 @@ class _Cell:
             memory = self.recur(call, call.map(operator.mul, reset, h), 2, 1)
         return [call.map(lambda z, a, b, old: (1 - z) * self.gate(1, a + b) + z * old, update, candidate, memory, h)]
 
-    def lstm(self, call: Call, x: Value, h: Value, c: Value) -> list[Value]:
+    def lstm(self, call: OnnxNode, x: Value, h: Value, c: Value) -> list[Value]:
         enter, leave, forget, candidate = self.parts(call, call.map(operator.add, x, self.recur(call, h, 0, 4)), 4)
         coupled, holes = call.attribute("input_forget"), self.parts(call, self.peepholes, 3) if self.peepholes else []
 
@@ -109,16 +109,16 @@ class _Cell:
         return [call.map(lambda o, cell: self.gate(0, o) * self.activations[2](cell), peeping(leave, 1, c), c), c]
 
 
-def _affine(call: Call, x: Value, weights: Value, bias: Value) -> Value:
+def _affine(call: OnnxNode, x: Value, weights: Value, bias: Value) -> Value:
     return call.map(operator.add, call.apply(matrices.matmul, x, transposed(call, weights, [1, 0])), bias, op="Add")
 
 
-def _run(call: Call, cell: _Cell, states: list[Value], backward: bool) -> list[Value]:
+def _run(call: OnnxNode, cell: _Cell, states: list[Value], backward: bool) -> list[Value]:
     """The outputs of all steps, then the last states. Past a sequence's length, states rest and outputs are zero."""
     length, batch = cell.projected.shape[:2]
     lengths = None if call.optional(4) is None else reshaped(call, call[4], [batch, 1])
 
-    def step(inner: Call, iteration: Var, old: list[Value]) -> list[Value]:
+    def step(inner: OnnxNode, iteration: Var, old: list[Value]) -> list[Value]:
         time = length - 1 - iteration if backward else iteration
         new = getattr(cell, call.op.lower())(inner, picked(inner, cell.projected, 0, time), *old)
         if lengths is None:
@@ -134,7 +134,7 @@ def _run(call: Call, cell: _Cell, states: list[Value], backward: bool) -> list[V
 
 
 @converts(*_GATES)
-def _recurrent(call: Call) -> list[Value]:
+def _recurrent(call: OnnxNode) -> list[Value]:
     batch_first, way = call.attribute("layout", 0), call.attribute("direction")
     ways = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}.get(way, [])
     call.require(bool(ways), f"{way!r} is not a direction")

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.views import is_among, reshaped, without_axes
 from tilewright.graph.model import Value
 from tilewright.ir import arith, dtypes, narrow, scalar
@@ -41,7 +41,7 @@ def _log_sum_exp(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 
 
 @converts(*_BODIES, "ReduceMean", "ReduceLogSumExp")
-def _reduce(call: Call) -> Value:
+def _reduce(call: OnnxNode) -> Value:
     x, keep, empty_is_none = call[0], bool(call.attribute("keepdims")), call.attribute("noop_with_empty_axes", 0)
     axes = call.axes(1, x.ndim) or ([] if empty_is_none else list(range(x.ndim)))
     if all(isinstance(axis, int) for axis in axes):
@@ -56,7 +56,7 @@ def _reduce(call: Call) -> Value:
     return result if keep else reshaped(call, result, without_axes(call, x.shape, axes))
 
 
-def _reduced(call: Call, x: Value, axes: list[Any], keep: bool) -> Value:
+def _reduced(call: OnnxNode, x: Value, axes: list[Any], keep: bool) -> Value:
     if call.op in _BODIES:
         return call.apply(lambda t: reduce_axes(t, axes, keep, _BODIES[call.op]), x)
     recipe = reductions.mean if call.op == "ReduceMean" else _log_sum_exp
@@ -64,13 +64,13 @@ def _reduced(call: Call, x: Value, axes: list[Any], keep: bool) -> Value:
 
 
 @converts("ArgMax", "ArgMin")
-def _arg_extreme(call: Call) -> Value:
+def _arg_extreme(call: OnnxNode) -> Value:
     axis, keep, last = call.axis(), bool(call.attribute("keepdims")), bool(call.attribute("select_last_index", 0))
     call.require(call[0].shape[axis] > 0, "the axis {} of the shape {} is empty", axis, call[0].shape)
     return call.apply(lambda x: reductions.arg_extreme(x, call.op[3:].lower(), axis, keep, last), call[0])
 
 
-def _softmax_axes(call: Call) -> list[int]:
+def _softmax_axes(call: OnnxNode) -> list[int]:
     """Before opset 13, every axis from `axis` on counted as one."""
     axis = call.axis()
     return [axis] if call.version >= 13 else list(range(axis, call[0].ndim))
@@ -81,7 +81,7 @@ def _in_half_precision(x: Expr) -> Expr:
 
 
 @converts("Softmax", typed=True)
-def _softmax(call: Call) -> Value:
+def _softmax(call: OnnxNode) -> Value:
     # ONNX defines it by steps in the input's type, and its tests of float16 can tell.
     rounding = [_in_half_precision] if call[0].dtype == "float16" else []
     axes = _softmax_axes(call)
@@ -89,13 +89,13 @@ def _softmax(call: Call) -> Value:
 
 
 @converts("LogSoftmax")
-def _log_softmax(call: Call) -> Value:
+def _log_softmax(call: OnnxNode) -> Value:
     axes = _softmax_axes(call)
     return call.apply(lambda x: reductions.log_softmax(x, axes), call[0])
 
 
 @converts("Log")
-def _log(call: Call) -> Value:
+def _log(call: OnnxNode) -> Value:
     """Of a sum of exponentials, as in a log-softmax that is spelled out, it keeps the digits of a tiny result."""
     total = call.producer(0, "ReduceSum")
     powers = total.producer(0, "Exp") if total else None
@@ -107,7 +107,7 @@ def _log(call: Call) -> Value:
 
 
 @converts("Hardmax")
-def _hardmax(call: Call) -> Value:
+def _hardmax(call: OnnxNode) -> Value:
     axes = _softmax_axes(call)
     sizes = [call[0].shape[axis] for axis in axes]
 
@@ -123,7 +123,7 @@ def _hardmax(call: Call) -> Value:
 
 
 @converts("CumSum", "CumProd")
-def _cumulate(call: Call) -> Value:
+def _cumulate(call: OnnxNode) -> Value:
     x, (axis,) = call[0], call.builder.sizes(call[1])[:1] or [0]
     exclusive, reverse = bool(call.attribute("exclusive")), bool(call.attribute("reverse"))
     combine, start = (operator.add, 0) if call.op == "CumSum" else (operator.mul, 1)

@@ -4,7 +4,7 @@ import itertools
 import operator
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed, common_rank
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.views import filled, joined, moved, picked, reshaped, sliced
@@ -20,12 +20,12 @@ from tilewright.tensor import compute
 _MAX_LISTED = 256  # Parts of a split, beyond which they are packed if they can be.
 
 
-def _shape_row(call: Call, shape: list[Size] | tuple[Size, ...]) -> Value:
+def _shape_row(call: OnnxNode, shape: list[Size] | tuple[Size, ...]) -> Value:
     call.require(len(shape) <= ragged.MAX_RANK, f"a tensor in a sequence has at most {ragged.MAX_RANK} dimensions")
     return known_value(call.name, [*shape, *[-1] * (ragged.MAX_RANK - len(shape))], [1, ragged.MAX_RANK])
 
 
-def packed(call: Call, sequence: Listed | Packed) -> Packed:
+def packed(call: OnnxNode, sequence: Listed | Packed) -> Packed:
     if isinstance(sequence, Packed):
         return sequence
     values = [reshaped(call, x, [x.size]) for x in sequence.tensors] or [filled(call, [0], 0, sequence.dtype)]
@@ -33,7 +33,7 @@ def packed(call: Call, sequence: Listed | Packed) -> Packed:
     return Packed(joined(call, values, 0), joined(call, rows, 0), common_rank(sequence))
 
 
-def _sequence(call: Call) -> Listed | Packed:
+def _sequence(call: OnnxNode) -> Listed | Packed:
     item = call.item(0)
     if not isinstance(item, Listed | Packed):
         raise ModelError("its first input must be a sequence")
@@ -44,7 +44,7 @@ def _length(sequence: Listed | Packed) -> Size:
     return len(sequence.tensors) if isinstance(sequence, Listed) else sequence.shapes.shape[0]
 
 
-def _position(call: Call, index: int, length: Size, last: Size) -> Size:
+def _position(call: OnnxNode, index: int, length: Size, last: Size) -> Size:
     """The position that an input gives, or else `last`, which is the highest valid one."""
     (given,) = call.sizes(index) or [last]
     position = scalar.select(arith.index(given) < 0, given + length, given)
@@ -57,18 +57,18 @@ def _position(call: Call, index: int, length: Size, last: Size) -> Size:
     return call.dimension(position)
 
 
-def _offset(call: Call, sequence: Packed, position: Size) -> Size:
+def _offset(call: OnnxNode, sequence: Packed, position: Size) -> Size:
     return call.builder.sizes(call.apply(lambda t: ragged.locate(t, position), sequence.shapes), least=0)[0]
 
 
-def _shape_at(call: Call, sequence: Packed, position: Size) -> list[Size]:
+def _shape_at(call: OnnxNode, sequence: Packed, position: Size) -> list[Size]:
     if sequence.rank is None:
         raise ModelError("reading a sequence that starts empty, before anything is put in, is not supported")
     row = call.builder.sizes(picked(call, sequence.shapes, 0, position), least=-1)
     return [call.dimension(size) for size in row[: sequence.rank]]
 
 
-def _spliced(call: Call, sequence: Listed | Packed, start: Size, removed: int, *added: Value) -> Item:
+def _spliced(call: OnnxNode, sequence: Listed | Packed, start: Size, removed: int, *added: Value) -> Item:
     if isinstance(sequence, Listed) and isinstance(start, int):
         return Listed((*sequence.tensors[:start], *added, *sequence.tensors[start + removed :]), sequence.dtype)
     old, new = packed(call, sequence), packed(call, Listed(added, sequence.dtype))
@@ -86,35 +86,35 @@ def _spliced(call: Call, sequence: Listed | Packed, start: Size, removed: int, *
 
 
 @converts("SequenceEmpty", typed=True)
-def _empty(call: Call) -> Item:
+def _empty(call: OnnxNode) -> Item:
     return Listed((), dtype_of(call.attribute("dtype", 1)))
 
 
 @converts("SequenceConstruct", typed=True)
-def _construct(call: Call) -> Item:
+def _construct(call: OnnxNode) -> Item:
     return Listed(tuple(call.inputs), call[0].dtype)
 
 
 @converts("SequenceLength", typed=True)
-def _sequence_length(call: Call) -> Value:
+def _sequence_length(call: OnnxNode) -> Value:
     return known_value(call.name, [_length(_sequence(call))], [])
 
 
 @converts("SequenceInsert", typed=True)
-def _insert(call: Call) -> Item:
+def _insert(call: OnnxNode) -> Item:
     sequence = _sequence(call)
     call.require(call[1].dtype == sequence.dtype, f"a sequence of {sequence.dtype} cannot hold {call[1].dtype}")
     return _spliced(call, sequence, _position(call, 2, _length(sequence), _length(sequence)), 0, call[1])
 
 
 @converts("SequenceErase", typed=True)
-def _erase(call: Call) -> Item:
+def _erase(call: OnnxNode) -> Item:
     sequence = _sequence(call)
     return _spliced(call, sequence, _position(call, 1, _length(sequence), _length(sequence) - 1), 1)
 
 
 @converts("SequenceAt", typed=True)
-def _at(call: Call) -> Value:
+def _at(call: OnnxNode) -> Value:
     sequence = _sequence(call)
     position = _position(call, 1, _length(sequence), _length(sequence) - 1)
     if isinstance(sequence, Listed) and isinstance(position, int):
@@ -128,7 +128,7 @@ def _at(call: Call) -> Value:
 
 
 @converts("SplitToSequence", typed=True)
-def _split(call: Call) -> Item:
+def _split(call: OnnxNode) -> Item:
     x, axis, split, keep = call[0], call.axis(), call.optional(1), call.attribute("keepdims")
     size, parts = x.shape[axis], call.sizes(1) or [1]
     if split is not None and split.ndim:
@@ -163,7 +163,7 @@ def _split(call: Call) -> Item:
 
 
 @converts("ConcatFromSequence", typed=True)
-def _concatenate(call: Call) -> Value:
+def _concatenate(call: OnnxNode) -> Value:
     sequence, stacked = _sequence(call), bool(call.attribute("new_axis"))
     call.require(_length(sequence) > 0, "the sequence is empty")
     if isinstance(sequence, Listed):
@@ -184,17 +184,17 @@ def _concatenate(call: Call) -> Value:
 
 
 @converts("Optional", typed=True)
-def _optional(call: Call) -> Item:
+def _optional(call: OnnxNode) -> Item:
     call.ignore("type")
     return next(filter(None, call.items), Absent())
 
 
 @converts("OptionalHasElement", typed=True)
-def _has_element(call: Call) -> Value:
+def _has_element(call: OnnxNode) -> Value:
     return constant(call.name, any(not isinstance(item, Absent | None) for item in call.items))
 
 
 @converts("OptionalGetElement", typed=True)
-def _get_element(call: Call) -> Item:
+def _get_element(call: OnnxNode) -> Item:
     call.require(not isinstance(call.item(0), Absent), "the optional is empty")
     return call.item(0)

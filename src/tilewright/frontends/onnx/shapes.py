@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.forks import decide
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.views import (
@@ -34,7 +34,7 @@ _MAX_OPEN_SQUEEZED = 3  # Each open size that may be one doubles the paths.
 
 
 @converts("Constant", typed=True)
-def _constant(call: Call) -> Value:
+def _constant(call: OnnxNode) -> Value:
     kinds = {
         "value": None,
         "sparse_value": None,
@@ -50,18 +50,18 @@ def _constant(call: Call) -> Value:
 
 
 @converts("Shape", typed=True)
-def _shape(call: Call) -> Value:
+def _shape(call: OnnxNode) -> Value:
     sizes = call[0].shape[call.attribute("start") : call.attribute("end")]
     return known_value(call.name, sizes, [len(sizes)])
 
 
 @converts("Size", typed=True)
-def _size(call: Call) -> Value:
+def _size(call: OnnxNode) -> Value:
     return known_value(call.name, [call[0].size], [])
 
 
 @converts("ConstantOfShape", typed=True)
-def _constant_of_shape(call: Call) -> Value:
+def _constant_of_shape(call: OnnxNode) -> Value:
     fill = call.attribute("value", np.zeros(1, "float32"))
     call.require(fill.size == 1, "its value must be one element")
     shape = [call.dimension(size) for size in call.builder.sizes(call[0])]
@@ -69,7 +69,7 @@ def _constant_of_shape(call: Call) -> Value:
 
 
 @converts("Range")
-def _range(call: Call) -> Value:
+def _range(call: OnnxNode) -> Value:
     call.ignore("stash_type")  # Nothing is computed in less than float32.
     dtype = call[0].dtype
     start, limit, step = (call.builder.scalars(call[at])[0] for at in range(3))
@@ -84,7 +84,7 @@ def _range(call: Call) -> Value:
 
 
 @converts("EyeLike", typed=True)
-def _eye_like(call: Call) -> Value:
+def _eye_like(call: OnnxNode) -> Value:
     call.require(call[0].ndim == 2, "its input must be a matrix")
     shape, k, code = call[0].shape, call.attribute("k"), call.attribute("dtype")
     dtype = call[0].dtype if code is None else dtype_of(code)
@@ -92,7 +92,7 @@ def _eye_like(call: Call) -> Value:
 
 
 @converts("Trilu")
-def _trilu(call: Call) -> Value:
+def _trilu(call: OnnxNode) -> Value:
     call.require(call[0].ndim >= 2, "its input must have at least two dimensions")
     (k,), upper = call.sizes(1) or [0], call.attribute("upper")
 
@@ -105,7 +105,7 @@ def _trilu(call: Call) -> Value:
 
 
 @converts("Reshape")
-def _reshape(call: Call) -> Value:
+def _reshape(call: OnnxNode) -> Value:
     x, shape, literal_zero = call[0], call.builder.sizes(call[1]), call.attribute("allowzero", 0)
     check_shape("its result", [1] * len(shape))
     for dim, size in enumerate(shape):
@@ -135,14 +135,14 @@ def _reshape(call: Call) -> Value:
 
 
 @converts("Flatten")
-def _flatten(call: Call) -> Value:
+def _flatten(call: OnnxNode) -> Value:
     x, axis = call[0], call.attribute("axis")
     axis = axis if axis == x.ndim else axis_of(axis, x.ndim)
     return reshaped(call, x, [arith.product(x.shape[:axis]), arith.product(x.shape[axis:])])
 
 
 @converts("Squeeze")
-def _squeeze(call: Call) -> Value:
+def _squeeze(call: OnnxNode) -> Value:
     x, axes = call[0], call.axes(1, call[0].ndim)
     if axes is None:
         may_fork = sum(isinstance(size, Expr) for size in x.shape) <= _MAX_OPEN_SQUEEZED
@@ -173,7 +173,7 @@ def _squeeze(call: Call) -> Value:
 
 
 @converts("Unsqueeze")
-def _unsqueeze(call: Call) -> Value:
+def _unsqueeze(call: OnnxNode) -> Value:
     x, rank = call[0], call[0].ndim + len(call.sizes(1, "axes") or ())
     axes = call.axes(1, rank) or []
     shape = [for_axis(place_without(dim, axes), range(x.ndim), x.shape, 1) for dim in range(rank)]
@@ -181,12 +181,12 @@ def _unsqueeze(call: Call) -> Value:
 
 
 @converts("Transpose")
-def _transpose(call: Call) -> Value:
+def _transpose(call: OnnxNode) -> Value:
     return transposed(call, call[0], call.attribute("perm", list(reversed(range(call[0].ndim)))))
 
 
 @converts("Expand")
-def _expand(call: Call) -> Value:
+def _expand(call: OnnxNode) -> Value:
     shape = [call.dimension(size) for size in call.builder.sizes(call[1])]
     result = call.apply(lambda x: broadcast.expand(x, shape), call[0])
     result.compact = call[0].compact or call[0]
@@ -194,13 +194,13 @@ def _expand(call: Call) -> Value:
 
 
 @converts("Tile")
-def _tile(call: Call) -> Value:
+def _tile(call: OnnxNode) -> Value:
     repeats = [call.dimension(count) for count in call.builder.sizes(call[1])]
     return call.apply(lambda x: shapes.tile(x, repeats), call[0])
 
 
 @converts("Concat")
-def _concat(call: Call) -> Value:
+def _concat(call: OnnxNode) -> Value:
     # As in PyTorch, an empty vector may stand among tensors of any rank.
     parts = [value for value in call.inputs if not arith.same(value.size, 0) or value.ndim != 1] or [call[0]]
     if any(part.ndim > 1 for part in parts):
@@ -224,7 +224,7 @@ def _clamp(position: Size, size: Size, low: int, high: Size) -> Expr:
 
 
 @converts("Slice")
-def _slice(call: Call) -> Value:
+def _slice(call: OnnxNode) -> Value:
     x, starts, ends = call[0], call.sizes(1, "starts") or [], call.sizes(2, "ends") or []
     axes, steps = call.axes(3, x.ndim) or range(len(starts)), call.sizes(4) or [1] * len(starts)
     call.require(
@@ -245,7 +245,7 @@ def _slice(call: Call) -> Value:
 
 
 @converts("Split")
-def _split(call: Call) -> list[Value]:
+def _split(call: OnnxNode) -> list[Value]:
     x, axis, sizes = call[0], call.axis(), call.sizes(1, "split")
     count = call.attribute("num_outputs", call.output_count)
     call.require(max(call.output_count, 1) <= count <= call.output_slots, "its outputs and parts differ in number")
@@ -264,7 +264,7 @@ def _split(call: Call) -> list[Value]:
 
 
 @converts("Pad")
-def _pad(call: Call) -> Value:
+def _pad(call: OnnxNode) -> Value:
     x, pads, mode = call[0], call.sizes(1, "pads") or [], call.attribute("mode")
     axes = call.axes(3, x.ndim) or list(range(x.ndim))
     call.require(mode in ("constant", "edge", "reflect", "wrap"), f"{mode!r} is not a padding mode")
@@ -278,7 +278,7 @@ def _pad(call: Call) -> Value:
 
 
 @converts("DepthToSpace")
-def _depth_to_space(call: Call) -> Value:
+def _depth_to_space(call: OnnxNode) -> Value:
     call.require(call[0].ndim == 4, "its input must have four dimensions")
     (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
     call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")
@@ -291,7 +291,7 @@ def _depth_to_space(call: Call) -> Value:
 
 
 @converts("SpaceToDepth")
-def _space_to_depth(call: Call) -> Value:
+def _space_to_depth(call: OnnxNode) -> Value:
     call.require(call[0].ndim == 4, "its input must have four dimensions")
     (n, c, h, w), b, mode = call[0].shape, call.attribute("blocksize"), call.attribute("mode", "DCR")
     call.require(b > 0 and mode in ("DCR", "CRD"), "it needs a positive blocksize, and the mode DCR or CRD")

@@ -1,6 +1,6 @@
 """Fourier transforms and mel filters."""
 
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.views import for_axis, reshaped
 from tilewright.graph.model import Value
@@ -11,7 +11,7 @@ from tilewright.tensor import compute
 from tilewright.tensor import functions as f
 
 
-def _transformed(call: Call, x: Value, length: Size, inverse: bool) -> Value:
+def _transformed(call: OnnxNode, x: Value, length: Size, inverse: bool) -> Value:
     call.require(length > 0, "the length of a transform must be positive, not {}", length)
     parts = x.shape[3]
     call.require((parts >= 1) & (parts <= 2), "the last dimension must be 1 for real or 2 for complex, not {}", parts)
@@ -20,7 +20,7 @@ def _transformed(call: Call, x: Value, length: Size, inverse: bool) -> Value:
 
 
 @converts("DFT")
-def _dft(call: Call) -> Value:
+def _dft(call: OnnxNode) -> Value:
     x, inverse, dims = call[0], bool(call.attribute("inverse")), range(call[0].ndim - 1)
     (axis,) = call.axes(2, x.ndim, "") or [call.attribute("axis", -2) % x.ndim]
     call.require(arith.index(axis) < x.ndim - 1, "the last axis holds the real and imaginary parts")
@@ -38,7 +38,7 @@ def _dft(call: Call) -> Value:
 
 
 @converts("STFT")
-def _stft(call: Call) -> Value:
+def _stft(call: OnnxNode) -> Value:
     # PyTorch leaves out the last dimension of a real signal.
     x, window = reshaped(call, call[0], [*call[0].shape, 1]) if call[0].ndim == 2 else call[0], call.optional(2)
     (batch, samples, parts), step = x.shape, call.dimension(call.builder.sizes(call[1])[0])
@@ -59,7 +59,7 @@ def _stft(call: Call) -> Value:
 
 
 @converts("MelWeightMatrix", typed=True)
-def _mel_weight_matrix(call: Call) -> Value:
+def _mel_weight_matrix(call: OnnxNode) -> Value:
     bands, length, rate = (call.dimension(call.builder.sizes(call[at])[0]) for at in range(3))
     low, high = (f.log(1 + call.builder.scalars(call.cast(call[at], "float64"))[0] / 700) for at in (3, 4))
 

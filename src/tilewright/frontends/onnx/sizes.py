@@ -1,6 +1,6 @@
 """Keeps the expressions of sizes small, however deep the graph that computes them."""
 
-from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.graph.model import DefineSize, Value
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size, Var
@@ -21,7 +21,7 @@ def _exceeds(root: Expr, depth: int) -> bool:
     return bool(level)
 
 
-def named(call: Call, size: Size, symbols: int = MAX_SYMBOLS) -> Size:
+def named(call: OnnxNode, size: Size, symbols: int = MAX_SYMBOLS) -> Size:
     """`size`, or a symbol for it if it is deep or has more `symbols`."""
     if isinstance(size, int) or (len(size.vars) <= symbols and not _exceeds(size, _MAX_DIMENSION_DEPTH)):
         return size
@@ -32,7 +32,7 @@ def named(call: Call, size: Size, symbols: int = MAX_SYMBOLS) -> Size:
     return builder.notes["dimension", size]
 
 
-def bounded(call: Call, x: Value) -> Value:
+def bounded(call: OnnxNode, x: Value) -> Value:
     """`x` with symbols for its large dimensions. If its elements are large expressions, a kernel computes them."""
     if x.known is not None:
         is_large = not x.is_constant and any(_exceeds(item, _MAX_ELEMENT_DEPTH) for item in x.known.flat)

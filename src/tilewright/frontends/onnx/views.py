@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright.frontends.onnx.converter import Call
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.sizes import MAX_SYMBOLS, named
 from tilewright.graph.model import Value
 from tilewright.ir import arith, scalar
@@ -14,30 +14,30 @@ from tilewright.tensor import compute
 _MAX_JOINED = 64
 
 
-def reshaped(call: Call, x: Value, shape: Sequence[Size]) -> Value:
+def reshaped(call: OnnxNode, x: Value, shape: Sequence[Size]) -> Value:
     return x if arith.same_shape(x.shape, shape) else call.apply(lambda t: shapes.reshape(t, shape), x, op="Reshape")
 
 
-def transposed(call: Call, x: Value, order: Sequence[int]) -> Value:
+def transposed(call: OnnxNode, x: Value, order: Sequence[int]) -> Value:
     return call.apply(lambda t: shapes.transpose(t, order), x, op="Transpose")
 
 
-def moved(call: Call, x: Value, axis: int, destination: int) -> Value:
+def moved(call: OnnxNode, x: Value, axis: int, destination: int) -> Value:
     order = [dim for dim in range(x.ndim) if dim != axis]
     return x if axis == destination else transposed(call, x, [*order[:destination], axis, *order[destination:]])
 
 
-def sliced(call: Call, x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Value:
+def sliced(call: OnnxNode, x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Value:
     return call.apply(lambda t: shapes.strided_slice(t, {axis: (start, step, count)}), x, op="Slice")
 
 
-def picked(call: Call, x: Value, axis: int, position: Size) -> Value:
+def picked(call: OnnxNode, x: Value, axis: int, position: Size) -> Value:
     """One slice, without its axis."""
     shape = shapes.replaced(x.shape, axis)
     return call.apply(lambda t: compute(shape, lambda *i: t[(*i[:axis], position, *i[axis:])], "pick"), x, op="Slice")
 
 
-def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
+def joined(call: OnnxNode, parts: Sequence[Value], axis: int) -> Value:
     """Many parts are joined in groups, so that no kernel is large and most kernels are alike."""
     joining.check_shapes([part.shape for part in parts], axis, call.require)
     while True:
@@ -49,7 +49,7 @@ def joined(call: Call, parts: Sequence[Value], axis: int) -> Value:
         parts = [_joined_at_once(call, group, axis, 1) if len(group) > 1 else group[0] for group in groups]
 
 
-def _joined_at_once(call: Call, parts: Sequence[Value], axis: int, symbols: int) -> Value:
+def _joined_at_once(call: OnnxNode, parts: Sequence[Value], axis: int, symbols: int) -> Value:
     """The length is named if it has more than so many `symbols`."""
     total = arith.as_size(arith.linear((part.shape[axis], 1) for part in parts))
     symbol = named(call, total, symbols)
@@ -57,7 +57,7 @@ def _joined_at_once(call: Call, parts: Sequence[Value], axis: int, symbols: int)
     return call.apply(lambda *tensors: joining.concatenate(tensors, axis, length), *parts, op="Concat")
 
 
-def filled(call: Call, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
+def filled(call: OnnxNode, shape: Sequence[Size], fill: Any, dtype: str) -> Value:
     return call.apply(lambda: compute(shape, lambda *i: scalar.const(fill, dtype), "fill"), op="Fill")
 
 
@@ -78,6 +78,6 @@ def place_without(dim: int, skipped: Sequence[Size]) -> Size:
     return arith.as_size(scalar.select(is_among(dim, skipped), -1, dim - before))
 
 
-def without_axes(call: Call, shape: Sequence[Size], axes: Sequence[Size]) -> list[Size]:
+def without_axes(call: OnnxNode, shape: Sequence[Size], axes: Sequence[Size]) -> list[Size]:
     places = [place_without(dim, axes) for dim in range(len(shape))]
     return [call.dimension(for_axis(dim, places, shape, 1)) for dim in range(len(shape) - len(axes))]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilewright.errors import ModelError
-from tilewright.frontends.onnx.converter import Call, converts
+from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.layers import geometry_of, per_channel, windows_of
 from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.model import Value
@@ -17,7 +17,7 @@ from tilewright.ops.windows import slide
 from tilewright.tensor import functions as f
 
 
-def _floats(call: Call, position: int) -> list[Expr]:
+def _floats(call: OnnxNode, position: int) -> list[Expr]:
     value = call.optional(position)
     return [] if value is None else [item.astype("float32") for item in call.builder.scalars(value)]
 
@@ -27,7 +27,7 @@ def _real(size: int | Expr) -> Expr:
 
 
 @converts("Resize", "Upsample")
-def _resize(call: Call) -> Value:
+def _resize(call: OnnxNode) -> Value:
     x, modern = call[0], call.op == "Resize" and call.version >= 11
     how = Interpolation(
         call.attribute("mode"),
@@ -93,7 +93,7 @@ def _ratio(count: int | Expr, size: int | Expr) -> Expr:
 
 
 @converts("RoiAlign")
-def _roi_align(call: Call) -> Value:
+def _roi_align(call: OnnxNode) -> Value:
     bins = call.attribute("output_height"), call.attribute("output_width")
     samples, scale, mode = call.attribute("sampling_ratio"), call.attribute("spatial_scale"), call.attribute("mode")
     coordinates = call.attribute("coordinate_transformation_mode", "output_half_pixel")
@@ -110,7 +110,7 @@ def _roi_align(call: Call) -> Value:
 
 
 @converts("GridSample")
-def _grid_sample(call: Call) -> Value:
+def _grid_sample(call: OnnxNode) -> Value:
     how = (
         call.attribute("mode").removeprefix("bi"),
         call.attribute("padding_mode"),
@@ -120,7 +120,7 @@ def _grid_sample(call: Call) -> Value:
 
 
 @converts("DeformConv")
-def _deform_conv(call: Call) -> Value:
+def _deform_conv(call: OnnxNode) -> Value:
     windows, offsets, bias = windows_of(call, call[1].shape[2:]), call[2], call.optional(3)
     groups = call.attribute("group"), call.attribute("offset_group")
     mask = call.optional(4) or filled(
@@ -138,7 +138,7 @@ def _deform_conv(call: Call) -> Value:
 
 
 @converts("Col2Im")
-def _col2im(call: Call) -> Value:
+def _col2im(call: OnnxNode) -> Value:
     image, block = ([call.dimension(size) for size in call.builder.sizes(call[at])] for at in (1, 2))
     strides, dilations = (call.attribute(name) or [1] * len(image) for name in ("strides", "dilations"))
     pads = call.attribute("pads") or [0] * 2 * len(image)
@@ -148,7 +148,7 @@ def _col2im(call: Call) -> Value:
 
 
 @converts("MaxUnpool")
-def _max_unpool(call: Call) -> Value:
+def _max_unpool(call: OnnxNode) -> Value:
     x, geometry = call[0], geometry_of(call, call.attribute("kernel_shape"))
     sides = (
         (n - 1) * stride + kernel - sum(pads)

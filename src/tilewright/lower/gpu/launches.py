@@ -31,7 +31,7 @@ def enclose(nest: Nest, body: Stmt) -> Stmt:
     stage = nest.stage
     body = _unroll_short_loops(body, stage.unroll_budget)
     if nest.enclosing:
-        return Producer(body, stage.doubled and nest.scope == "shared")
+        return Producer(body, stage.double_buffered and nest.scope == "shared")
     if stage.scope != "global":
         raise ScheduleError(
             f"{stage.name!r} is in {stage.scope} memory, which no other launch can read; "

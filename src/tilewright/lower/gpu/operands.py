@@ -63,7 +63,7 @@ def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
     def with_tiles(each: Loop, body: Stmt) -> Stmt:
         body = decorate(each, body)
         if each is nest.loops[depth]:
-            body = block([*(Producer(tile.fill, stage.doubled) for tile in tiles), body])
+            body = block([*(Producer(tile.fill, stage.double_buffered) for tile in tiles), body])
             for tile in tiles:
                 body = Allocate(tile.buffer, body)
         return body

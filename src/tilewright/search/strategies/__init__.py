@@ -6,12 +6,12 @@ since the engine passes over what has been tried.
 
 from tilewright.errors import UsageError
 from tilewright.search.strategies.evolution import evolutionary
-from tilewright.search.strategies.history import History, Strategy, Trial, Wish
+from tilewright.search.strategies.history import History, KnobValues, Strategy, Trial
 from tilewright.search.strategies.learned import learned
 from tilewright.search.strategies.neighbours import neighbours
 from tilewright.search.strategies.plain import grid, random
 
-__all__ = ["STRATEGIES", "History", "Strategy", "Trial", "Wish", "check_strategy"]
+__all__ = ["STRATEGIES", "History", "KnobValues", "Strategy", "Trial", "check_strategy"]
 
 STRATEGIES: dict[str, Strategy] = {
     strategy.__name__: strategy for strategy in (neighbours, learned, evolutionary, random, grid)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tilewright.search.strategies.history import History, Wish
+from tilewright.search.strategies.history import History, KnobValues
 
 _POPULATION = 12
 _NEWCOMERS = 0.1  # The share of random points, which keeps the population from closing in on itself.
 
 
-def evolutionary(history: History) -> Iterator[Wish]:
+def evolutionary(history: History) -> Iterator[KnobValues]:
     random = history.random
     while True:
         population = history.ranked()[:_POPULATION]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 Offered = Mapping[str, list[str]]
-Wish = tuple[str, dict[str, str]]  # A variant, and the values wanted for its knobs.
+KnobValues = tuple[str, dict[str, str]]  # A variant, and the values wanted for its knobs.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class History:
     trials: list[Trial] = field(default_factory=list)
     related: list[list[Trial]] = field(default_factory=list)  # Those of the same formula at other shapes.
     best: Trial | None = None
-    granted: Trial | None = None  # What the last wish turned out to be.
+    latest: Trial | None = None  # What the last proposal turned out to be.
 
     def learn_knobs(self, variant: str, offered: Offered) -> None:
         known = self.knobs.setdefault(variant, {})
@@ -41,14 +41,14 @@ class History:
         working = [trial for trial in self.trials if trial.seconds and trial.variant in self.knobs]
         return sorted(working, key=lambda trial: trial.seconds or 0)
 
-    def draw(self) -> Wish:
+    def draw(self) -> KnobValues:
         variant = self.random.choice(list(self.knobs))
         return variant, {knob: self.random.choice(options) for knob, options in self.knobs[variant].items()}
 
-    def mutate(self, variant: str, choices: dict[str, str]) -> Wish:
+    def mutate(self, variant: str, choices: dict[str, str]) -> KnobValues:
         knobs = self.knobs[variant]
         turned = self.random.sample(list(knobs), min(len(knobs), self.random.choice((1, 1, 2))))
         return variant, choices | {knob: self.random.choice(knobs[knob]) for knob in turned}
 
 
-Strategy = Callable[[History], Iterator[Wish]]
+Strategy = Callable[[History], Iterator[KnobValues]]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tilewright.search.strategies.evolution import evolutionary
-from tilewright.search.strategies.history import History, Trial, Wish
+from tilewright.search.strategies.history import History, KnobValues, Trial
 
 _WARM_UP = 10  # Trials to learn from, at least.
 _MOST_EXAMPLES = 1000
@@ -23,26 +23,26 @@ _NEAR, _FAR, _BRED = 3, 1, 3
 _DRAWS, _GENERATIONS, _PARENTS, _CHILDREN = 300, 3, 12, 20
 
 
-def learned(history: History) -> Iterator[Wish]:
-    wished: set[frozenset] = set()
+def learned(history: History) -> Iterator[KnobValues]:
+    proposed: set[frozenset] = set()
     while True:
         yield history.draw()  # Some chance goes with every fit, or the trees would see only what they already like.
         if sum(map(len, [history.trials, *history.related])) < _WARM_UP or not history.ranked():
             continue
         predict = _fit(history)
-        wished.update(_key((trial.variant, trial.choices)) for trial in history.trials)
+        proposed.update(_key((trial.variant, trial.choices)) for trial in history.trials)
         drawn = [history.draw() for _ in range(_DRAWS)]
         far = [drawn[at] for at in np.argsort(-predict(drawn), kind="stable")]
         for ranking, count in ((_climb(history, predict, far[:_PARENTS]), _NEAR), (far, _FAR)):
-            for wish in [wish for wish in ranking if _key(wish) not in wished][:count]:
-                wished.add(_key(wish))
-                yield wish
+            for proposal in [proposal for proposal in ranking if _key(proposal) not in proposed][:count]:
+                proposed.add(_key(proposal))
+                yield proposal
         # Trees cannot foresee knobs that pay only together, but breeding can stumble on them.
         yield from itertools.islice(evolutionary(history), _BRED)
 
 
-def _key(wish: Wish) -> frozenset:
-    return frozenset([wish[0], *wish[1].items()])
+def _key(proposal: KnobValues) -> frozenset:
+    return frozenset([proposal[0], *proposal[1].items()])
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -57,9 +57,9 @@ def _knob_features(knob: str, option: str) -> dict[str, float]:
     return features | {f"{knob}[{at}]": size for at, size in enumerate(sizes)} | {f"{knob}*": sum(sizes)}
 
 
-def _features(wish: Wish) -> dict[str, float]:
-    features = {f"variant={wish[0]}": 1.0}
-    for knob, option in wish[1].items():
+def _features(proposal: KnobValues) -> dict[str, float]:
+    features = {f"variant={proposal[0]}": 1.0}
+    for knob, option in proposal[1].items():
         features.update(_knob_features(knob, option))
     return features
 
@@ -70,7 +70,7 @@ def _speeds(trials: Sequence[Trial]) -> list[float]:
     return [fastest / trial.seconds if trial.seconds else 0.0 for trial in trials]
 
 
-def _fit(history: History) -> Callable[[Sequence[Wish]], np.ndarray]:
+def _fit(history: History) -> Callable[[Sequence[KnobValues]], np.ndarray]:
     from sklearn.ensemble import GradientBoostingRegressor
     from sklearn.feature_extraction import DictVectorizer
 
@@ -85,16 +85,18 @@ def _fit(history: History) -> Callable[[Sequence[Wish]], np.ndarray]:
         n_estimators=50, learning_rate=0.15, max_depth=4, max_features=0.5, random_state=history.random.getrandbits(32)
     )
     trees.fit(columns.fit_transform(features), speeds, sample_weight=weights)
-    return lambda wishes: trees.predict(columns.transform(list(map(_features, wishes))))
+    return lambda proposals: trees.predict(columns.transform(list(map(_features, proposals))))
 
 
-def _climb(history: History, predict: Callable[[Sequence[Wish]], np.ndarray], pool: list[Wish]) -> list[Wish]:
+def _climb(
+    history: History, predict: Callable[[Sequence[KnobValues]], np.ndarray], pool: list[KnobValues]
+) -> list[KnobValues]:
     """Points near the predicted optimum, best first."""
-    scored: dict[frozenset, tuple[float, Wish]] = {}
+    scored: dict[frozenset, tuple[float, KnobValues]] = {}
     parents = [(trial.variant, trial.choices) for trial in history.ranked()[:_PARENTS]]
     for _ in range(_GENERATIONS):
         pool += [history.mutate(*parent) for parent in parents for _ in range(_CHILDREN)]
-        scored.update((_key(wish), (score, wish)) for wish, score in zip(pool, predict(pool), strict=True))
-        ranking = [wish for _, wish in sorted(scored.values(), key=lambda entry: -entry[0])]
+        scored.update((_key(proposal), (score, proposal)) for proposal, score in zip(pool, predict(pool), strict=True))
+        ranking = [proposal for _, proposal in sorted(scored.values(), key=lambda entry: -entry[0])]
         parents, pool = ranking[:_PARENTS], []
     return ranking

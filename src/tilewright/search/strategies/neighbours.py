@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from tilewright.autoschedule.choices import is_minor
-from tilewright.search.strategies.history import History, Trial, Wish
+from tilewright.search.strategies.history import History, KnobValues, Trial
 
 _CLOSE = 1.12  # A variant measured within this of the best may overtake it once tuned.
 
 
-def neighbours(history: History) -> Iterator[Wish]:
+def neighbours(history: History) -> Iterator[KnobValues]:
     """One knob changed, the most promising options first; then several at random."""
-    wished: set[tuple] = set()
+    proposed: set[tuple] = set()
     random = history.random
     while True:
         leaders = _leaders(history)
@@ -26,8 +26,8 @@ def neighbours(history: History) -> Iterator[Wish]:
             if option != leader.choices.get(knob)
         ]
         for _, variant, wanted in sorted(moves, key=lambda move: move[0]):
-            if (key := (variant, *wanted.items())) not in wished:
-                wished.add(key)
+            if (key := (variant, *wanted.items())) not in proposed:
+                proposed.add(key)
                 yield variant, wanted
                 break
         else:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from tilewright.search.strategies.history import History, Wish
+from tilewright.search.strategies.history import History, KnobValues
 
 
-def grid(history: History) -> Iterator[Wish]:
+def grid(history: History) -> Iterator[KnobValues]:
     """Every point in order. The last knob turns fastest, since it may depend on the others and they not on it."""
     for variant in list(history.knobs):
         wanted: dict[str, str] = {}
         while True:
             yield variant, wanted
-            point = history.granted
+            point = history.latest
             assert point is not None
             wanted = dict(point.choices)
             while wanted:
@@ -23,6 +23,6 @@ def grid(history: History) -> Iterator[Wish]:
                 break
 
 
-def random(history: History) -> Iterator[Wish]:
+def random(history: History) -> Iterator[KnobValues]:
     while True:
         yield history.draw()

@@ -1,0 +1,258 @@
+"""The rule for any stage: vectorize the cheapest loop, and tile reductions for registers.
+
+It covers elementwise stages, transposes, stencils, row reductions and transforms by constant tables.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilewright.analysis.work import instructions_in
+from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
+from tilewright.autoschedule.view import Access, View
+from tilewright.ir.expr import Var
+from tilewright.ir.rewrite import loads
+from tilewright.lower.nests import Loop
+from tilewright.schedule import Stage
+from tilewright.tensor import Compute
+
+_MAX_TABLE_EXTENT = 12
+_MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
+_MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
+_CHUNK = 1024  # Elements of a long row that a thread takes at a time.
+_LANE_MERGE_CYCLES = 12
+_LONG_ROW = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    view: View
+    vector: Loop | None
+
+    def __str__(self) -> str:
+        return f"elementwise{self.view.nest.loops.index(self.vector)}" if self.vector else "scalar"
+
+    @cached_property
+    def repacked(self) -> dict[Access, int]:
+        """The weights that will be stored anew for the vector loop, and the dimension that goes last."""
+        view, vector = self.view, self.vector
+        weights = [
+            a
+            for a in (*view.operands, *view.epilogue)
+            if a.tensor.op.constant and vector and not a.is_contiguous(vector)
+        ]
+        return {a: dim for a in weights if vector and (dim := view.packing_dim(a, vector)) is not None}
+
+    @cached_property
+    def cycles(self) -> float:
+        view, vector = self.view, self.vector
+        width = 1.0
+        if vector:
+            width = view.extent(vector) / -(-view.extent(vector) // view.lanes)
+
+        def cost(accesses: list[Access], instructions: int, loop: Loop | None) -> float:
+            scattered = sum(bool(loop and a.is_scattered(loop)) for a in accesses if a not in self.repacked)
+            return (0.5 * len(accesses) + 0.5 * instructions) / (width if loop else 1) + 0.8 * scattered
+
+        across = vector if vector and not vector.reduces else None
+        each = cost([*view.epilogue, view.store], instructions_in(*view.nest.values) + 1, across)
+        if view.nest.reduction is not None:
+            step = cost(view.operands, instructions_in(*view.nest.sources), vector)
+            # Unrolling shares the loads and drops the zeros of a table; a lone scalar sum waits on itself.
+            step *= 0.4 if view.table_vars else 1 if vector else 2
+            each += view.extent(*view.reducing) * step + (_LANE_MERGE_CYCLES if vector and vector.reduces else 0)
+        return each * view.extent(*view.spatial)
+
+    @property
+    def unrolled(self) -> list[Loop]:
+        """The loops that index constant tables, here or in a producer that stays in registers."""
+        view = self.view
+        needed = set(view.table_vars)
+        for producer in register_producers(view.stage):
+            dims = _table_dims(producer)
+            for access in view.operands:
+                if access.tensor in producer.tensors:
+                    needed.update(var for dim in dims for var in access.indices[dim].vars)
+        loops = [loop for loop in view.spatial if loop.var in needed and loop is not self.vector and _is_short(loop)]
+        fits = view.extent(*loops, *view.reducing) <= _MAX_TABLE_STATEMENTS and all(map(_is_short, view.reducing))
+        return loops if fits and view.range_vars.isdisjoint(needed) else []
+
+    @property
+    def rows(self) -> list[Loop]:
+        """The loops by which the stage can be cut into blocks."""
+        inner = [self.vector, *self.unrolled]
+        return [loop for loop in self.view.spatial if loop not in inner]
+
+    def apply(self, choices: Choices, knob: str) -> None:
+        view, vector = self.view, self.vector
+        for access, last in self.repacked.items():
+            order = sorted(range(access.tensor.ndim), key=lambda dim: dim == last)
+            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
+        if vector and vector.reduces:
+            self._along_reduction(vector, choices, knob)
+        elif vector and self.unrolled:
+            self._by_tables(vector)
+        elif vector and view.reducing:
+            self._reduce_across(vector, choices, knob)
+        elif vector:
+            self._map(vector)
+        else:
+            self._finish([loop.axis for loop in view.spatial], [loop.axis for loop in view.reducing])
+
+    def _finish(self, outer: list[Var], inner: list[Var]) -> list[Var]:
+        self.view.arrange(*outer, *inner)
+        return parallelise_outer(self.view, outer) if wants_threads(self.view, self.cycles) else outer
+
+    def _map(self, vector: Loop) -> None:
+        view, stage = self.view, self.view.stage
+        rows = self.rows
+        strided = [a for a in (*view.epilogue, view.store) if a.uses(vector) and not a.is_contiguous(vector)]
+        transposed = next(
+            (loop for a in strided if a not in self.repacked for loop in rows if a.is_contiguous(loop)), None
+        )
+        long_and_few = view.extent(vector) > 4 * _CHUNK and view.extent(*rows) < ENOUGH_TASKS
+        outer, inner = [loop.axis for loop in rows if loop is not transposed], [vector.axis]
+        if transposed is not None:  # A transpose goes by squares, so that both sides use whole cache lines.
+            transposed_outer, transposed_inner = stage.split(transposed.axis, 64 // view.itemsize)
+            vector_outer, lanes = stage.split(vector.axis, view.lanes)
+            outer, inner = [*outer, transposed_outer, vector_outer], [transposed_inner, lanes]
+            if view.store not in strided and instructions_in(*view.nest.values) <= 8:
+                inner[:1] = stage.split(transposed_inner, 4)  # Four neighbours share their loads and shuffles.
+                stage.unroll(inner[1])
+        elif view.is_root and (long_and_few or not rows):
+            chunk, rest = stage.split(vector.axis, _CHUNK)
+            outer, inner = [*outer, chunk], [rest]
+        stage.vectorize(inner[-1])
+        self._finish(outer, inner)
+
+    def _by_tables(self, vector: Loop) -> None:
+        """Everything short is unrolled, so that the tables' entries become constants."""
+        view, stage = self.view, self.view.stage
+        short = self.unrolled
+        if stage.attachment and stage in register_producers(stage.attachment[0]):
+            short = [loop for loop in view.spatial if loop is not vector and _is_short(loop)]
+        around = [loop.axis for loop in short if loop.var not in view.table_vars]
+        within = [*(loop.axis for loop in view.reducing), *(loop.axis for loop in short if loop.var in view.table_vars)]
+        vector_outer, lanes = stage.split(vector.axis, view.lanes)
+        for axis in (*around, *within):
+            stage.unroll(axis)
+        stage.vectorize(lanes)
+        rows = [loop.axis for loop in self.rows if loop not in short]
+        outer = self._finish([*rows, vector_outer], [*around, *within, lanes])
+        for producer in register_producers(stage):
+            producer.compute_at(stage, outer[-1])
+
+    def _reduce_across(self, vector: Loop, choices: Choices, knob: str) -> None:
+        """A tile of several vectors, or of neighbouring rows, which then share the loads of a window."""
+        view, stage = self.view, self.view.stage
+        registers = view.setting.target.instructions.registers // len(view.nest.sources)
+        rows = self.rows
+        row = rows[-1] if rows and rows[-1].var not in view.range_vars else None
+        vectors = -(-view.extent(vector) // view.lanes)
+        windowed = row is not None and any(
+            row.var in index.vars and any(loop.var in index.vars for loop in view.reducing)
+            for access in view.operands
+            for index in access.indices
+        )
+        shapes = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
+        if row is not None:
+            extent, best = view.extent(row), registers // 4
+            heights = sorted(
+                range(2, min(extent, registers // 2) + 1),
+                key=lambda n: (extent % n > 0) * 2.5 + abs(n - best) * (n < extent),
+            )
+            tall = [(height, 1) for height in heights[:4]] + [
+                (height, 2) for height in heights[:6] if vectors > 1 and height <= best
+            ]
+            shapes = tall + shapes if windowed or vectors < 4 else shapes + tall[:2]
+        looked_up = [access for access in view.operands if access.offset.reads and access.is_contiguous(vector)]
+        if looked_up:
+            shapes.sort(key=lambda shape: (-shape[1], shape[0]))  # A row that is looked up had better be read whole.
+        height, count = choices.pick(f"{knob}.tile", shapes)
+
+        vector_outer, lanes = stage.split(vector.axis, count * view.lanes)
+        stage.vectorize(lanes)
+        outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes]
+        if row is not None and height > 1:
+            outer[-2], row_inner = stage.split(row.axis, height)
+            stage.unroll(row_inner)
+            tile.insert(0, row_inner)
+        statements = height * count * max(1, instructions_in(*view.nest.sources) // 2)
+        for loop in reversed(view.reducing):
+            statements *= view.extent(loop)
+            if not _is_short(loop) or statements > _MAX_STATEMENTS:
+                break
+            stage.unroll(loop.axis)
+        self._finish(outer, [*(loop.axis for loop in view.reducing), *tile])
+        for access in looked_up if view.is_root and rows and not view.range_vars else ():
+            # The processor cannot foresee these reads, so those of the next row are asked for during this one.
+            is_large = view.exceeds_cache(access)
+            if choices.pick(f"{knob}.look_ahead", [is_large, not is_large]):
+                stage.prefetch(access.tensor, next(loop for loop in stage.loops if loop.hi > 0))
+
+    def _along_reduction(self, vector: Loop, choices: Choices, knob: str) -> None:
+        view, stage = self.view, self.view.stage
+        others = [loop.axis for loop in view.reducing if loop is not vector]
+        few_rows = all(isinstance(loop.var.size, int) for loop in view.spatial) and view.extent(*view.spatial) < 8
+        fixed_range = not any(
+            bound.reads or not bound.vars.isdisjoint(loop.var for loop in view.spatial) for bound in view.nest.ranges
+        )
+        if view.is_root and few_rows and fixed_range and self.cycles > 4 * WORTH_THREADS:
+            # Too few rows to share out, so the reduction itself is cut into parts.
+            longest = max(view.reducing, key=view.extent)
+            extent = view.extent(longest)
+            even = (count for count in range(ENOUGH_TASKS, 2 * ENOUGH_TASKS) if extent % count == 0)
+            part, _ = stage.split(longest.axis, nparts=next(even, min(ENOUGH_TASKS, extent)))
+            stage.schedule.rfactor(stage.tensors[0], part)
+            return
+        outer, steps, tile = [loop.axis for loop in view.spatial], [vector.axis], []
+        if view.is_root and fixed_range and outer and not view.table_vars and view.extent(vector) >= _LONG_ROW:
+            # Several rows at once share the operands that they have in common, and keep more reads in flight.
+            heights = [n for n in (4, 2, 1) if n <= view.extent(view.spatial[-1]) and n * len(view.nest.sources) <= 4]
+            light = instructions_in(*view.nest.sources) <= 4
+            if (height := choices.pick(f"{knob}.rows", (heights or [1]) if light else [1])) > 1:
+                outer[-1], row = stage.split(outer[-1], height)
+                stage.unroll(row)
+                tile = [row]
+                # Hardware prefetchers keep up best with rows from memory if each advances by one vector at a time.
+                streams = height == 4 and any(map(view.exceeds_cache, view.operands))
+                if choices.pick(f"{knob}.one_vector", [streams, not streams]):
+                    steps = list(stage.split(vector.axis, view.lanes))
+        stage.vectorize(steps[-1])
+        self._finish(outer, [*others, *steps, *tile])
+
+
+def elementwise_ways(view: View) -> list[Elementwise]:
+    loops = [loop for loop in (*view.spatial, *view.reducing) if loop.var not in view.range_vars]
+    long = [loop for loop in loops if not (loop.var in view.table_vars and _is_short(loop))]
+    return [Elementwise(view, loop) for loop in reversed(long or loops)] + [Elementwise(view, None)]
+
+
+def _is_short(loop: Loop) -> bool:
+    return isinstance(loop.var.size, int) and loop.var.size <= _MAX_TABLE_EXTENT
+
+
+def _table_dims(stage: Stage) -> list[int]:
+    """The axes along which a reduction multiplies by a constant table."""
+    if not isinstance(stage.op, Compute) or stage.op.reduction is None:
+        return []
+    reads = [read for read in loads(*stage.schedule.body_of(stage)) if read.buffer.table is not None]
+    return [dim for dim, axis in enumerate(stage.op.axis) if any(axis in read.vars for read in reads)]
+
+
+def register_producers(stage: Stage) -> list[Stage]:
+    """The first passes of a separable table transform, which the second can keep in registers."""
+    schedule = stage.schedule
+    producers = (
+        [schedule[tensor] for tensor in schedule.inputs_of(stage) if tensor not in schedule.outputs]
+        if _table_dims(stage)
+        else []
+    )
+    return [
+        p
+        for p in producers
+        if not p.tensors[0].op.constant and (dims := _table_dims(p)) and schedule.readers_of(p) == [stage]
+        if all(p.op.axis[dim].hi < _MAX_TABLE_EXTENT for dim in dims)
+    ]

@@ -1,0 +1,86 @@
+"""`tw.compile`: from a model's source to a model that runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tilewright.driver.assemble import assemble
+from tilewright.driver.cached import cached_model
+from tilewright.driver.collector import seldom_collecting
+from tilewright.driver.hints import with_names_as_hints
+from tilewright.driver.options import Options, Shapes
+from tilewright.driver.plan import Plan, plan_for
+from tilewright.driver.selection import coverage_of, log_coverage, select
+from tilewright.driver.sources import (
+    is_formula,
+    traced,
+)
+from tilewright.errors import UsageError
+from tilewright.graph.layouts import LayoutRequest
+from tilewright.runtime.model import Model, bundle, executable_of, preference
+from tilewright.search.records import RecordsArgument
+from tilewright.target import Target, parse_target
+from tilewright.target.host import architecture_of, system_of
+
+
+def compile(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    shapes: Shapes = None,
+    target: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    records: RecordsArgument = None,
+    opt_level: int = 3,
+    layout: LayoutRequest = "auto",
+    fast_algorithms: bool = True,
+    require_tuned: bool = False,
+) -> Model:
+    """Compiles an ONNX file or ModelProto, a "zoo:" name, or a PyTorch module traced on `example_inputs`.
+
+    Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
+    are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
+    """
+    if is_formula(source):
+        raise UsageError("tw.compile takes a model; for a formula use tw.build")
+    options = [Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms) for each in _distinct(target)]
+    exported = traced(source, example_inputs, options[0])
+    builds = [_build(exported.model if exported else source, each, records, require_tuned) for each in options]
+    best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
+    settings: dict[str, Any] = vars(options[0]) | {"target": target, "records": records, "require_tuned": require_tuned}
+    again = functools.partial(compile, **settings)
+    best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
+    return bundle(best, lambda: builds) if len(builds) > 1 else best
+
+
+def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool) -> Model:
+    def build_anew() -> Model:
+        return build_plan(plan_for(source, options), records, require_tuned)
+
+    model = build_anew() if options.target.gpu else cached_model(build_anew, source, options, records, require_tuned)
+    log_coverage(coverage_of(model))
+    return model
+
+
+@seldom_collecting()
+def build_plan(plan: Plan, records: RecordsArgument, require_tuned: bool = False) -> Model:
+    selection, coverage = select(plan.tasks, records, require_tuned)
+    reasons = {name: reason for reason, names in coverage.misses.items() for name in names}
+    model = assemble(plan, selection)
+    model.kernels = [replace(kernel, miss=reasons.get(kernel.name)) for kernel in model.kernels]
+    return model
+
+
+def _distinct(targets: Any) -> list[Target]:
+    listed = targets if isinstance(targets, list | tuple) and targets else [targets]
+    by_code: dict[tuple, Target] = {}
+    for target in map(parse_target, listed):
+        machine = architecture_of(target.triple), system_of(target.triple), target.code_key, target.extensions
+        if (twin := by_code.setdefault(machine, target)) != target:
+            raise UsageError(f"the targets {twin} and {target} run on the same machines, so loading could not choose")
+    if len(by_code) > 1 and any(target.gpu for target in by_code.values()):
+        raise UsageError("a model for a GPU has one target; compile it separately from the others")
+    return list(by_code.values())

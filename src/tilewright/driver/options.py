@@ -1,0 +1,38 @@
+"""The options that decide what is built. One object carries them from every door to the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright.errors import UsageError
+from tilewright.graph.layouts import LayoutRequest, check_request
+from tilewright.target import Target, parse_target, resolve_threads
+
+Shapes = Mapping[str, Sequence[Any]] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/api.md says what each means. Tuning records are not among them, since a plan never depends on those."""
+
+    target: Target
+    threads: int
+    shapes: Shapes = None
+    opt_level: int = 3
+    layout: LayoutRequest = "auto"
+    fast_algorithms: bool = True
+
+    @staticmethod
+    def parse(target: str | Target | None = None, threads: int | None = None, *rest: Any, **named: Any) -> Options:
+        """From values as users give them, where None stands for this machine."""
+        return Options(parse_target(target), resolve_threads(threads), *rest, **named)
+
+    def check_for_model(self) -> None:
+        """A formula warns of such values instead, since it ignores them."""
+        if self.opt_level not in range(4):
+            raise UsageError(f"opt_level must be 0, 1, 2 or 3, not {self.opt_level!r}")
+        if not isinstance(self.shapes, Mapping | None):
+            raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
+        check_request(self.layout)

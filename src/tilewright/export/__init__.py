@@ -1,0 +1,1 @@
+"""Writing a model as files for a program that has no Python."""

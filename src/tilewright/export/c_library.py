@@ -1,0 +1,151 @@
+"""Writes a model as files for a C program: an object, its header, the weights and an example."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from tilewright.codegen.build import Draft
+from tilewright.codegen.llvm.library import ERROR_SIZE, greatest_rank, library_object
+from tilewright.driver.assemble import draft_model
+from tilewright.driver.plan import Plan
+from tilewright.driver.selection import Selection
+from tilewright.errors import FileError, TilewrightWarning, UsageError
+from tilewright.export.cuda import cuda_files
+from tilewright.ir.rewrite import evaluate_size
+from tilewright.runtime.files import replacing
+from tilewright.runtime.program import Port
+from tilewright.target import Target
+from tilewright.target.host import architecture_of, system_of, why_cannot_run
+
+MARKER = "Written by `tilewright export`, which replaces any file that begins with this line."
+_SOURCE_SUFFIXES = (".c", ".h", ".cu")
+# How C tests for a feature, and with which header. No processor has these and lacks the rest of its level.
+_TESTS = {
+    **{
+        feature: ("", f'__builtin_cpu_supports("{feature}")')
+        for feature in ("sse4.2", "avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512vnni")
+    },
+    "avxvnni": (
+        "cpuid.h",
+        "__extension__({ unsigned a, b, c, d; __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 16; })",
+    ),
+    "dotprod": ("sys/auxv.h", "(getauxval(AT_HWCAP) >> 20 & 1)"),
+}
+
+
+def check_destination(folder: Path, name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise UsageError(f"the name {name!r} begins every C symbol, so it must be an identifier, such as my_model")
+    if folder.exists() and not folder.is_dir():
+        raise FileError(f"cannot export to {str(folder)!r}: it is not a folder")
+
+
+def export_model(plan: Plan, selection: Selection, folder: Path, name: str) -> list[Path]:
+    """Returns the files that it wrote. Nothing is written until all of them have been made."""
+    check_destination(folder, name)
+    if plan.options.target.gpu:
+        return _write_all(folder, cuda_files(plan, selection, name, MARKER))
+    draft, weights, _ = draft_model(plan, selection)
+    code = library_object(draft, weights, name, plan.options.threads)
+    files: dict[str, Any] = {f"{name}.o": code, f"{name}.weights": weights.data, **_c_sources(plan, draft, name)}
+    library = f"lib{name}.{'dylib' if system_of(draft.target.triple) == 'darwin' else 'so'}"
+    files[library] = _shared_library(code, library, draft.target)
+    return _write_all(folder, files)
+
+
+def _write_all(folder: Path, files: Mapping[str, Any]) -> list[Path]:
+    """None stands for a file that could not be made; one from an earlier export would be of another model."""
+    try:
+        for path in (folder / name for name in files if name.endswith(_SOURCE_SUFFIXES)):
+            if path.exists() and MARKER.encode() not in path.read_bytes().partition(b"\n")[0]:
+                raise FileError(f"{str(path)!r} is not from an earlier export; move it, or choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            if data is None:
+                (folder / name).unlink(missing_ok=True)
+            else:
+                with replacing(folder / name) as file:
+                    file.write(data)
+    except OSError as error:
+        raise FileError(f"cannot export to {str(folder)!r}: {error.strerror}") from None
+    return [folder / name for name, data in files.items() if data is not None]
+
+
+def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
+    def listed(items: Iterable[Any]) -> str:
+        return ", ".join(map(str, items)) or "0"
+
+    def codes(ports: Sequence[Port]) -> str:
+        return listed(f'"{np.dtype(port.dtype).str}"' for port in ports)
+
+    target = draft.target
+    shapes = ([evaluate_size(size, plan.sizes) for size in value.shape] for value in plan.graph.inputs)
+    standard = "dotprod" if system_of(target.triple) == "darwin" else None
+    tests = [_TESTS[feature] for feature in draft.features if feature in _TESTS and feature != standard]
+    values = {
+        "marker": MARKER,
+        "name": name,
+        "NAME": name.upper(),
+        "target": _comment(f"{target.triple}, {target}"),
+        "compiler": _compiler_name(target),
+        "ports": "\n".join(
+            f" * {side} {at}: {_comment(f'{port.name!r}, {port.describe()}')}"
+            for side, ports in (("Input", draft.inputs), ("Output", draft.outputs))
+            for at, port in enumerate(ports)
+        ),
+        "input_count": len(draft.inputs),
+        "output_count": len(draft.outputs),
+        "rank": greatest_rank(draft),
+        "error_size": ERROR_SIZE,
+        "threads": plan.options.threads,
+        "supported": " &&\n           ".join(test for _, test in tests) or "1",
+        "includes": "\n".join(f"#include <{header}>" for header in ("stdint.h", *(h for h, _ in tests if h))),
+        "input_codes": codes(draft.inputs),
+        "output_codes": codes(draft.outputs),
+        "example_shapes": ", ".join(f"{{{listed(shape)}}}" for shape in shapes) or "{0}",
+    }
+    templates = resources.files(__package__) / "templates"
+    return {
+        written: Template((templates / template).read_text()).substitute(values).encode()
+        for written, template in ((f"{name}.h", "model.h"), ("main.c", "main.c"))
+    }
+
+
+def _comment(text: str) -> str:
+    """Text from a model, less whatever could end a C comment or its line."""
+    return re.sub(r"[^ -~]|[\\?]|(?<=\*)/|(?<=/)\*", "_", text)
+
+
+def _compiler_name(target: Target) -> str:
+    native = why_cannot_run(target.triple, ()) is None
+    return "cc" if native or system_of(target.triple) == "darwin" else f"{architecture_of(target.triple)}-linux-gnu-gcc"
+
+
+def _shared_library(code: bytes, library: str, target: Target) -> bytes | None:
+    """None if there is no linker for the target."""
+    native, darwin = why_cannot_run(target.triple, ()) is None, system_of(target.triple) == "darwin"
+    linker = (native and shlex.split(os.environ.get("CC", ""))) or [_compiler_name(target)]
+    if (darwin and not native) or not shutil.which(linker[0]):
+        return None
+    # The pool's threads never end, so on Linux the library is marked as never to be unloaded.
+    flags = f"-Wl,-install_name,@rpath/{library}" if darwin else f"-Wl,-soname,{library},-z,nodelete"
+    with tempfile.TemporaryDirectory() as scratch:
+        source, result = Path(scratch, "model.o"), Path(scratch, library)
+        source.write_bytes(code)
+        command = [*linker, "-shared", flags, str(source), "-lm", "-pthread", "-o", str(result)]
+        linking = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if result.exists() and not linking.returncode:
+            return result.read_bytes()
+    warnings.warn(f"{linker[0]} could not link {library}: {linking.stderr.strip()[-300:]}", TilewrightWarning, 1)
+    return None

@@ -1,0 +1,1 @@
+"""Tilewright behind other libraries' interfaces: PyTorch's, and ONNX Runtime's."""

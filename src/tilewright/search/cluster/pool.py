@@ -1,0 +1,189 @@
+"""A pool with a worker on every node. All of them build; those with the target's hardware also measure."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tilewright.codegen.build import Draft
+from tilewright.errors import ExecutionError
+from tilewright.runtime.cache import source_digest
+from tilewright.search.cluster.connection import last_line
+from tilewright.search.cluster.nodes import Hardware, NodeWorker, inspect_node, measuring_model, objection_to
+from tilewright.search.pool import Job, TimingSetup
+from tilewright.search.workers import WorkerFailure
+from tilewright.target import Target
+
+_JOINING_SECONDS = 60  # For a node to answer, and for its cores to come free.
+_SILENT_SECONDS = 60  # Beyond a call's own timeout, after which its node counts as lost.
+_NARROWEST_BATCH, _WIDEST_BATCH = 5, 64
+
+
+@dataclass(eq=False)
+class ClusterNode:
+    """A node and its worker, as the driver knows it."""
+
+    node: str
+    actor: Any
+    measures: bool
+
+
+@dataclass
+class _Call:
+    position: int
+    arguments: tuple[Any, ...]
+    timeout: float
+    is_retry: bool = False
+
+
+def _pinned(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+class RayPool:
+    """`work` counts the calls that each node has answered, by method."""
+
+    def __init__(self, target: Target, threads: int) -> None:
+        self.work: dict[str, Counter[str]] = {"compile": Counter(), "measure": Counter()}
+        self._left_out: Counter[str] = Counter()
+        self.width, self._lost = _NARROWEST_BATCH, 0
+        self._setup: tuple[TimingSetup, ray.ObjectRef] | None = None
+        resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        resources = {node: own for node, own in resources.items() if own.get("CPU", 0) >= 1}
+        nodes = self._inspect(resources, target)
+        wanted = measuring_model(nodes.values(), target, threads)
+        unfit = {node: objection_to(hardware, wanted, target, threads) for node, hardware in nodes.items()}
+        self.objection_to_driver = objection_to(inspect_node(target), wanted, target, threads)
+        self._left_out.update(filter(None, unfit.values()))
+        self.members: list[ClusterNode] = []
+        self.joining: dict[ray.ObjectRef, ClusterNode] = {}  # Workers that are starting, or waiting for their CPUs.
+        for node in unfit if not all(unfit.values()) else ():
+            members = self._open(node, resources[node], target, not unfit[node])
+            self.joining |= {member.actor.ready.remote(): member for member in members}
+        if not self._find_measurer():
+            self._left_out.update("it is busy with other work" for member in self.joining.values() if member.measures)
+            self.close()
+            raise ExecutionError(
+                f"no node of the Ray cluster can measure for {target} ({self._reasons() or 'none has CPUs'}); "
+                "name the cluster's hardware with --target and --threads"
+            )
+
+    def _inspect(self, resources: Mapping[str, Mapping[str, float]], target: Target) -> dict[str, Hardware]:
+        inspect = ray.remote(inspect_node)
+        asked = {
+            node: inspect.options(
+                num_cpus=0, num_gpus=int(bool(target.gpu and own.get("GPU"))), scheduling_strategy=_pinned(node)
+            ).remote(target)
+            for node, own in resources.items()
+        }
+        ray.wait(list(asked.values()), num_returns=len(asked), timeout=_JOINING_SECONDS)
+        found = {}
+        for node, reference in asked.items():
+            try:
+                hardware = ray.get(reference, timeout=0)
+            except ray.exceptions.RayTaskError as error:
+                self._left_out[f"of {last_line(error)}"] += 1
+            except ray.exceptions.RayError:
+                self._left_out["it did not answer"] += 1
+            else:
+                if hardware.compiler == source_digest():
+                    found[node] = hardware
+                else:
+                    self._left_out["it has another version of Tilewright"] += 1
+        return found
+
+    def admit(self, patience: float = 0) -> None:
+        """Puts the workers that have started to work, after waiting so many seconds for one."""
+        ray.wait(list(self.joining), timeout=patience)
+        for reference in ray.wait(list(self.joining), num_returns=len(self.joining), timeout=0)[0]:
+            member = self.joining.pop(reference)
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.get(reference)
+                self.members.append(member)
+        self.width = min(_WIDEST_BATCH, max(_NARROWEST_BATCH, 2 * sum(member.measures for member in self.members)))
+
+    def _find_measurer(self) -> bool:
+        deadline = time.monotonic() + _JOINING_SECONDS
+        while not any(member.measures for member in self.members):
+            if time.monotonic() > deadline or not any(member.measures for member in self.joining.values()):
+                return False
+            self.admit(1)
+        return True
+
+    @staticmethod
+    def _open(node: str, resources: Mapping[str, float], target: Target, measures: bool) -> list[ClusterNode]:
+        """A worker that measures holds all the node's CPUs, or one GPU, so Ray puts no other work there."""
+        if measures and target.gpu:
+            claims = [{"num_cpus": 1, "num_gpus": 1}] * int(min(resources.get("GPU", 0), resources["CPU"]))
+        else:
+            claims = [{"num_cpus": int(resources["CPU"]) if measures else 1}]
+        actor: Any = ray.remote(NodeWorker)
+        return [
+            ClusterNode(node, actor.options(scheduling_strategy=_pinned(node), **c).remote(), measures) for c in claims
+        ]
+
+    def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Any]:
+        return self._spread("compile", (_Call(at, (draft, timeout), timeout) for at, draft in enumerate(drafts)))
+
+    def measure(self, setup: TimingSetup, jobs: Sequence[Job]) -> list[Any]:
+        if self._setup is None or self._setup[0] is not setup:
+            self._setup = setup, ray.put(setup)
+        shared = [self._setup[1]]
+        return self._spread("measure", (_Call(at, (shared, job), job.timeout) for at, job in enumerate(jobs)))
+
+    def _spread(self, method: str, calls: Iterable[_Call]) -> list[Any]:
+        """Gives each call to the next idle worker. One whose node is lost goes to another, once."""
+        self.admit()
+        running: dict[ray.ObjectRef, tuple[ClusterNode, _Call, float]] = {}
+        fresh, retries, results = iter(calls), list[_Call](), dict[int, Any]()
+        while True:
+            busy = {member for member, _, _ in running.values()}
+            idle = deque(
+                member for member in self.members if member not in busy and (member.measures or method == "compile")
+            )
+            while idle and (call := retries.pop() if retries else next(fresh, None)):
+                member, deadline = idle.popleft(), time.monotonic() + call.timeout + _SILENT_SECONDS
+                running[getattr(member.actor, method).remote(*call.arguments)] = member, call, deadline
+            if not running:
+                return [results[at] for at in range(len(results))]
+            most_overdue = min(running, key=lambda reference: running[reference][2])
+            done, _ = ray.wait(list(running), timeout=max(0.0, running[most_overdue][2] - time.monotonic()))
+            (reference,) = done or [most_overdue]
+            member, call, _ = running.pop(reference)
+            try:
+                results[call.position] = ray.get(reference, timeout=None if done else 0)
+                self.work[method][member.node] += 1
+            except ray.exceptions.RayError as error:
+                results[call.position] = WorkerFailure("crash", f"its node was lost: {last_line(error)}")
+                self._lose(member)
+                retries += [] if call.is_retry else [_Call(call.position, call.arguments, call.timeout, True)]
+
+    def _lose(self, member: ClusterNode) -> None:
+        self.members.remove(member)
+        ray.kill(member.actor)
+        self._lost += 1
+        if not self._find_measurer():
+            raise ExecutionError(
+                "the last node that could measure was lost; the trials so far are recorded, and tuning again goes on"
+            ) from None
+
+    def _reasons(self) -> str:
+        return "; ".join(f"{count} because {reason}" for reason, count in self._left_out.items())
+
+    def summary(self) -> str:
+        return (
+            f"Ray nodes: {len(self.work['compile'])} built, {len(self.work['measure'])} measured"
+            + (f", {self._lost} lost" if self._lost else "")
+            + (f"; not measuring: {self._reasons()}" if self._left_out else "")
+        )
+
+    def close(self) -> None:
+        for member in (*self.members, *self.joining.values()):
+            ray.kill(member.actor)

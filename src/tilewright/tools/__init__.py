@@ -1,0 +1,1 @@
+"""Measuring and checking whole models: profiles, reports, benchmarks and comparisons of answers."""

@@ -1,0 +1,41 @@
+"""The time of each kernel of a model, against what the machine can do."""
+
+import timeit
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilewright.codegen.build import KernelDraft
+from tilewright.driver.plan import Plan
+from tilewright.driver.profiling import Feed, observe_sizes, profile_in_turns
+from tilewright.runtime.arrays import aligned_bytes
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.model import Model
+from tilewright.search.roofline import arithmetic_probe
+from tilewright.target import Target
+
+
+def measure_peak(target: Target, threads: int) -> float:
+    """Operations a second of a matrix product that never leaves the first-level cache; a GPU's is nominal."""
+    if target.gpu:
+        return target.gpu.nominal_peak
+    probe = arithmetic_probe(target, threads)
+    formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
+    executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)
+    arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
+    best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
+    return probe.operations / best
+
+
+def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float) -> Mapping[str, Any]:
+    observe_sizes(plan, model, feeds)
+    (profile,) = profile_in_turns(plan, [model], feeds, seconds)
+    peak = measure_peak(plan.options.target, plan.options.threads)
+    rows = []
+    for task, kernel in zip(plan.tasks, model.kernels, strict=True):
+        spent = profile.tasks[task]
+        rate = task.operations * task.count / spent if spent else 0.0
+        rows.append({
+            "name": task.name, "count": task.count, "shapes": task.describe(), "variant": kernel.variant,
+            "origin": kernel.origin, "seconds": spent, "gflops": rate / 1e9, "share_of_peak": rate / peak,
+        })  # fmt: skip
+    return {"seconds": profile.total, "peak_gflops": peak / 1e9, "kernels": rows}
