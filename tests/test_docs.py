@@ -1,42 +1,20 @@
 """The manual's examples run, its links lead somewhere, and its references leave nothing out."""
 
 import inspect
-import os
 import re
-import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import typer
-from support.commands import program
+from support.docs import follow
 from support.models import assert_matches, parse
+from support.paths import DOCS, ROOT
 
 import tilewright as tw
 from tilewright.autoschedule import rules
 from tilewright.cli import app
 from tilewright.frontends.onnx.converter import CONVERTERS
 from tilewright.schedule.steps import PRIMITIVES
-
-ROOT = Path(__file__).parent.parent
-DOCS = ROOT / "docs"
-
-
-def follow(page):
-    """Runs a page's Python and shell blocks in order, and returns the Python names."""
-    namespace = {"__name__": __name__}
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, code in blocks:
-        if language == "python":
-            exec(code, namespace)
-        elif "\ncc " in code and not shutil.which("cc"):
-            pytest.skip("the rest needs a C compiler")
-        else:
-            program("sh", "-ec", code, env=os.environ | {"PATH": path})
-    return namespace
 
 
 @pytest.mark.parametrize(

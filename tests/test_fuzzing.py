@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.kernels import assert_close
+from support.paths import SAMPLES
 
 import tilewright as tw
 from tilewright import te
@@ -21,7 +22,6 @@ from tilewright.errors import TilewrightWarning
 from tilewright.runtime.package import read_package
 from tilewright.target import parse_target
 
-SAMPLES = Path(__file__).parent / "samples"
 PIECES = [
     *" -=,:[]+.\"'\\\n\t\0%$/{}?",
     "-1",

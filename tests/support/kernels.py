@@ -3,6 +3,7 @@
 import numpy as np
 
 import tilewright as tw
+from tilewright.ir import dtypes
 from tilewright.target import parse_target, runs_here
 
 TARGETS = [name for name in ("llvm", "llvm -mcpu=x86-64-v3", "llvm -mcpu=x86-64") if runs_here(parse_target(name))]
@@ -45,3 +46,12 @@ def assert_close(actual, expected, tolerance=1e-5):
         return
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1e-3)
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * scale)
+
+
+def edge_values(dtype):
+    if dtypes.is_float(dtype):
+        return np.array([np.nan, np.inf, -np.inf, 0.0, 1.5, -2.5, 0.5, 3e9, -3e9, 1e30, 255.9, -1], dtype)
+    if dtype == "bool":
+        return np.array([True, False])
+    info = np.iinfo(dtype)
+    return np.array([info.min, info.max, 0, 1, 2, 7, 65, *([-1, -2, -7] if info.min else [])], dtype)

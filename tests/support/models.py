@@ -106,3 +106,39 @@ def small_classifier(rng, batch=1):
         x = net.op("Relu", net.op("Add", net.batch_norm(net.conv(x, 16)), x))
     features = net.op("Flatten", net.op("GlobalAveragePool", x))
     return net.model(net.op("Gemm", features, net.random(10, 16), net.random(10), transB=1))
+
+
+def branching_network(rng, symbolic):
+    """Random layers, each fed by any earlier one of the same size."""
+    net = Net(rng, ["n", 8, "h", "w"] if symbolic else [int(rng.integers(1, 3)), 8, 9, 14])
+    pool = ["x"]
+
+    def pick(items):
+        return items[rng.integers(len(items))]
+
+    def residual(x):
+        return net.op("Add", net.conv(x, net.channels[x], pick([1, 3])), x)
+
+    def through_a_view(x):
+        flat = net.op("Reshape", x, net.constant([0, 0, -1]))
+        return net.op("Reshape", net.op("Softmax", flat, axis=pick([1, 2])), net.op("Shape", x))
+
+    layers = [
+        lambda x: net.op("Relu", net.batch_norm(net.conv(x, pick([8, 12, 20])))),
+        lambda x: net.conv(x, pick([8, 24]), dilation=2),
+        lambda x: net.conv(x, net.channels[x] * pick([1, 2]), pick([3, 5]), group=net.channels[x]),
+        lambda x: net.conv(x, 16, pick([1, 3]), group=pick([2, 4])),
+        lambda x: net.conv(net.op("Relu", net.conv(net.op("Tanh", net.conv(x, 48, 1)), 48, group=48)), 8, 1),
+        lambda x: net.op("Mul", net.op("Relu", net.conv(x, 12, 1)), net.random(1)),
+        lambda x: net.op(pick(["MaxPool", "AveragePool"]), x, kernel_shape=[3, 3], pads=[1] * 4),
+        lambda x: net.op("Concat", x, other := pick(pool), axis=1, channels=net.channels[x] + net.channels[other]),
+        lambda x: net.op("Mul", x, net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), net.channels[x], 1))),
+        residual,
+        through_a_view,
+    ]
+    for _ in range(5):
+        pool.append(pick(layers)(pick(pool[-2:])))
+    up = net.op(
+        "ConvTranspose", pool[-1], net.random(net.channels[pool[-1]], 4, 3, 3), strides=[2, 2], pads=[1, 0, 0, 1]
+    )
+    return net.model(net.conv(pool[-2], 8, strides=[2, 2]), up)

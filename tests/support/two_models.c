@@ -1,4 +1,4 @@
-/* Uses two exported models, one as an object and one as a shared library. See test_export.py. */
+/* Uses two exported models, one as an object and one as a shared library. See tests/export/test_export.py. */
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from tilewright.autodiff import gradient
 from tilewright.driver.build import build
 from tilewright.driver.tune import tune
-from tilewright.autodiff import gradient
 from tilewright.driver.tuning.budget import DEFAULT_SECONDS, TuneResult
 from tilewright.errors import FormulaError, InputError
 from tilewright.frontends.custom import OPERATORS

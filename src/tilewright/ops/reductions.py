@@ -63,10 +63,9 @@ def _below_maximum(x: Tensor, axes: Collection[int]) -> Tensor:
     )
 
 
-def softmax(x: Tensor, axes: Collection[int], rounded: Callable[[Expr], Expr] = lambda value: value) -> Tensor:
-    """`rounded` is applied to the result of each step."""
-    powers = elementwise(lambda value: rounded(functions.exp(rounded(value))), _below_maximum(x, axes), name="exp")
-    share = reduce_axes(powers, axes, True, lambda value, over: 1.0 / rounded(reduce.sum(value, over)), "row_scale")
+def softmax(x: Tensor, axes: Collection[int]) -> Tensor:
+    powers = elementwise(functions.exp, _below_maximum(x, axes), name="exp")
+    share = reduce_axes(powers, axes, True, lambda value, over: 1.0 / reduce.sum(value, over), "row_scale")
     return elementwise(lambda value, scale: value * scale, powers, share, name="softmax")
 
 

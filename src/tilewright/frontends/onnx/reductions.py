@@ -8,7 +8,7 @@ from typing import Any
 from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.views import is_among, reshaped, without_axes
 from tilewright.graph.model import Value
-from tilewright.ir import arith, dtypes, narrow, scalar
+from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops import indexing, reductions
 from tilewright.ops.broadcast import elementwise
@@ -76,16 +76,10 @@ def _softmax_axes(call: OnnxNode) -> list[int]:
     return [axis] if call.version >= 13 else list(range(axis, call[0].ndim))
 
 
-def _in_half_precision(x: Expr) -> Expr:
-    return scalar.select(abs(x) < dtypes.limits("float16")[1], narrow.rounded(x, "float16"), x)
-
-
-@converts("Softmax", typed=True)
+@converts("Softmax")
 def _softmax(call: OnnxNode) -> Value:
-    # ONNX defines it by steps in the input's type, and its tests of float16 can tell.
-    rounding = [_in_half_precision] if call[0].dtype == "float16" else []
     axes = _softmax_axes(call)
-    return call.cast(call.apply(lambda x: reductions.softmax(x, axes, *rounding), call.widened(call[0])), call[0].dtype)
+    return call.apply(lambda x: reductions.softmax(x, axes), call[0])
 
 
 @converts("LogSoftmax")
