@@ -19,7 +19,7 @@ from tilewright import te
 from tilewright.cli.options import parse_duration, parse_shapes
 from tilewright.codegen.llvm.objects import support_object
 from tilewright.errors import TilewrightWarning
-from tilewright.runtime.package import read_package
+from tilewright.runtime.model import read_model
 from tilewright.target import parse_target
 
 PIECES = [
@@ -147,7 +147,7 @@ def test_a_manifest_may_say_anything_under_a_good_checksum(seed, sample, tmp_pat
         text = json.dumps(changed).encode()
         header = data[:12] + struct.pack("<IQ", zlib.crc32(text + sections), len(text))
         (tmp_path / "odd.tw").write_bytes(header + text + sections)
-        model = read_package(tmp_path / "odd.tw", 1)
+        model = read_model(tmp_path / "odd.tw", 1)
         return [port.describe() for port in model.inputs], [kernel.source() for kernel in model.kernels]
 
     accepted(read, [mutated_json(chance, manifest) for _ in range(300)])

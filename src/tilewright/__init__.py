@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tilewright.frontends.custom import onnx_operator
     from tilewright.integrations.session import InferenceSession
     from tilewright.integrations.torch_operators import torch_operator as torch_operator
-    from tilewright.runtime.package import load
+    from tilewright.runtime.model import load
     from tilewright.search.templates import Knobs
 
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = {
     "tasks": "driver.tune",
     "tune": "driver.tune",
     "Knobs": "search.templates",
-    "load": "runtime.package",
+    "load": "runtime.model",
     "onnx_operator": "frontends.custom",
     "InferenceSession": "integrations.session",
     "torch_operator": "integrations.torch_operators",  # Not in __all__, since it needs PyTorch.

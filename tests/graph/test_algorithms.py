@@ -7,10 +7,10 @@ from support.models import Net, assert_matches, parse, random_feed, with_variant
 
 import tilewright as tw
 from tilewright import te
+from tilewright.backends import backend_of
 from tilewright.driver.options import Options
 from tilewright.driver.plan import plan_for
 from tilewright.ir.stmt import Allocate, walk_stmts
-from tilewright.lower import lower
 
 
 def projection(rng, shape):
@@ -75,7 +75,7 @@ def test_long_attention_never_holds_a_heads_whole_score_matrix(rng):
     source = parse(f"(float[2,1024,32] q, float[2,1024,32] k, float[2,1024,32] v) => (y) {{ {body} }}")
     plan = plan_for(source, Options.parse(threads=2))
     (task,) = plan.tasks
-    loops = lower(task.default.formula, task.default.schedule, task.target).outline
+    loops = backend_of(task.target).lower(task.default.formula, task.default.schedule, task.target).outline
     assert max(stmt.buffer.size for stmt in walk_stmts(loops) if isinstance(stmt, Allocate)) <= 1024 * 1024 / 4
     assert_matches(source, random_feed(source, rng), tolerance=1e-4)
 

@@ -20,15 +20,15 @@ from support.models import parse
 
 import tilewright as tw
 from tilewright import te
-from tilewright.codegen.build import KernelDraft
-from tilewright.driver import estimating
+from tilewright.backends.build import KernelDraft, compile_draft
+from tilewright.driver.tuning import estimating
 from tilewright.errors import ExecutionError, InputError, UsageError
 from tilewright.runtime.cuda import device as devices
 from tilewright.runtime.cuda import why_no_gpu
 from tilewright.runtime.cuda.arrays import GpuArray, tensor_in
 from tilewright.runtime.cuda.device import DEFAULT_STREAM, DriverError, open_device
-from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.cuda.nvrtc import Usage
+from tilewright.runtime.executables import executable_for
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.records import BEST, RecordStore
 from tilewright.target import parse_target
@@ -48,7 +48,7 @@ def device():
 def run_edited(edit, rng, double_buffered=False):
     """The product of two matrices as the edited source computes it, and as it should be."""
     tensors, schedule = tiled_matmul(64, 32, 64, double_buffered)
-    program = KernelDraft(Formula(tensors), schedule, parse_target("cuda")).draft.compile()
+    program = compile_draft(KernelDraft(Formula(tensors), schedule, parse_target("cuda")).draft)
     (module,) = program.device.modules
     code = replace(program.device, modules=(replace(module, text=edit(module.text)),))
     a, b, c = (random_array(rng, tensor.shape) for tensor in tensors)

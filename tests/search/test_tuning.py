@@ -18,7 +18,7 @@ from support.tuning import records_in
 
 import tilewright as tw
 from tilewright import te
-from tilewright.codegen.llvm.functions import Source
+from tilewright.codegen.draft import Source
 from tilewright.driver.options import Options
 from tilewright.driver.tune import tune_within
 from tilewright.driver.tuning.budget import Budget

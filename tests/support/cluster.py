@@ -1,4 +1,4 @@
-"""Tunes on a Ray cluster of four nodes on loopback, kills some, and prints what happened. See tests/search/test_cluster.py."""
+"""Tunes on a Ray cluster of four nodes on loopback, kills some, and prints what happened."""
 
 import json
 import os

@@ -4,9 +4,9 @@ import pytest
 
 from support.random_formulas import random_step
 from tilewright import te
+from tilewright.backends.cuda import CudaBackend
 from tilewright.errors import ScheduleError
 from tilewright.ir.stmt import BLOCK_KINDS, THREAD_KINDS
-from tilewright.lower import lower
 from tilewright.lower.nests import running_stages
 from tilewright.runtime.cuda.nvrtc import compile_cuda, why_no_nvrtc
 from tilewright.target import parse_target
@@ -95,7 +95,7 @@ def random_gpu_schedule(rng, formula):
         trial = s.copy()
         try:
             (random_step if rng.random() < 0.3 else _gpu_step)(rng, trial)
-            lower(formula, _bind_the_rest(trial.copy()), parse_target("cuda"))
+            CudaBackend().lower(formula, _bind_the_rest(trial.copy()), parse_target("cuda"))
             s = trial
         except ScheduleError:
             pass

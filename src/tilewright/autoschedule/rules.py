@@ -1,10 +1,9 @@
-"""Applies the rules to every stage of a formula, readers first."""
+"""Applies the CPU's rules to every stage of a formula, readers first."""
 
 from tilewright.analysis.work import count_operations
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.contraction import Contraction, contractions
 from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways
-from tilewright.autoschedule.gpu.rules import schedule_for_gpu
 from tilewright.autoschedule.inlining import inline_stages
 from tilewright.autoschedule.pipeline import BlockPlanner, Work, overlapped, separate_cycles, upstream
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
@@ -40,8 +39,6 @@ def _work(stages: list[Stage], setting: Setting) -> dict[Stage, Work]:
 def least_cycles(formula: Formula, setting: Setting) -> float:
     """Roughly the best that `auto_schedule` could estimate, from arithmetic and weights alone."""
     target = setting.target
-    if target.gpu:
-        return count_operations(formula, setting.sizes) / (2 * target.gpu.processors * target.gpu.lanes)
     arithmetic = count_operations(formula, setting.sizes) / (2 * target.vector_units * target.lanes(4))
     running = [op for op in formula.ops if not op.constant]
     weights = {tensor for op in running for tensor in op.input_tensors if tensor.op.constant}
@@ -54,8 +51,6 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     choices = choices or Choices()
     schedule = Schedule(formula.outputs)
     inline_stages(schedule, setting, choices)
-    if setting.target.gpu:
-        return schedule, schedule_for_gpu(schedule, setting, choices)
     done: set[Stage] = set()
     estimated: set[Stage] = set()
     cycles = 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Setting
@@ -142,11 +142,26 @@ def _vars_outside_subscripts(exprs: Sequence[Expr]) -> set[Var]:
     return {node for node in seen if isinstance(node, Var)}
 
 
-def split_phases(view: View) -> View:
+def _shares_vectors(view: View, loop: Loop, period: int) -> bool:
+    """Whether groups of `period` had better stay side by side in a vector than each have a narrow one."""
+    if loop.reduces or period not in _GROUPS or period >= view.lanes:
+        return False
+    streams = [access for access in (*view.operands, *view.epilogue) if access.uses(loop)]
+    return (
+        arith.same(loop.var.size % view.lanes, 0)
+        and view.store.is_contiguous(loop)
+        and any(access.repeats(loop, period) for access in streams)
+        and all(
+            view.packing_dim(a, loop) is not None if a.tensor.op.constant else not a.is_scattered(loop) for a in streams
+        )
+    )
+
+
+def split_phases(view: View, keep: Callable[[View, Loop, int], bool] = _shares_vectors) -> View:
     """Splits each loop that is read through `// n` or `% n`, which makes its indices affine.
 
     That exposes the tiles of a Winograd output, the phases of a transposed convolution, the groups
-    of a grouped one and the heads of an attention layer.
+    of a grouped one and the heads of an attention layer. A loop stays whole if `keep` says so of it and its `n`.
     """
     while True:
         loops = {loop.var: loop for loop in (*view.spatial, *view.reducing)}
@@ -159,27 +174,12 @@ def split_phases(view: View) -> View:
                 var, period = next(iter(terms), None), node.args[1].value
                 if list(terms.values()) == [1] and isinstance(var, Var) and var in loops and period <= var.hi:
                     periods[loops[var]] = min(period, periods.get(loops[var], period))
-        periods = {loop: period for loop, period in periods.items() if not _shares_vectors(view, loop, period)}
+        periods = {loop: period for loop, period in periods.items() if not keep(view, loop, period)}
         if not periods:
             return view
         for loop, period in periods.items():
             view.stage.split(loop.axis, period)
         view = view.again()
-
-
-def _shares_vectors(view: View, loop: Loop, period: int) -> bool:
-    """Whether groups of `period` had better stay side by side in a vector than each have a narrow one."""
-    if view.setting.target.gpu or loop.reduces or period not in _GROUPS or period >= view.lanes:
-        return False
-    streams = [access for access in (*view.operands, *view.epilogue) if access.uses(loop)]
-    return (
-        arith.same(loop.var.size % view.lanes, 0)
-        and view.store.is_contiguous(loop)
-        and any(access.repeats(loop, period) for access in streams)
-        and all(
-            view.packing_dim(a, loop) is not None if a.tensor.op.constant else not a.is_scattered(loop) for a in streams
-        )
-    )
 
 
 def merge_contiguous(view: View) -> View:

@@ -13,8 +13,8 @@ from tilewright.classic.targets import thread_count
 from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FileError
 from tilewright.runtime.files import replacing
-from tilewright.runtime.model import Model
-from tilewright.runtime.package import MAGIC, load
+from tilewright.runtime.model import Model, load
+from tilewright.runtime.package import MAGIC
 
 VERSION = 1
 _MANIFEST = "tilewright.json"

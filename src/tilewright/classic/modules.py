@@ -18,8 +18,7 @@ from tilewright.classic.relay.executors import Library
 from tilewright.classic.timing import ignore_pacing, time_on_gpu, timer
 from tilewright.errors import InputError
 from tilewright.runtime.files import replacing
-from tilewright.runtime.kernel import Kernel
-from tilewright.runtime.model import KernelInfo, Model, executable_of
+from tilewright.runtime.kernel import Kernel, kernel_of, model_of
 
 _FORMS = {"ll": "llvm", "s": "asm", "cu": "cuda"}
 
@@ -52,8 +51,7 @@ class Function:
         if isinstance(self.kernel, Pipeline):
             raise UnsupportedError(f"exporting {self.name!r}, which calls Python through te.extern,", "build it anew")
         facts = {"name": self.name, "written": self.written, "sizes": self.sizes, "on_gpu": self.on_gpu}
-        info = KernelInfo(self.name, False, "default", "direct", self.kernel.source)
-        return facts, Model(self.kernel._executable, [info])
+        return facts, model_of(self.kernel)
 
 
 class Module:
@@ -129,9 +127,4 @@ def load_module(path: PathLike, fmt: str = "") -> Any:
     entries = read_archive(path)
     if "written" not in entries[0][0]:
         return Library(entries[0][1], entries[0][0]["name"])
-    return Module(
-        [
-            Function(kernel=Kernel(executable_of(model), facts["written"], model.kernels[0].source, False), **facts)
-            for facts, model in entries
-        ]
-    )
+    return Module([Function(kernel=kernel_of(model, facts["written"]), **facts) for facts, model in entries])

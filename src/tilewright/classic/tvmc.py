@@ -24,9 +24,9 @@ from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.progress import progress_display
 from tilewright.errors import InputError, UsageError
 from tilewright.frontends.onnx.reading import read_model
-from tilewright.runtime import package
 from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.files import replacing
+from tilewright.runtime.model import load as load_package
 from tilewright.search.maintenance import merge
 from tilewright.search.records import RecordStore
 
@@ -176,7 +176,7 @@ def run(
     """`times` are of one run, unless `benchmark` asks for more."""
     warn_ignored("tvmc.run", "a package runs where it was compiled for", device=unless(device, "cpu", "cuda"))
     _check_others("run", options)
-    model, feed = package.load(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})
+    model, feed = load_package(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})
     for port in model.inputs:
         if port.name not in feed and not all(isinstance(size, int) for size in port.shape):
             raise InputError(f"the input {port.name!r} is {port.describe()}, whose size is open; supply it in inputs=")

@@ -67,11 +67,11 @@ def merge(
     as_json: o.Json = False,
 ) -> None:
     """Add the records of other files. Where two have a winner, the faster is used."""
-    from tilewright.search import upkeep
+    from tilewright.search import maintenance
     from tilewright.search.records import RecordStore
 
     sources, store = list(map(_open, files)), RecordStore(output)
-    added = sum(upkeep.merge(store, source) for source in sources)
+    added = sum(maintenance.merge(store, source) for source in sources)
     if as_json:
         print_json({"added": added, "records": str(store.path)})
     else:
@@ -81,12 +81,12 @@ def merge(
 @records.command()
 def prune(file: File = None, as_json: o.Json = False) -> None:
     """Keep only the winners. Builds stay the same, but further tuning forgets what was tried."""
-    from tilewright.search import upkeep
+    from tilewright.search import maintenance
 
     path = _open(file).path
     if path is None or not path.exists():
         raise FileError(f"there are no records at {str(path)!r}; make them with `tilewright tune`")
-    before, after = upkeep.prune(path)
+    before, after = maintenance.prune(path)
     if as_json:
         print_json({"before": before, "after": after, "records": str(path)})
     else:

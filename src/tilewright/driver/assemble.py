@@ -8,20 +8,21 @@ from contextlib import contextmanager
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
-from tilewright.codegen.build import Draft, emit_kernel, place, show_source
-from tilewright.codegen.cuda.host import GpuSource, with_gpu_memory
+from tilewright.backends import backend_of
+from tilewright.backends.build import place, show_source
+from tilewright.codegen.draft import Draft, Source
 from tilewright.codegen.entry import ports_of, weight_bytes
-from tilewright.codegen.llvm.functions import Source, emit_function
-from tilewright.codegen.llvm.objects import compile_object
+from tilewright.codegen.llvm.functions import emit_function
 from tilewright.driver.plan import Plan
 from tilewright.driver.selection import Selection
 from tilewright.errors import CompileError, ScheduleError
 from tilewright.graph.entry import EntryWriter, KernelCall
 from tilewright.ir.verify import verify
-from tilewright.lower import Lowered, lower
+from tilewright.lower import Lowered
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.cuda.executable import executable_for
-from tilewright.runtime.model import KernelInfo, Model
+from tilewright.runtime.build import KernelInfo
+from tilewright.runtime.executables import executable_for
+from tilewright.runtime.model import Model
 from tilewright.search.task import Candidate, Task
 from tilewright.tensor import Tensor
 from tilewright.tensor.core import topological_order
@@ -36,30 +37,30 @@ def blaming(task: Task) -> Iterator[None]:
 
 
 def assemble(plan: Plan, selection: Selection) -> Model:
+    target, backend = plan.options.target, backend_of(plan.options.target)
     objects: list[Future[bytes]] = []
-    with ThreadPoolExecutor(1) as llvm:  # LLVM runs without the interpreter's lock, so the two overlap.
+    with ThreadPoolExecutor(1) as compiler:  # It runs without the interpreter's lock, so the two overlap.
         draft, weights, kernels = draft_model(
-            plan, selection, lambda text: objects.append(llvm.submit(compile_object, text, plan.options.target))
+            plan, selection, lambda source: objects.append(compiler.submit(backend.compile, source, target))
         )
-    program = draft.compile([future.result() for future in objects])
+    program = backend.link(draft, [future.result() for future in objects])
     return Model(executable_for(program, plan.options.threads, weights), kernels)
 
 
 def draft_model(
-    plan: Plan, selection: Selection, on_written: Callable[[str], None] = lambda text: None
+    plan: Plan, selection: Selection, on_written: Callable[[Source], None] = lambda source: None
 ) -> tuple[Draft, np.ndarray, list[KernelInfo]]:
-    """The model's code and weights. `on_written` is given each kernel's LLVM IR as soon as that exists."""
-    target = plan.options.target
+    """The model's code and weights. `on_written` is given each kernel's source as soon as that exists."""
+    target, backend = plan.options.target, backend_of(plan.options.target)
     sources, kernels = [], []
     for task, (candidate, code, source) in _write_kernels(plan, selection):
         sources.append(source)
-        on_written(source.text)
+        on_written(source)
         show = functools.partial(show_source, lowered=code, schedule=candidate.schedule, target=target)
-        language, text = ("cuda", source.module.text) if isinstance(source, GpuSource) else ("llvm", source.text)
-        kept, origin = _keeping(language, text, show), selection[task][1]
-        kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, kept, language=language))
+        kept, origin = _keeping(backend.language, source.listing, show), selection[task][1]
+        kernels.append(KernelInfo(task.name, task.tunable, origin, candidate.variant, kept, language=backend.language))
     _, writer, weights = write_model(plan, selection)
-    entry = with_gpu_memory(writer.function()) if target.gpu else writer.function()
+    entry = backend.lower_entry(writer.function())
     verify(entry)
     ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
     draft = Draft(
@@ -76,12 +77,13 @@ def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryW
 
 
 def _write_kernels(plan: Plan, selection: Selection) -> Iterator[tuple[Task, tuple[Candidate, Lowered, Source]]]:
+    target, backend = plan.options.target, backend_of(plan.options.target)
     for at, task in enumerate(plan.tasks):
-        candidate, target = selection[task][0], plan.options.target
+        candidate = selection[task][0]
         if (task, candidate.identity) not in plan.written:
             with blaming(task):
-                code = lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
-                plan.written[task, candidate.identity] = candidate, code, emit_kernel(code.function, target)
+                code = backend.lower(candidate.formula, candidate.schedule, target, f"kernel{at}")
+                plan.written[task, candidate.identity] = candidate, code, backend.emit(code.function, target)
         yield task, plan.written[task, candidate.identity]
 
 

@@ -6,7 +6,8 @@ import functools
 import warnings
 from collections.abc import Sequence
 
-from tilewright.codegen.build import KernelDraft, show_source
+from tilewright.backends import backend_of
+from tilewright.backends.build import KernelDraft, compile_draft, show_source
 from tilewright.driver.formulas import formula_task
 from tilewright.driver.ignored import warn_ignored
 from tilewright.driver.options import Options
@@ -15,7 +16,7 @@ from tilewright.driver.sources import (
     is_template,
 )
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
-from tilewright.runtime.cuda.executable import executable_for
+from tilewright.runtime.executables import executable_for
 from tilewright.runtime.kernel import Kernel
 from tilewright.schedule import Schedule
 from tilewright.search.records import RecordsArgument
@@ -54,6 +55,5 @@ def build(
     kernel = KernelDraft(formula, schedule, task.target)
     written = [at for at, tensor in enumerate(formula.arguments) if tensor in formula.outputs]
     sources = functools.partial(show_source, lowered=kernel.lowered, schedule=schedule, target=task.target)
-    return Kernel(
-        executable_for(kernel.draft.compile(), task.threads), written, sources, origin in ("tuned", "borrowed")
-    )
+    executable = executable_for(compile_draft(kernel.draft), task.threads)
+    return Kernel(executable, written, sources, backend_of(task.target).language, origin in ("tuned", "borrowed"))

@@ -14,14 +14,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from tilewright.codegen.llvm.objects import compile_assembly
+from tilewright.backends import backend_of
 from tilewright.driver.options import Options
 from tilewright.errors import FileError
 from tilewright.frontends.custom import OPERATORS
 from tilewright.runtime import cache
+from tilewright.runtime.build import KernelInfo
 from tilewright.runtime.home import home
-from tilewright.runtime.model import KernelInfo, Model, executable_of
-from tilewright.runtime.package import read_package, write_package
+from tilewright.runtime.model import Model, builds_of, executable_of, read_model
+from tilewright.runtime.package import write_package
 from tilewright.target import Target
 
 _EXTERNAL_DATA = b"\x0a\x08location"  # How a serialised tensor begins to name the file that holds its data.
@@ -44,19 +45,21 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
     path = find_entry()
     if path is not None:
         with contextlib.suppress(FileError):
-            model = read_package(path, threads)
+            model = read_model(path, threads)
             cache.mark_used(path)
             model.kernels = [replace(k, _sources=functools.partial(_source, k, target)) for k in model.kernels]
             return model
     model = build()
     # The key is worked out again, in case the model or the records have changed meanwhile.
     if path is not None and executable_of(model).weights.size < cache.size_limit() // 2 and path == find_entry():
-        cache.store(path, lambda file: write_package(file, [model]))
+        cache.store(path, lambda file: write_package(file, builds_of(model)))
     return model
 
 
 def _source(kernel: KernelInfo, target: Target, form: str) -> str:
-    return compile_assembly(kernel.source("llvm"), target) if form == "asm" else kernel.source(form)
+    """A file keeps no translations, such as assembly, so they are made again."""
+    backend = backend_of(target)
+    return backend.translate(kernel.source(), form, target) if form in backend.translations else kernel.source(form)
 
 
 def _model_digest(source: Any) -> list[str]:

@@ -20,7 +20,8 @@ from tilewright.driver.sources import (
 )
 from tilewright.errors import UsageError
 from tilewright.graph.layouts import LayoutRequest
-from tilewright.runtime.model import Model, bundle, executable_of, preference
+from tilewright.runtime.build import preference
+from tilewright.runtime.model import Model, builds_of, bundle, executable_of
 from tilewright.search.records import RecordsArgument
 from tilewright.target import Target, parse_target
 from tilewright.target.host import architecture_of, system_of
@@ -53,14 +54,14 @@ def compile(
     settings: dict[str, Any] = vars(options[0]) | {"target": target, "records": records, "require_tuned": require_tuned}
     again = functools.partial(compile, **settings)
     best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
-    return bundle(best, lambda: builds) if len(builds) > 1 else best
+    return bundle(best, lambda: [each for build in builds for each in builds_of(build)]) if len(builds) > 1 else best
 
 
 def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool) -> Model:
     def build_anew() -> Model:
         return build_plan(plan_for(source, options), records, require_tuned)
 
-    model = build_anew() if options.target.gpu else cached_model(build_anew, source, options, records, require_tuned)
+    model = cached_model(build_anew, source, options, records, require_tuned)
     log_coverage(coverage_of(model))
     return model
 
@@ -76,11 +77,12 @@ def build_plan(plan: Plan, records: RecordsArgument, require_tuned: bool = False
 
 def _distinct(targets: Any) -> list[Target]:
     listed = targets if isinstance(targets, list | tuple) and targets else [targets]
-    by_code: dict[tuple, Target] = {}
-    for target in map(parse_target, listed):
-        machine = architecture_of(target.triple), system_of(target.triple), target.code_key, target.extensions
-        if (twin := by_code.setdefault(machine, target)) != target:
+    by_machine: dict[tuple, Target] = {}
+    parsed = list(map(parse_target, listed))
+    if len(kinds := dict.fromkeys(target.kind for target in parsed)) > 1:
+        raise UsageError(f"a model has one kind of target, not {' and '.join(kinds)}; compile it for each separately")
+    for target in parsed:
+        machine = architecture_of(target.triple), system_of(target.triple), target.features
+        if (twin := by_machine.setdefault(machine, target)) != target:
             raise UsageError(f"the targets {twin} and {target} run on the same machines, so loading could not choose")
-    if len(by_code) > 1 and any(target.gpu for target in by_code.values()):
-        raise UsageError("a model for a GPU has one target; compile it separately from the others")
-    return list(by_code.values())
+    return list(by_machine.values())

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tilewright.analysis.fingerprint import digest
 from tilewright.analysis.work import DEFAULT_SIZE, typical
 from tilewright.autoschedule import Setting
-from tilewright.codegen.llvm.functions import Source
+from tilewright.backends import backend_of
+from tilewright.codegen.draft import Source
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.options import Options
 from tilewright.driver.sources import import_graph, traced
@@ -78,8 +79,9 @@ def make_plan(graph: Graph, options: Options, exported: Exported | None = None) 
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
         merge_chains(graph, lambda size: typical(size, sizes))
-    layouts = assign_layouts(graph, options.layout, "NHWC" if level >= 2 else "NCHW")
-    if level >= 3 and not options.target.gpu:
+    usual, *others = backend_of(options.target).layouts
+    layouts = assign_layouts(graph, options.layout, usual if level >= 2 else "NCHW")
+    if level >= 3 and others:
         # For one thread, so that the tasks are the same at any number.
         improve_layouts(graph, layouts, options.layout, Setting(options.target, 1, sizes))
     plan = Plan(graph, layouts, options, sizes, exported)
@@ -95,7 +97,7 @@ def _find_tasks(plan: Plan) -> None:
     formulas = {region: formulas_of(region, plan.layouts) for region in regions}
     own = {r: Task("", f.variants, f.build, options.target, options.threads) for r, f in formulas.items()}
     pairable: set[Operation] = set()
-    if options.opt_level >= 3 and options.fast_algorithms and not options.target.gpu:
+    if options.opt_level >= 3 and options.fast_algorithms and "strassen" in backend_of(options.target).rewrites:
         definitions = {region: (formulas[region], own[region].formula()) for region in regions}
         pairable = free_to_mix(plan.graph, definitions, strassen.paired_axes)
     shared: dict[tuple[str, tuple[int, ...], int], Task] = {}

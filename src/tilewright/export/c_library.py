@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.codegen.build import Draft
+from tilewright.codegen.draft import Draft
 from tilewright.codegen.llvm.library import ERROR_SIZE, greatest_rank, library_object
 from tilewright.driver.assemble import draft_model
 from tilewright.driver.plan import Plan

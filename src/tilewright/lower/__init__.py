@@ -1,5 +1,5 @@
 """Turns a schedule into one function of the loop IR, a pass at a time."""
 
-from tilewright.lower.pipeline import Lowered, lower
+from tilewright.lower.pipeline import Lowered, Lowering, lower
 
-__all__ = ["Lowered", "lower"]
+__all__ = ["Lowered", "Lowering", "lower"]

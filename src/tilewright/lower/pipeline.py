@@ -5,25 +5,19 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tilewright.errors import ScheduleError
-from tilewright.ir.stmt import Function, Launch, Producer, Stmt, map_children
+from tilewright.ir.stmt import Function, Stmt
 from tilewright.ir.verify import verify
 from tilewright.lower.choices import branch_wide_choices
-from tilewright.lower.depth import limit_depth, limit_launch_depth
+from tilewright.lower.depth import limit_depth
 from tilewright.lower.flatten import flatten_buffers
-from tilewright.lower.gpu.barriers import place_barriers
-from tilewright.lower.gpu.double_buffers import double_buffers
-from tilewright.lower.gpu.guards import sink_guards
-from tilewright.lower.gpu.launches import check_storage
-from tilewright.lower.gpu.mirrors import run_on_host
-from tilewright.lower.gpu.vthreads import interleave_virtual_threads
 from tilewright.lower.instructions import check_operands
 from tilewright.lower.loops import build_loops
-from tilewright.lower.nests import resolve_nests
+from tilewright.lower.nests import Nest, resolve_nests
 from tilewright.lower.polynomials import expand_math
 from tilewright.lower.scratch import hoist_scratch
 from tilewright.lower.tails import specialise_tiles
 from tilewright.lower.tighten import tighten_loops
-from tilewright.lower.unroll import unroll_loops, unroll_tables
+from tilewright.lower.unroll import unroll_loops
 from tilewright.schedule import Schedule
 from tilewright.target import Target
 from tilewright.tensor import Formula, Tensor
@@ -40,15 +34,17 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     expand_math,
     hoist_scratch,
 )
-LAUNCH_PASSES: tuple[Callable[[Launch], Launch], ...] = (
-    sink_guards,
-    interleave_virtual_threads,
-    double_buffers,
-    unroll_tables,
-    place_barriers,
-    check_storage,
-    limit_launch_depth,
-)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """How a back end lowers: what makes statements of a schedule's nests, and the passes that follow."""
+
+    build: Callable[[Sequence[Nest], Sequence[Tensor], Target], Stmt]
+    passes: Sequence[Callable[[Stmt], Stmt]]
+
+
+LOOPS = Lowering(build_loops, PASSES)
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Lowered:
     outline: Stmt  # The loops before any pass, for people to read.
 
 
-def lower(formula: Formula, schedule: Schedule, target: Target, name: str = "kernel") -> Lowered:
+def lower(formula: Formula, schedule: Schedule, target: Target, lowering: Lowering, name: str = "kernel") -> Lowered:
     for tensor in formula.outputs:
         if schedule[tensor].inlined or schedule[tensor].attachment:
             raise ScheduleError(f"{tensor.name!r} is an argument of the kernel, so it must be computed at the root")
@@ -74,25 +70,16 @@ def lower(formula: Formula, schedule: Schedule, target: Target, name: str = "ker
     constants = tuple(dict.fromkeys(t for t in read if t.op.constant and t not in formula.outputs))
     arguments = tuple(t for t in formula.arguments if t in formula.outputs or not t.op.constant)
 
-    outline = build_loops(nests, formula.outputs, target)
+    outline = lowering.build(nests, formula.outputs, target)
     if any(nest.intrinsic for nest in nests):
         check_operands(outline)
-    body = _for_gpu(outline) if target.gpu else _apply(PASSES, outline)
+    body = run_passes(lowering.passes, outline)
     function = Function(name, (*arguments, *constants), tuple(formula.symbols), body)
     verify(function)
     return Lowered(function, arguments, constants, outline)
 
 
-def _apply(passes: Sequence[Callable[[_Code], _Code]], code: _Code) -> _Code:
+def run_passes(passes: Sequence[Callable[[_Code], _Code]], code: _Code) -> _Code:
     for run in passes:
         code = run(code)
     return code
-
-
-def _for_gpu(stmt: Stmt) -> Stmt:
-    """Outside any launch, a producer is a stage written as loops."""
-    if isinstance(stmt, Launch):
-        return _apply(LAUNCH_PASSES, stmt)
-    if isinstance(stmt, Producer):
-        return run_on_host(_apply(PASSES, stmt.body))
-    return map_children(stmt, _for_gpu)

@@ -3,12 +3,12 @@
 import ctypes
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from tilewright.errors import ExecutionError
+from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime import abi
 from tilewright.runtime.arrays import adopt, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
@@ -30,6 +30,10 @@ class _Workspace:
 
 
 class Executable:
+    """A program that runs on the CPU. A back end with a device of its own has a subclass."""
+
+    language = "llvm"  # Of its kernels, in a file that does not say.
+
     def __init__(
         self, program: Program, threads: int, weights: np.ndarray | None = None, abi_version: int = abi.VERSION
     ) -> None:
@@ -71,12 +75,25 @@ class Executable:
             for port, (address, shape) in zip(self.program.outputs, results, strict=True)
         ]
 
+    def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
+        """Runs a kernel, whose outputs are the `written` ones among its arrays."""
+        if stream is not None:
+            raise InputError('stream= is for a kernel that is built with target="cuda"')
+        usable = list(arrays)
+        for at in written:
+            # The code assumes that nothing else overlaps an output.
+            shared = any(other != at and np.may_share_memory(arrays[at], array) for other, array in enumerate(arrays))
+            usable[at] = dense(arrays[at].copy() if shared else arrays[at])
+        self.run(usable)
+        for at in written:
+            if usable[at] is not arrays[at]:
+                arrays[at][...] = usable[at]
+
     def call(
         self, arrays: Sequence[int], shapes: Sequence[Sequence[int]], profile: np.ndarray | None, gpu: int | None = None
     ) -> list[tuple[int, tuple[int, ...]]]:
         """Takes the addresses of the weights and inputs; gives the address and shape of each output."""
         program, code = self.program, self.code
-        assert gpu or not program.device, "a GPU's program needs executable_for"
         dimensions = [size for shape in shapes for size in shape]
         pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*arrays)
         sizes = (ctypes.c_int64 * (len(dimensions) + sum(len(port.shape) for port in program.outputs)))(*dimensions)

@@ -6,41 +6,20 @@ import copy
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from tilewright.errors import FileError, InputError
+from tilewright.errors import ExecutionError, FileError, InputError
 from tilewright.runtime.arrays import as_array
+from tilewright.runtime.build import Build, KernelInfo, preference
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
+from tilewright.runtime.package import from_bytes, read_package, to_bytes, write_package
 from tilewright.runtime.program import Port
-from tilewright.target.host import why_cannot_run
+from tilewright.target.host import resolve_threads, why_cannot_run
 
 _COMPILED = ("_executable", "_every_build", "kernels")
-
-
-@dataclass(frozen=True)
-class KernelInfo:
-    """`origin` says where its schedule came from: "tuned", "borrowed", "estimated" or "default"."""
-
-    name: str
-    tunable: bool
-    origin: str
-    variant: str
-    _sources: Callable[[str], str] = field(repr=False, compare=False)
-    miss: str | None = None  # Why a tunable kernel found no record.
-    language: str = "llvm"  # Or "cuda".
-
-    @property
-    def tuned(self) -> bool:
-        """Whether a measured record, its own or a borrowed one, chose its schedule."""
-        return self.origin in ("tuned", "borrowed")
-
-    def source(self, form: str | None = None) -> str:
-        """The kernel in its `language`, as "asm" or "ptx", as readable "loops", or as the Python of its "schedule"."""
-        return self._sources(form or self.language)
 
 
 class Model:
@@ -51,7 +30,7 @@ class Model:
 
     def __init__(self, executable: Executable, kernels: Sequence[KernelInfo]) -> None:
         self._executable = executable
-        self._every_build: Callable[[], Sequence[Model]] | None = None
+        self._every_build: Callable[[], Sequence[Build]] | None = None
         self.kernels = list(kernels)
 
     @property
@@ -83,14 +62,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.tw` file. It is complete or absent, whatever happens meanwhile."""
-        from tilewright.runtime.package import write_package
-
-        builds = self._builds()
+        builds = builds_of(self)
         with replacing(path) as file:
             write_package(file, builds)
-
-    def _builds(self) -> Sequence[Model]:
-        return self._every_build() if self._every_build else [self]
 
     def _attributes(self) -> dict[str, Any]:
         """What a copy needs beside the compiled code: the attributes that a subclass or the user has added."""
@@ -107,18 +81,14 @@ class Model:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        from tilewright.runtime.package import to_bytes
-
         try:
-            package, lost = to_bytes(self._builds()), None
+            package, lost = to_bytes(builds_of(self)), None
         except FileError as error:  # The file that holds its other builds is gone, which stops only saving.
-            package, lost = to_bytes([self]), error
+            package, lost = to_bytes([Build(self._executable, self.kernels)]), error
         return {"package": package, "lost": lost, "threads": self._executable.threads, "rest": self._attributes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from tilewright.runtime.package import from_bytes
-
-        vars(self).update(vars(from_bytes(state["package"], state["threads"])), **state["rest"])
+        vars(self).update(vars(_best_of(from_bytes(state["package"], state["threads"]))), **state["rest"])
         if state["lost"]:
             self._every_build = functools.partial(_raise, state["lost"])
 
@@ -131,17 +101,40 @@ def executable_of(model: Model) -> Executable:
     return model._executable
 
 
-def preference(triple: str, features: tuple[str, ...]) -> tuple[bool, int]:
-    """Greatest for the widest build that runs here or, if none does, for the one that lacks the least."""
-    runs = why_cannot_run(triple, features) is None
-    return runs, len(features) if runs else -len(features)
+def builds_of(model: Model) -> Sequence[Build]:
+    """The builds that saving it writes: one for each of its targets."""
+    return model._every_build() if model._every_build else [Build(model._executable, model.kernels)]
 
 
-def bundle(model: Model, every_build: Callable[[], Sequence[Model]]) -> Model:
+def bundle(model: Model, every_build: Callable[[], Sequence[Build]] | None) -> Model:
     """A model built for several targets: it runs as `model`, and saves them all."""
     bundled = copy.copy(model)
     bundled._every_build = every_build
     return bundled
+
+
+def _best_of(builds: Sequence[Build]) -> Model:
+    ranks = [preference(build.executable.program.triple, build.executable.program.features) for build in builds]
+    return bundle(Model(*builds[ranks.index(max(ranks))]), (lambda: builds) if len(builds) > 1 else None)
+
+
+def read_model(path: str | os.PathLike[str], threads: int) -> Model:
+    """The model in a `.tw` file, whether or not it can run here. Its other builds stay on disk until it is saved."""
+    best, every_build = read_package(path, threads)
+    return bundle(Model(*best), every_build)
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+    """Opens a `.tw` file, and takes the best of its builds that this machine can run.
+
+    The file holds machine code that will be run, so load only files that you trust.
+    """
+    model = read_model(path, resolve_threads(threads))
+    program = executable_of(model).program
+    if reason := why_cannot_run(program.triple, program.features):
+        raise ExecutionError(f"{os.fspath(path)!r} cannot run here: {reason}; compile the model again for this machine")
+    executable_of(model).code  # noqa: B018  (linked now, so that the first run is not slow and cannot fail on it)
+    return model
 
 
 def ordered_inputs(

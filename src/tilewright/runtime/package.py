@@ -7,29 +7,26 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from tilewright.errors import ExecutionError, FileError, UsageError
+from tilewright.errors import FileError, UsageError
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.cuda.executable import executable_for
-from tilewright.runtime.model import KernelInfo, Model, bundle, executable_of, preference
-from tilewright.runtime.program import DeviceCode, Port, Program, Step
-from tilewright.target.host import resolve_threads, why_cannot_run
+from tilewright.runtime.build import Build, KernelInfo, preference
+from tilewright.runtime.executables import executable_for
+from tilewright.runtime.program import Program
 
 MAGIC = b"TILEWRT\0"
 VERSION = 2
 _HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of everything after the header, bytes of manifest.
 _KERNEL_FIELDS = ("name", "tunable", "origin", "variant", "miss")
-_KEPT_FORMS = ("llvm", "cuda", "loops", "schedule")
 _CHUNK = 1 << 22
 _PICKLE = "pickled model"  # Its name in messages.
 
 Entry = dict[str, Any]  # One build, as the manifest describes it.
 
 
-def write_package(file: BinaryIO, builds: Sequence[Model]) -> None:
+def write_package(file: BinaryIO, builds: Sequence[Build]) -> None:
     sections: list[memoryview] = []
     entries = [_describe(build, sections) for build in builds]
     manifest = json.dumps({"builds": entries, "sections": [len(section) for section in sections]}).encode()
@@ -37,8 +34,8 @@ def write_package(file: BinaryIO, builds: Sequence[Model]) -> None:
     file.writelines([_HEADER.pack(MAGIC, VERSION, checksum, len(manifest)), manifest, *sections])
 
 
-def _describe(model: Model, sections: list[memoryview]) -> Entry:
-    """Adds the model's binary parts to `sections`, less those that another build has put there."""
+def _describe(build: Build, sections: list[memoryview]) -> Entry:
+    """The build's entry. Adds its binary parts to `sections`, less those that another build has put there."""
 
     def section(data: Any) -> int:
         with contextlib.suppress(ValueError):
@@ -46,18 +43,13 @@ def _describe(model: Model, sections: list[memoryview]) -> Entry:
         sections.append(memoryview(data))
         return len(sections) - 1
 
-    executable = executable_of(model)
-    program, kernels = executable.program, model.kernels
+    executable, kernels = build
+    program = executable.program
     return {
         "abi": executable.abi_version,
-        "triple": program.triple,
-        "features": program.features,
-        "inputs": [asdict(port) for port in program.inputs],
-        "outputs": [asdict(port) for port in program.outputs],
+        **program.to_json(),
+        "language": kernels[0].language if kernels else None,
         "kernels": [{field: getattr(kernel, field) for field in _KERNEL_FIELDS} for kernel in kernels],
-        "steps": [asdict(step) for step in program.steps],
-        "messages": program.messages,
-        "device": program.device and program.device.to_json(),
         "sources": section(zlib.compress(json.dumps(list(map(_sources_of, kernels))).encode(), 1)),
         "support": section(program.support),
         "objects": list(map(section, program.objects)),
@@ -67,56 +59,41 @@ def _describe(model: Model, sections: list[memoryview]) -> Entry:
 
 def _sources_of(kernel: KernelInfo) -> dict[str, str]:
     sources = {}
-    for form in _KEPT_FORMS:
-        with contextlib.suppress(UsageError):  # No kernel has them all.
+    for form in (kernel.language, "loops", "schedule"):
+        with contextlib.suppress(UsageError):  # A file of version 1 kept only the code.
             sources[form] = kernel.source(form)
     return sources
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
-    """Opens a `.tw` file, and takes the best of its builds that this machine can run.
-
-    The file holds machine code that will be run, so load only files that you trust.
-    """
-    model = read_package(path, resolve_threads(threads))
-    program = executable_of(model).program
-    if reason := why_cannot_run(program.triple, program.features):
-        raise ExecutionError(f"{os.fspath(path)!r} cannot run here: {reason}; compile the model again for this machine")
-    executable_of(model).code  # noqa: B018  (linked now, so that the first run is not slow and cannot fail on it)
-    return model
-
-
-def read_package(path: str | os.PathLike[str], threads: int) -> Model:
-    """The best build, whether or not it can run here. The others stay on disk, unless the model is saved again."""
+def read_package(path: str | os.PathLike[str], threads: int) -> tuple[Build, Callable[[], list[Build]] | None]:
+    """The best build, whether or not it can run here. If there are others, also a function that reads them all."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"a compiled model is loaded from a path, not from a {type(path).__name__}")
     with _opened(path) as package:
         best = max(package.entries, key=lambda entry: preference(entry["triple"], tuple(entry["features"])))
-        (model,) = package.read([best], threads)
+        (build,) = package.read([best], threads)
     whole_path = os.path.abspath(path)
 
-    def every_build() -> list[Model]:
+    def every_build() -> list[Build]:
         with _opened(whole_path) as again:
             if again.checksum != package.checksum:
                 raise FileError(f"{whole_path!r} has changed since it was loaded, so its other builds are lost")
             return again.read(again.entries, threads)
 
-    return model if len(package.entries) == 1 else bundle(model, every_build)
+    return build, every_build if len(package.entries) > 1 else None
 
 
-def to_bytes(builds: Sequence[Model]) -> bytes:
+def to_bytes(builds: Sequence[Build]) -> bytes:
     file = io.BytesIO()
     write_package(file, builds)
     return file.getvalue()
 
 
-def from_bytes(data: bytes, threads: int) -> Model:
-    """The best of the builds that `to_bytes` was given. It saves them all."""
+def from_bytes(data: bytes, threads: int) -> list[Build]:
+    """The builds that `to_bytes` was given."""
     with _explaining(_PICKLE):
         package = _Package(io.BytesIO(data), _PICKLE)
-        builds = package.read(package.entries, threads)
-    best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
-    return best if len(builds) == 1 else bundle(best, lambda: builds)
+        return package.read(package.entries, threads)
 
 
 class _Package:
@@ -144,10 +121,10 @@ class _Package:
             else manifest["builds"]
         )
 
-    def read(self, entries: Sequence[Entry], threads: int) -> list[Model]:
+    def read(self, entries: Sequence[Entry], threads: int) -> list[Build]:
         code = {at for entry in entries for at in (entry["sources"], entry["support"], *entry["objects"])}
         sections = self._sections(code, {entry["weights"] for entry in entries})
-        return [_model(entry, sections, threads, self._name) for entry in entries]
+        return [_build(entry, sections, threads, self._name) for entry in entries]
 
     def _sections(self, code: Collection[int], weights: Collection[int]) -> dict[int, Any]:
         """Every section is checked; only those asked for are kept."""
@@ -191,28 +168,17 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[_Package]:
         yield _Package(file, os.fspath(path))
 
 
-def _model(entry: Entry, sections: Mapping[int, Any], threads: int, name: str) -> Model:
-    inputs, outputs = (
-        tuple(Port(**port | {"shape": tuple(port["shape"])}) for port in entry[side]) for side in ("inputs", "outputs")
-    )
-    program = Program(
-        entry["triple"],
-        tuple(entry["features"]),
-        bytes(sections[entry["support"]]),
-        tuple(bytes(sections[at]) for at in entry["objects"]),
-        inputs,
-        outputs,
-        {int(number): text for number, text in entry["messages"].items()},
-        tuple(Step(**step) for step in entry["steps"]),
-        DeviceCode.from_json(entry["device"]) if entry.get("device") else None,
-    )
+def _build(entry: Entry, sections: Mapping[int, Any], threads: int, name: str) -> Build:
+    objects = tuple(bytes(sections[at]) for at in entry["objects"])
+    program = Program.from_json(entry, bytes(sections[entry["support"]]), objects)
+    executable = executable_for(program, threads, sections[entry["weights"]], int(entry["abi"]))
     sources = _Sources(sections[entry["sources"]], name)
-    language = "cuda" if program.device else "llvm"
+    language = entry.get("language") or executable.language
     kernels = [
         KernelInfo(**kernel, language=language, _sources=functools.partial(sources.of_kernel, at))
         for at, kernel in enumerate(entry["kernels"])
     ]
-    return Model(executable_for(program, threads, sections[entry["weights"]], int(entry["abi"])), kernels)
+    return Build(executable, kernels)
 
 
 class _Sources:

@@ -61,15 +61,16 @@ class DeviceModule:
 
 @dataclass(frozen=True)
 class DeviceCode:
-    """The CUDA text of a program. Of its inputs, it fills those `written`, and reads `host_inputs` on the host."""
+    """The part of a program that a device runs. It fills the inputs `written`; the host reads `host_inputs`."""
 
+    runtime: str  # The name of what loads it.
     modules: tuple[DeviceModule, ...]
     written: tuple[int, ...] = ()
     host_inputs: tuple[int, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         modules = [{"text": module.text, "kernels": list(map(asdict, module.kernels))} for module in self.modules]
-        return {"modules": modules, "written": self.written, "host_inputs": self.host_inputs}
+        return {"runtime": self.runtime, "modules": modules, "written": self.written, "host_inputs": self.host_inputs}
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> DeviceCode:
@@ -77,7 +78,7 @@ class DeviceCode:
             DeviceModule(m["text"], tuple(DeviceKernel(**k | {"block": tuple(k["block"])}) for k in m["kernels"]))
             for m in data["modules"]
         )
-        return DeviceCode(modules, tuple(data["written"]), tuple(data["host_inputs"]))
+        return DeviceCode(data.get("runtime", "cuda"), modules, tuple(data["written"]), tuple(data["host_inputs"]))
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,36 @@ class Program:
     messages: dict[int, str]
     steps: tuple[Step, ...] = ()
     device: DeviceCode | None = None
+
+    @property
+    def runtime(self) -> str:
+        """The name of what loads it."""
+        return self.device.runtime if self.device else "cpu"
+
+    def to_json(self) -> dict[str, Any]:
+        """All but its object code."""
+        return {
+            "triple": self.triple,
+            "features": self.features,
+            "inputs": list(map(asdict, self.inputs)),
+            "outputs": list(map(asdict, self.outputs)),
+            "steps": list(map(asdict, self.steps)),
+            "messages": self.messages,
+            "device": self.device and self.device.to_json(),
+        }
+
+    @staticmethod
+    def from_json(data: dict[str, Any], support: bytes, objects: tuple[bytes, ...]) -> Program:
+        inputs, outputs = (
+            tuple(Port(**port | {"shape": tuple(port["shape"])}) for port in data[side])
+            for side in ("inputs", "outputs")
+        )
+        messages = {int(number): text for number, text in data["messages"].items()}
+        steps = tuple(Step(**step) for step in data["steps"])
+        device = DeviceCode.from_json(data["device"]) if data.get("device") else None
+        return Program(
+            data["triple"], tuple(data["features"]), support, objects, inputs, outputs, messages, steps, device
+        )
 
     def explain(self, status: int, context: abi.Context) -> str:
         """The message for a run that ended with the error number `status`."""

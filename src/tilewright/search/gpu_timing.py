@@ -15,8 +15,8 @@ import numpy as np
 from tilewright.runtime import abi
 from tilewright.runtime.cuda.arrays import GpuArray
 from tilewright.runtime.cuda.device import DEFAULT_STREAM, Device, DriverError, open_device
-from tilewright.runtime.cuda.executable import executable_for
 from tilewright.runtime.cuda.nvrtc import compile_cuda, why_no_nvrtc
+from tilewright.runtime.executables import executable_for
 from tilewright.runtime.program import Program
 from tilewright.target import Target
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tilewright.codegen.build import Draft
+from tilewright.codegen.draft import Draft
 from tilewright.runtime.program import Program
 from tilewright.search.stopwatch import Stopwatch
 from tilewright.search.workers import Worker, WorkerFailure

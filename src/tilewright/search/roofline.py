@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tilewright.analysis.work import count_operations, typical
-from tilewright.codegen.build import KernelDraft
+from tilewright.backends.build import KernelDraft
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import loads

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.codegen.build import Draft
+from tilewright.backends.build import compile_draft
+from tilewright.codegen.draft import Draft
 from tilewright.codegen.entry import aligned
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.executable import Executable
@@ -78,7 +79,7 @@ class Stopwatch:
         self._cold_bytes = self._cursor = 0
 
     def compile(self, draft: Draft) -> Program:
-        return precompiled(draft.compile(), draft.target)
+        return precompiled(compile_draft(draft), draft.target)
 
     def set_up(self, arrays: Sequence[np.ndarray], threads: int, cold_bytes: int) -> None:
         """`cold_bytes` of other weights pass through the caches between two uses of a kernel's own."""

@@ -12,7 +12,8 @@ import numpy as np
 
 from tilewright.analysis.fingerprint import digest, fingerprint, outline, skeleton
 from tilewright.analysis.work import DEFAULT_SIZE, count_operations, typical
-from tilewright.autoschedule import Choices, Setting, auto_schedule, least_cycles
+from tilewright.autoschedule import Choices, Setting
+from tilewright.backends import backend_of
 from tilewright.errors import ScheduleError, TilewrightError, UsageError
 from tilewright.ir import arith
 from tilewright.ir.expr import Var
@@ -164,8 +165,8 @@ class Task:
             raise Refused(point, f"{error!r} at {place.filename}:{place.lineno}") from error
 
     def _instantiate(self, variant: str, choices: Choices) -> Candidate:
-        formula = self.formula(variant)
-        schedule, cycles = auto_schedule(formula, Setting(self.target, self.threads, self.sizes), choices)
+        formula, setting = self.formula(variant), Setting(self.target, self.threads, self.sizes)
+        schedule, cycles = backend_of(self.target).schedule(formula, setting, choices)
         return Candidate(variant, choices.taken, choices.offered, formula, schedule, cycles)
 
     def restore(self, variant: str, choices: dict[str, str], steps: list[Any]) -> Candidate:
@@ -188,7 +189,7 @@ class Task:
 
     def plausible(self, slack: float = 1.0) -> list[Candidate]:
         """The defaults of the variants estimated within `slack` times the best, best first."""
-        setting = Setting(self.target, self.threads, self.sizes)
+        setting, least_cycles = Setting(self.target, self.threads, self.sizes), backend_of(self.target).least_cycles
         found: list[Candidate] = []
         for floor, variant in sorted(
             (least_cycles(self.formula(variant), setting), variant) for variant in self.variants

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.codegen.build import Draft, KernelDraft
+from tilewright.backends.build import KernelDraft, compile_draft
+from tilewright.codegen.draft import Draft
 from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
 from tilewright.runtime.program import Program
 from tilewright.search.alarm import Overdue, processor_limit
@@ -217,7 +218,7 @@ class Tuner:
                 return built
         try:
             kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
-            built = self._built(rival, kernel, kernel.draft.compile())
+            built = self._built(rival, kernel, compile_draft(kernel.draft))
             return None if self._mismatch(built) else built
         except (WorkerFailure, ScheduleError, CompileError):
             return None

@@ -83,6 +83,11 @@ class Target:
     extensions: tuple[str, ...] = ()  # Those that the CPU has. Only code that uses one needs it.
 
     @property
+    def kind(self) -> str:
+        """The first word of its target string, which names its back end."""
+        return "cuda" if self.gpu else "llvm"
+
+    @property
     def code_key(self) -> tuple[str, ...]:
         """Targets that agree on this can use each other's schedules."""
         return ("cuda", self.gpu.arch) if self.gpu else self.instructions.features

@@ -12,7 +12,7 @@ Runner = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 def _tilewright(path: str, threads: int) -> Runner:
-    from tilewright.runtime.package import load
+    from tilewright.runtime.model import load
 
     return load(path, threads=threads).run
 

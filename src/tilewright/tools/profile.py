@@ -4,7 +4,7 @@ import timeit
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tilewright.codegen.build import KernelDraft
+from tilewright.backends.build import KernelDraft, compile_draft
 from tilewright.driver.plan import Plan
 from tilewright.driver.profiling import Feed, observe_sizes, profile_in_turns
 from tilewright.runtime.arrays import aligned_bytes
@@ -20,7 +20,7 @@ def measure_peak(target: Target, threads: int) -> float:
         return target.gpu.nominal_peak
     probe = arithmetic_probe(target, threads)
     formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
-    executable = Executable(KernelDraft(formula, schedule, target).draft.compile(), threads)
+    executable = Executable(compile_draft(KernelDraft(formula, schedule, target).draft), threads)
     arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
     best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
     return probe.operations / best

@@ -11,7 +11,8 @@ from support.random_schedules import RandomChoices
 
 import tilewright as tw
 from tilewright import te
-from tilewright.autoschedule import Setting, auto_schedule
+from tilewright.autoschedule import Setting
+from tilewright.autoschedule.gpu.rules import auto_schedule
 from tilewright.target import parse_target
 from tilewright.tensor import Formula
 

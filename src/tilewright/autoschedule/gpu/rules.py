@@ -1,21 +1,32 @@
 """Applies the GPU's rules to every stage of a formula, readers first."""
 
-from tilewright.analysis.work import instructions_in
+from tilewright.analysis.work import count_operations, instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.gpu.contraction import GpuContraction, contractions
 from tilewright.autoschedule.gpu.elementwise import GpuElementwise
 from tilewright.autoschedule.gpu.rows import Rows, row_statistics
+from tilewright.autoschedule.inlining import inline_stages
 from tilewright.autoschedule.view import View, split_phases
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
-from tilewright.tensor import Compute
+from tilewright.tensor import Compute, Formula
 
 _CHEAP = 3  # Instructions. To repeat these at every read costs less than a launch and a trip through memory.
 
 
-def schedule_for_gpu(schedule: Schedule, setting: Setting, choices: Choices) -> float:
-    """Takes a schedule that has had its inlining, and returns its estimated cycles."""
+def least_cycles(formula: Formula, setting: Setting) -> float:
+    """The cycles of the formula's arithmetic alone."""
+    gpu = setting.target.gpu
+    assert gpu
+    return count_operations(formula, setting.sizes) / (2 * gpu.processors * gpu.lanes)
+
+
+def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
+    """A schedule that makes each root stage one launch, and its estimated cycles."""
+    choices = choices or Choices()
+    schedule = Schedule(formula.outputs)
+    inline_stages(schedule, setting, choices)
     _inline_cheap_stages(schedule)
     done: set[Stage] = set()
     sliced: set[Stage] = set()
@@ -26,7 +37,7 @@ def schedule_for_gpu(schedule: Schedule, setting: Setting, choices: Choices) -> 
         if stage not in done and isinstance(stage.op, Compute) and not stage.attachment
     ]:
         stage, knob = pending[0], f"stage{len(done)}{'s' * (pending[0] in sliced)}"
-        view, may_slice = split_phases(View(stage, setting)), stage not in sliced
+        view, may_slice = split_phases(View(stage, setting), keep=lambda *_: False), stage not in sliced
         ways: list[GpuContraction | Rows | GpuElementwise] = [*contractions(view, may_slice), *row_statistics(view)]
         ways = sorted([*ways, GpuElementwise(view, may_slice)], key=lambda way: way.cycles)
         best = max(ways[0].cycles, 1)
@@ -37,7 +48,7 @@ def schedule_for_gpu(schedule: Schedule, setting: Setting, choices: Choices) -> 
         else:
             done.add(stage)
             cycles += spent
-    return cycles
+    return schedule, cycles
 
 
 def _inline_cheap_stages(schedule: Schedule) -> None:

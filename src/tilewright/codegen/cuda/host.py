@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tilewright.codegen.cuda.source import CudaFile
+from tilewright.codegen.draft import Source
 from tilewright.codegen.entry import bytes_of
-from tilewright.codegen.llvm.functions import Source, emit_function
+from tilewright.codegen.llvm.functions import emit_function
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.stmt import Allocate, Call, Function, Launch, Stmt, block, map_children
@@ -35,6 +36,10 @@ class GpuSource(Source):
     """The host's LLVM IR, and the kernels that it launches."""
 
     module: DeviceModule
+
+    @property
+    def listing(self) -> str:
+        return self.module.text
 
 
 def emit_for_gpu(function: Function, target: Target) -> GpuSource:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
+from tilewright.codegen.draft import Source
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import IrBuilder, IrModule, IrValue, constant, memory_type, scalar_type
 from tilewright.codegen.llvm.values import CONTEXT, IrValues
@@ -32,16 +31,6 @@ from tilewright.ir.stmt import (
 )
 from tilewright.runtime import abi
 from tilewright.target import Target
-
-
-@dataclass(frozen=True)
-class Source:
-    """One module of LLVM IR, and the message for each error number that it can return."""
-
-    text: str
-    messages: dict[int, str]
-    # The features that it uses beyond the target's instruction set.
-    extensions: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 def emit_function(function: Function, target: Target) -> Source:

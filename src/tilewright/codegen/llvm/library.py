@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tilewright.codegen.build import Draft
+from tilewright.codegen.draft import Draft
 from tilewright.codegen.llvm.objects import compile_together
 from tilewright.codegen.support import EXPORT, support_modules
 from tilewright.ir import dtypes
@@ -66,8 +66,7 @@ class _Data:
 def _description(draft: Draft, weights: np.ndarray, threads: int) -> str:
     """LLVM IR that defines the `tw_model` of library.c."""
     data, rank = _Data(), greatest_rank(draft)
-    messages = {number: text for source in (*draft.kernels, draft.entry) for number, text in source.messages.items()}
-    messages |= {abi.OUT_OF_MEMORY: abi.NO_MEMORY_MESSAGE, 0: "the run failed"}
+    messages = draft.messages | {abi.OUT_OF_MEMORY: abi.NO_MEMORY_MESSAGE, 0: "the run failed"}
     blames = [
         data.table("[2 x ptr]", (f"[ptr {data.string(before)}, ptr {data.string(after)}]" for before, after in pairs))
         for pairs in ([("", "")], *(step.blames for step in draft.steps))

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
+from tilewright.backends import backend_of
 from tilewright.codegen.cuda.host import emit_for_gpu
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.result import TuneResult
 from tilewright.errors import CompileError, ScheduleError
-from tilewright.lower import lower
 from tilewright.runtime.cuda.nvrtc import Usage, compile_cuda, why_no_nvrtc
 from tilewright.search.lookup import record_of
 from tilewright.search.records import BEST, RecordStore
@@ -63,7 +63,9 @@ def _best_compiled(task: Task, may_go_on: Callable[[int], bool]) -> tuple[Candid
 def _slowdown(task: Task, candidate: Candidate) -> float:
     assert task.target.gpu is not None
     try:
-        module = emit_for_gpu(lower(candidate.formula, candidate.schedule, task.target).function, task.target).module
+        module = emit_for_gpu(
+            backend_of(task.target).lower(candidate.formula, candidate.schedule, task.target).function, task.target
+        ).module
         usage = compile_cuda(module.text, task.target.gpu.arch).usage
     except (ScheduleError, CompileError):
         return math.inf

@@ -28,8 +28,8 @@ from tilewright.integrations.session.signature import (
 )
 from tilewright.integrations.session.values import OrtValue, dtype_of, unwrapped
 from tilewright.runtime.cuda import why_no_gpu
-from tilewright.runtime.model import Model, executable_of
-from tilewright.runtime.package import MAGIC, load
+from tilewright.runtime.model import Model, executable_of, load
+from tilewright.runtime.package import MAGIC
 from tilewright.target import parse_target
 
 Names = Sequence[str] | None

@@ -5,26 +5,19 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.runtime import abi
 from tilewright.runtime.arrays import as_array, check_arrays, dense
 from tilewright.runtime.cuda.arrays import Allocation, GpuArray, callers_stream, gpu_of
 from tilewright.runtime.cuda.device import Device, DriverError, open_device
 from tilewright.runtime.cuda.session import Session
 from tilewright.runtime.executable import Executable
-from tilewright.runtime.program import DeviceCode, Port, Program
+from tilewright.runtime.program import DeviceCode, Port
 from tilewright.target.gpus import VECTOR_BYTES
-
-
-def executable_for(
-    program: Program, threads: int, weights: np.ndarray | None = None, abi_version: int = abi.VERSION
-) -> Executable:
-    return (GpuExecutable if program.device else Executable)(program, threads, weights, abi_version)
 
 
 class _Resident:
@@ -51,6 +44,8 @@ def _unload(device: Device, handles: Sequence[Any]) -> None:
 
 class GpuExecutable(Executable):
     """Arrays on a GPU are used where they are, and the run is only queued. Others are copied there and back."""
+
+    language = "cuda"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -97,6 +92,9 @@ class GpuExecutable(Executable):
                 elif arrays[at] is not given[at]:
                     device.copy(given[at].address, arrays[at].address, arrays[at].nbytes, stream)
             return outputs if gpus else [output.numpy() for output in outputs]
+
+    def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
+        self.run(arrays, stream=stream)
 
     def _usable(self, device: Device, given: Sequence[Any], at: int, stream: int) -> Any:
         """Kernels assume that arrays are aligned, and that nothing else overlaps an output."""

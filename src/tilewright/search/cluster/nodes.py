@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 
-from tilewright.codegen.build import Draft
+from tilewright.codegen.draft import Draft
 from tilewright.runtime.cache import source_digest
 from tilewright.search.pool import Job, LocalPool, TimingSetup
 from tilewright.target import Target, host_target, why_cannot_time

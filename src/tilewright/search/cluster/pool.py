@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tilewright.codegen.build import Draft
+from tilewright.codegen.draft import Draft
 from tilewright.errors import ExecutionError
 from tilewright.runtime.cache import source_digest
 from tilewright.search.cluster.connection import last_line

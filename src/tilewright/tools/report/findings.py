@@ -11,7 +11,8 @@ from tilewright.driver.compile import build_plan
 from tilewright.driver.plan import Plan
 from tilewright.driver.profiling import Profile, compare, feed_for, observe_sizes, profile_in_turns
 from tilewright.errors import UsageError
-from tilewright.runtime.model import KernelInfo, Model
+from tilewright.runtime.build import KernelInfo
+from tilewright.runtime.model import Model
 from tilewright.search.comparison import FEWEST_ROUNDS, Comparison
 from tilewright.search.lookup import choose, is_exact
 from tilewright.search.measurer import SLOWER
