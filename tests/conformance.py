@@ -18,7 +18,7 @@ from onnx.backend.test.runner import Runner
 
 from tilewright import backend
 from tilewright.errors import ExecutionError, ModelError
-from tilewright.frontends.onnx.converter import CONVERTERS
+from tilewright.frontends.onnx.builtin import CONVERTERS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 PASSED, RANDOM, REFUSED, WRONG = "passed", "random", "refused", "wrong"

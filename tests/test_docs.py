@@ -13,7 +13,7 @@ from support.paths import DOCS, ROOT
 import tilewright as tw
 from tilewright.autoschedule import rules
 from tilewright.cli import app
-from tilewright.frontends.onnx.converter import CONVERTERS
+from tilewright.frontends.onnx.builtin import CONVERTERS, table_of
 from tilewright.schedule.steps import PRIMITIVES
 
 
@@ -26,9 +26,9 @@ def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch)
 
 
 def test_the_example_operator_and_rule_work(monkeypatch, rng):
-    monkeypatch.setitem(CONVERTERS, ("", "LpNormalization"), None)
     written = follow("extending.md")
-    assert CONVERTERS["", "LpNormalization"] is written["_lp_normalization"]
+    assert table_of(written.values()) == {("", "LpNormalization"): written["_lp_normalization"]}
+    monkeypatch.setattr("tilewright.frontends.onnx.ports.CONVERTERS", CONVERTERS | dict(table_of(written.values())))
     feed = {"x": rng.standard_normal((3, 70), np.float32)}
     for order in (1, 2):
         assert_matches(parse(f"(float[3, 70] x) => (y) {{ y = LpNormalization<p = {order}>(x) }}"), feed)

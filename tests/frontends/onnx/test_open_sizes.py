@@ -12,7 +12,7 @@ from tilewright import te
 from tilewright.errors import ExecutionError, ModelError
 from tilewright.frontends.custom import OPERATORS
 from tilewright.frontends.onnx import import_model
-from tilewright.frontends.onnx.converter import CONVERTERS
+from tilewright.frontends.onnx.builtin import CONVERTERS
 from tilewright.ops.requirements import deferred_requirements
 
 

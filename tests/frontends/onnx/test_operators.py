@@ -6,7 +6,7 @@ import onnx
 import pytest
 from conformance import PAGE, PASSED, WRONG, cases, outcome, subjects
 
-from tilewright.frontends.onnx.converter import CONVERTERS
+from tilewright.frontends.onnx.builtin import CONVERTERS
 
 _SHARDS = 24
 _SAMPLED = 5  # Without --long, one case in so many.

@@ -8,7 +8,8 @@ from support.kernels import assert_close
 from support.models import reference
 
 import tilewright as tw
-from tilewright.frontends.onnx.converter import CONVERTERS, MICROSOFT
+from tilewright.frontends.onnx.builtin import CONVERTERS
+from tilewright.frontends.onnx.converter import MICROSOFT
 
 _RANDOM = np.random.default_rng(0)
 

@@ -1,10 +1,11 @@
-"""What a converter is given: one node, with its inputs already converted."""
+"""Converters, which give ONNX operators their formulas, and what each is given: a node whose inputs are converted."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import onnx
 
@@ -21,29 +22,56 @@ from tilewright.ir.message import Message
 from tilewright.ops.broadcast import elementwise
 from tilewright.ops.requirements import axis_of
 
-if TYPE_CHECKING:
-    from tilewright.frontends.onnx.importer import OnnxScope
-
 MICROSOFT = "com.microsoft"
-Converter = Callable[["OnnxNode"], Item | Sequence[Item | None]]
-_Converter = TypeVar("_Converter", bound=Converter)
-CONVERTERS: dict[tuple[str, str], Converter] = {}  # By domain and name.
-TYPED: set[Converter] = set()
-# Tried before the converter of a standard operator; None leaves the node to it.
-SHORTCUTS: dict[str, Callable[[OnnxNode], Value | None]] = {}
+OperatorName = tuple[str, str]  # A domain, and a name in it.
+Items = Sequence[Item | None]
+Conversion = Callable[["OnnxNode"], Item | Items]
 _DELEGATION_OPSET = 21
 
 
-def converts(*ops: str, domain: str = "", typed: bool = False) -> Callable[[_Converter], _Converter]:
-    """A converter sees narrow types only if it is `typed`. Otherwise its inputs are widened and its results rounded."""
+@dataclass(frozen=True)
+class Converter:
+    """A function that converts the nodes of some `operators`.
 
-    def register(converter: _Converter) -> _Converter:
-        CONVERTERS.update({(domain, op): converter for op in ops})
-        if typed:
-            TYPED.add(converter)
-        return converter
+    It sees narrow types only if it is `typed`. Otherwise its inputs are widened and its results rounded.
+    """
 
-    return register
+    function: Conversion
+    operators: tuple[OperatorName, ...] = ()
+    typed: bool = False
+
+    def __call__(self, call: OnnxNode) -> Item | Items:
+        return self.function(call)
+
+
+def converts(*ops: str, domain: str = "", typed: bool = False) -> Callable[[Conversion], Converter]:
+    """Makes a `Converter` of a function. That registers nothing: `builtin` finds it in its module."""
+
+    def declare(function: Conversion) -> Converter:
+        known = function if isinstance(function, Converter) else Converter(function)
+        return replace(known, operators=(*known.operators, *((domain, op) for op in ops)), typed=typed or known.typed)
+
+    return declare
+
+
+class Scope(Protocol):
+    """What a converter may ask of the graph or function that its node is in."""
+
+    builder: GraphBuilder
+    converters: Mapping[OperatorName, Converter]
+    is_standard_function: bool  # Whether its nodes are ONNX's definition of an operator.
+
+    def inner(self) -> Self:
+        """A scope with names of its own, which adds to the same graph."""
+
+    def nested(self) -> Self:
+        """A scope that builds a subgraph."""
+
+    def run_graph(self, graph: onnx.GraphProto, inputs: Mapping[str, Item]) -> list[Item]:
+        """Converts the nodes of `graph`, and gives its outputs."""
+
+    def convert(self, node: onnx.NodeProto, name: str, inputs: Items, opset: int | None = None) -> Items:
+        """Converts one node, and gives its outputs."""
 
 
 def plain(attribute: onnx.AttributeProto) -> Any:
@@ -58,14 +86,12 @@ def plain(attribute: onnx.AttributeProto) -> Any:
 
 
 class OnnxNode:
-    """A converter must read every attribute that the node sets, or the node is refused.
+    """A node as its converter sees it. That must read every attribute that the node sets, or the node is refused.
 
     Operators of other vendors have no `schema`, so their converters give the defaults.
     """
 
-    def __init__(
-        self, node: onnx.NodeProto, name: str, schema: Schema | None, items: Sequence[Item | None], scope: OnnxScope
-    ) -> None:
+    def __init__(self, node: onnx.NodeProto, name: str, schema: Schema | None, items: Items, scope: Scope) -> None:
         self.name, self.op, self.scope, self.items = name, node.op_type, scope, items
         self.version = schema.version if schema else 1
         self.output_count = max((at + 1 for at, output in enumerate(node.output) if output), default=0)

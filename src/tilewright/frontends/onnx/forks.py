@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 import onnx
 
 from tilewright.errors import ModelError, TilewrightError
-from tilewright.frontends.onnx.converter import OnnxNode
-from tilewright.frontends.onnx.importer import Items, OnnxScope, Refusals
+from tilewright.frontends.onnx.converter import Items, OnnxNode
+from tilewright.frontends.onnx.importer import OnnxScope, Refusals
 from tilewright.frontends.onnx.items import Absent, Forked, Item, Listed, Packed, common_rank
 from tilewright.frontends.onnx.loops import common_value, outlives
 from tilewright.frontends.onnx.sequences import packed

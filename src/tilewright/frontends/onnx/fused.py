@@ -4,8 +4,9 @@ import functools
 
 import numpy as np
 
-from tilewright.frontends.onnx.converter import MICROSOFT, OnnxNode, converts
+from tilewright.frontends.onnx.converter import MICROSOFT, Items, OnnxNode, converts
 from tilewright.frontends.onnx.integers import describe, real
+from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.qlinear import with_bias
 from tilewright.frontends.onnx.views import filled, moved, sliced
 from tilewright.graph.builder import constant
@@ -85,7 +86,7 @@ def _embed_layer_normalization(call: OnnxNode) -> list[Value]:
 
 
 @converts("QEmbedLayerNormalization", domain=MICROSOFT)
-def _quantized_embed_layer_normalization(call: OnnxNode) -> list[Value]:
+def _quantized_embed_layer_normalization(call: OnnxNode) -> Item | Items:
     def table(at: int) -> Value | None:
         return real(call, describe(call, call[at], call[at + 6], call[at + 11])) if call.optional(at) else None
 

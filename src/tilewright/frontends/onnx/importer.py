@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import onnx
 
 from tilewright.errors import ModelError, TilewrightError
 from tilewright.frontends.custom import OPERATORS, plain_domain
 from tilewright.frontends.onnx import precision
-from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, TYPED, Converter, OnnxNode
+from tilewright.frontends.onnx.converter import Converter, Items, OnnxNode, OperatorName
 from tilewright.frontends.onnx.items import Item
 from tilewright.frontends.onnx.reading import array_of, dense_array_of
 from tilewright.frontends.onnx.schemas import Schema, find_schema
@@ -29,7 +29,7 @@ _OLDEST_OPSET = 7
 _NAMES_LISTED = 3
 # How a converter fails on ranks, lengths and attribute values that no valid model has.
 _MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
-Items = Sequence[Item | None]
+Shortcuts = Mapping[str, Callable[[OnnxNode], Value | None]]
 
 
 class Refusals(ModelError):
@@ -56,25 +56,29 @@ def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 
 
 class OnnxScope:
-    """The values visible in one graph or function. A name bound to None depends on a refused node."""
+    """The values visible in one graph or function. A name bound to None depends on a refused node.
 
-    def __init__(self, model: onnx.ModelProto, shortcuts: bool) -> None:
+    The `shortcuts` are tried before the converter of a standard operator, and give None to leave the node to it.
+    """
+
+    def __init__(
+        self, model: onnx.ModelProto, converters: Mapping[OperatorName, Converter], shortcuts: Shortcuts
+    ) -> None:
         self.builder, self.opsets = GraphBuilder(), _opsets(model)
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._shortcuts = SHORTCUTS if shortcuts else {}
+        self.converters, self._shortcuts = converters, shortcuts
         self._values: ChainMap[str, Item | None] = ChainMap()
         self._attributes: Mapping[str, onnx.AttributeProto] = {}  # Of the node whose function this is.
         self._depth, self._prefix = 0, ""
-        self.is_standard_function = False  # Whether its nodes are ONNX's definition of an operator.
+        self.is_standard_function = False
 
-    def inner(self) -> OnnxScope:
-        """A scope with names of its own, which adds to the same graph."""
+    def inner(self) -> Self:
         scope = copy.copy(self)
         scope._values, scope._depth = self._values.new_child(), self._depth + 1
         check_nesting(scope._depth)
         return scope
 
-    def nested(self) -> OnnxScope:
+    def nested(self) -> Self:
         scope = self.inner()
         scope.builder = GraphBuilder(self.builder)
         return scope
@@ -138,11 +142,11 @@ class OnnxScope:
         """With no converter, the node stands for its schema's function or, with no schema either, the model's."""
         domain, op = plain_domain(node.domain), node.op_type
         if formula := OPERATORS.get((domain, op)):
-            return None, lambda call: _apply_formula(call, formula, node)
+            return None, Converter(lambda call: _apply_formula(call, formula, node))
         if (node.domain, op, node.overload) in self.functions:
             return None, None
         opset = opset or self.opsets.get(domain, 0)
-        schema, converter = find_schema(domain, op, opset), CONVERTERS.get((domain, op))
+        schema, converter = find_schema(domain, op, opset), self.converters.get((domain, op))
         if schema is None and (converter is None or onnx.defs.has(op, domain)):
             where = f"the domain {domain!r}" if domain else f"opset {opset}"
             raise ModelError(f"there is no supported operator of that name in {where}")
@@ -161,7 +165,7 @@ class OnnxScope:
         first_float = (v.dtype for v in inputs if isinstance(v, Value) and dtypes.is_float(dtypes.widen(v.dtype)))
         types = schema.output_types(inputs) if schema else [next(first_float, None)]
         exact = not any(isinstance(item, Value) and precision.is_unrounded(self.builder, item) for item in inputs)
-        if converter not in TYPED:
+        if not converter.typed:
             inputs = [precision.widened(self.builder, item) if isinstance(item, Value) else item for item in inputs]
         call, start = OnnxNode(node, name, schema, inputs, self), len(self.builder.graph.nodes)
         shortcut = self._shortcuts.get(node.op_type) if schema else None
@@ -173,11 +177,11 @@ class OnnxScope:
             if output and (at >= len(results) or results[at] is None):
                 raise ModelError(f"its output {at} is not supported")
         results = [bounded(call, item) if isinstance(item, Value) else item for item in results]
-        if converter not in TYPED and any(dtype in dtypes.NARROW for dtype in types):
+        if not converter.typed and any(dtype in dtypes.NARROW for dtype in types):
             added = self.builder.graph.nodes[start:]
             only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
             results = self._narrowed(results, types, name, exact and only_moved)
-        if converter not in TYPED and isinstance(results[0], Value):
+        if not converter.typed and isinstance(results[0], Value):
             self.builder.notes["producer", precision.widened(self.builder, results[0])] = call
         return results
 

@@ -1,16 +1,18 @@
 """A model's inputs and outputs, which in the graph are all tensors."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import onnx
 
 from tilewright.errors import ModelError, UsageError
+from tilewright.frontends.onnx.builtin import CONVERTERS
 from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.forks import ForkingScope, alternatives, rank_of, resolved, united
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
 from tilewright.frontends.onnx.names import Believed, Hint, Symbols, is_placeholder
+from tilewright.frontends.onnx.qdq import SHORTCUTS
 from tilewright.frontends.onnx.reading import dtype_of
 from tilewright.frontends.onnx.structure import check_size
 from tilewright.graph.builder import check_shape
@@ -99,15 +101,23 @@ def _outputs(name: str, item: Item) -> list[tuple[Value, str]]:
     return []
 
 
-def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_products: bool = True) -> Graph:
-    """With `integer_products`, operators on dequantised tensors work on the integers; see `qdq`."""
+def import_model(
+    model: onnx.ModelProto,
+    shapes: Shapes | None = None,
+    integer_products: bool = True,
+    parameters: Collection[str] = (),
+) -> Graph:
+    """The graph of a model. The inputs named in `parameters` are weights; see `builder.parameter`.
+
+    With `integer_products`, operators on dequantised tensors work on the integers; see `qdq`.
+    """
     shapes = shapes or {}
     given = (size for shape in shapes.values() if isinstance(shape, Sequence) for size in shape)
     believed: set[Hint | str] = {size for size in given if isinstance(size, str)}
     while True:
         symbols = Symbols(believed)
         try:
-            return _import(model, shapes, integer_products, symbols)
+            return _import(model, shapes, integer_products, parameters, symbols)
         except Believed as found:
             believed.update(found.hints)
         except ModelError:
@@ -116,8 +126,10 @@ def import_model(model: onnx.ModelProto, shapes: Shapes | None = None, integer_p
             believed |= symbols.doubted
 
 
-def _import(model: onnx.ModelProto, shapes: Shapes, integer_products: bool, symbols: Symbols) -> Graph:
-    scope = ForkingScope(model, integer_products)
+def _import(
+    model: onnx.ModelProto, shapes: Shapes, integer_products: bool, parameters: Collection[str], symbols: Symbols
+) -> Graph:
+    scope = ForkingScope(model, CONVERTERS, SHORTCUTS if integer_products else {})
     opset, newest = scope.opsets.get("", 0), onnx.defs.onnx_opset_version()
     if opset > newest:
         raise ModelError(f"the model has opset {opset}, but the onnx package knows only up to {newest}; upgrade it")
@@ -142,7 +154,7 @@ def _import(model: onnx.ModelProto, shapes: Shapes, integer_products: bool, symb
         return fixed[name] if name in fixed else symbols.symbol(dimension)
 
     for value in graph.inputs:
-        value.shape = tuple(map(size_of, value.shape))
+        value.shape, value.is_parameter = tuple(map(size_of, value.shape)), value.name in parameters
         check_shape(f"the input {value.name!r}", value.shape)
     scope.builder.observer = symbols.observe if symbols.doubted else None
     results = zip(model.graph.output, scope.run_graph(model.graph, inputs), strict=True)

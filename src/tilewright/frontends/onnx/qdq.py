@@ -5,29 +5,19 @@ result, which is dead code if the next node does the same. The answer differs fr
 float rounding, which can move a requantised value to its neighbour.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 
 from tilewright.frontends.onnx import integers
-from tilewright.frontends.onnx.converter import CONVERTERS, SHORTCUTS, OnnxNode
+from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.integers import BYTES, Quantized
 from tilewright.frontends.onnx.layers import per_channel
 from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
 from tilewright.frontends.onnx.views import transposed
 from tilewright.graph.model import Value
 from tilewright.ir import arith
-
-_Rewrite = Callable[[OnnxNode], Value | None]
-
-
-def _rewrites(*ops: str) -> Callable[[_Rewrite], _Rewrite]:
-    def register(rewrite: _Rewrite) -> _Rewrite:
-        SHORTCUTS.update(dict.fromkeys(ops, rewrite))
-        return rewrite
-
-    return register
 
 
 def _behind(call: OnnxNode, position: int, dtypes: tuple[str, ...] | None = BYTES) -> Quantized | None:
@@ -58,9 +48,8 @@ def _plus(call: OnnxNode, q: Quantized, bias: Value | None) -> Value:
     return _result(call, q) if bias is None else _inexact(call, call.delegate("Add", integers.real(call, q), bias))
 
 
-@_rewrites("Conv")
 def _conv(call: OnnxNode) -> Value | None:
-    """Needs 8-bit operands whose parameters are the same throughout each sum."""
+    """An integer convolution. It needs 8-bit operands whose parameters are the same throughout each sum."""
     x, w = _behind(call, 0), _behind(call, 1)
     if not (x and w and x.varies_only_along() and w.varies_only_along(0)):
         return None
@@ -75,9 +64,8 @@ def _transposed(call: OnnxNode, q: Quantized, order: list[int]) -> Quantized:
     return Quantized(raw, scale, zero)
 
 
-@_rewrites("MatMul", "Gemm")
 def _matmul(call: OnnxNode) -> Value | None:
-    """Needs the same, and no factors on the product or the bias."""
+    """An integer product. It needs the same as a convolution, and no factors on the product or the bias."""
     a, b = _behind(call, 0), _behind(call, 1)
     if not (a and b and min(a.raw.ndim, b.raw.ndim) >= 2):
         return None
@@ -93,15 +81,13 @@ def _matmul(call: OnnxNode) -> Value | None:
     return _plus(call, integers.matmul(call, a, b, exact), None if exact else call.optional(2))
 
 
-@_rewrites("Transpose")
 def _transpose(call: OnnxNode) -> Value | None:
     q, order = _behind(call, 0), call.attribute("perm", list(reversed(range(call[0].ndim))))
     return _result(call, _transposed(call, q, order)) if q else None
 
 
-@_rewrites("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "MaxPool")
 def _selection(call: OnnxNode) -> Value | None:
-    """These only choose elements. They need one scale for all, which for a maximum must be known to be positive."""
+    """Operators that only choose elements. They need one scale for all, and a maximum needs it to be positive."""
     q = _behind(call, 0)
     if not q or q.scale.ndim or q.zero.ndim or call.output_count > 1:
         return None
@@ -109,15 +95,14 @@ def _selection(call: OnnxNode) -> Value | None:
         return None
     q = integers.as_stored(call, q)
     call.items = [q.raw, *call.items[1:]]
-    chosen = CONVERTERS["", call.op](call)
+    chosen = call.scope.converters["", call.op](call)
     return _result(call, replace(q, raw=chosen[0] if isinstance(chosen, list) else chosen))  # type: ignore[arg-type]
 
 
-@_rewrites("Add", "Relu", "Clip")
 def _epilogue(call: OnnxNode) -> Value | None:
     if not any(_behind(call, at, None) for at in range(len(call.items))):
         return None
-    result = CONVERTERS["", call.op](call)
+    result = call.scope.converters["", call.op](call)
     assert isinstance(result, Value)
     return result if result in call.items else _inexact(call, result)
 
@@ -126,7 +111,6 @@ def _same_constant(a: Value, b: Value) -> bool:
     return a.is_constant and b.is_constant and arith.same_shape(a.shape, b.shape) and np.array_equal(a.known, b.known)  # type: ignore[arg-type]
 
 
-@_rewrites("QuantizeLinear")
 def _requantize(call: OnnxNode) -> Value | None:
     q, dtype = _behind(call, 0, None), quantized_type(call)
     if not q or dtype not in BYTES or call[1].dtype != "float32" or call.attribute("precision", 0):
@@ -141,3 +125,13 @@ def _requantize(call: OnnxNode) -> Value | None:
         if _same_constant(same.zero, wanted.zero):
             return same.raw
     return integers.requantized(call, q, wanted, dtype)
+
+
+SHORTCUTS = MappingProxyType({
+    "Conv": _conv,
+    "Transpose": _transpose,
+    "QuantizeLinear": _requantize,
+    **dict.fromkeys(("MatMul", "Gemm"), _matmul),
+    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "MaxPool"), _selection),
+    **dict.fromkeys(("Add", "Relu", "Clip"), _epilogue),
+})  # fmt: skip
