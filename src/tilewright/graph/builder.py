@@ -42,6 +42,15 @@ def constant(name: str, array: Any) -> Value:
     return Value(name, array.shape, dtypes.parse(array.dtype), array)
 
 
+def parameter(name: str, shape: Sequence[Size], dtype: str) -> Value:
+    """A weight that comes with each call, to be listed in `Graph.inputs`.
+
+    Its packing and its transforms are stages of the kernels that read it, so they are never stale, and the cost
+    model and the tuner count them against what they save.
+    """
+    return Value(name, tuple(shape), dtype, is_parameter=True)
+
+
 def known_value(name: str, items: Sequence[Any], shape: Sequence[int], dtype: str = "int64") -> Value:
     array = known_array([scalar.cast(item, dtype) for item in items], dtype)
     return Value(name, tuple(shape), dtype, array.reshape(shape))
@@ -90,6 +99,8 @@ class GraphBuilder:
         if folded is None:
             kind, traits["checks_data"] = kind_of(results, tensors), _can_fail(results)
             self.graph.nodes.append(Operator(name, list(inputs), outputs, op, algorithms, kind, **traits))
+            for value in outputs:
+                value.is_parameter = any(x.is_parameter for x in inputs) and all(x.is_weight for x in inputs)
         for value, array in zip(outputs, folded or (), strict=False):
             value.known = array
         return outputs

@@ -20,13 +20,18 @@ DIRECT = "direct"
 
 @dataclass(eq=False)
 class Value:
-    """A tensor in a graph. If it is `known`, those are its elements: numbers, or expressions of sizes."""
+    """A tensor in a graph. If it is `known`, those are its elements: numbers, or expressions of sizes.
+
+    A weight that comes with each call is an input made by `builder.parameter`. It `is_parameter`, and so is whatever is
+    computed from weights alone. A front end offers an operator's fast algorithms wherever its operand `is_weight`.
+    """
 
     name: str
     shape: tuple[Size, ...]
     dtype: str
     known: np.ndarray | None = None
     compact: Value | None = None  # A smaller value of which this one is a broadcast.
+    is_parameter: bool = False
 
     @property
     def size(self) -> Size:
@@ -39,6 +44,11 @@ class Value:
     @property
     def is_constant(self) -> bool:
         return self.known is not None and self.known.dtype != object
+
+    @property
+    def is_weight(self) -> bool:
+        """Whether it is independent of the model's data, be it compiled in or given with each call."""
+        return self.is_constant or self.is_parameter
 
 
 class Kind(enum.IntEnum):

@@ -56,7 +56,7 @@ def _conv(call: OnnxNode) -> Value:
     x, weights, groups = call[0], call[1], call.attribute("group")
     windows = windows_of(call, weights.shape[2:])
     algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
-    if weights.is_constant:
+    if weights.is_weight:
         for name, tile in winograd.variants(weights.shape, windows, groups).items():
             algorithms[name] = functools.partial(winograd.convolve, windows=windows, tile=tile)
         if taps.applies(weights.shape, windows, groups):
