@@ -2,10 +2,12 @@
 
 import argparse
 import contextlib
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import onnx
@@ -13,11 +15,20 @@ from common import print_header, print_row
 from models import load
 
 import tilewright as tw
-from tilewright.search.workers import Worker
 from tilewright.target.host import available_cores
 from tilewright.tools.peers import RuntimeRunner
 
 TURN_SECONDS = 0.5
+runner = RuntimeRunner()
+
+
+def call(method, *arguments):
+    return getattr(runner, method)(*arguments)
+
+
+def start_worker():
+    """In the session of the busy processes, or Linux would give it as large a share as all of them together."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 @contextlib.contextmanager
@@ -37,7 +48,7 @@ def mean_seconds(workers, rounds):
     for _ in range(rounds):
         for key, worker in workers.items():
             time.sleep(0.1)
-            times[key] += worker.call("turn", TURN_SECONDS, timeout=None)[0]
+            times[key] += worker.submit(call, "turn", TURN_SECONDS).result()[0]
     return {key: sum(taken) / len(taken) for key, taken in times.items()}
 
 
@@ -54,10 +65,11 @@ def main():
             shapes = {key: array.shape for key, array in feed.items()}
             tw.compile(source, shapes=shapes, threads=2, records=False).save(paths["tilewright"])
             onnx.save(source, paths["onnxruntime"])
-            workers = {(runtime, threads): Worker(RuntimeRunner) for runtime in paths for threads in (1, 2)}
+            workers = {
+                (runtime, threads): cleanup.enter_context(start_worker()) for runtime in paths for threads in (1, 2)
+            }
             for (runtime, threads), worker in workers.items():
-                cleanup.callback(worker.stop)
-                worker.call("open", runtime, str(paths[runtime]), threads, feed, timeout=None)
+                worker.submit(call, "open", runtime, str(paths[runtime]), threads, feed).result()
             for count in (0, 2 * available_cores()):
                 with busy_processes(count):
                     seconds = mean_seconds(workers, options.rounds)

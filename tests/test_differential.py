@@ -69,7 +69,7 @@ def test_the_backend_interface():
         [3]
     ]
     assert backend.is_compatible(model)
-    assert not backend.is_compatible(parse("(float[2] x) => (y) { y = RandomNormalLike(x) }"))
+    assert not backend.is_compatible(parse("(float[2] x) => (y) { y = StringNormalizer(x) }"))
     assert not backend.supports_device("CUDA:0")
     with pytest.raises(InputError, match=r"takes 1 inputs \(x\), but got 2"):
         prepared.run([x, x])

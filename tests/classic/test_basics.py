@@ -74,7 +74,7 @@ def test_a_function_can_also_be_a_module():
         (lambda: tvm.autotvm.RPCRunner("key"), "RPCRunner.*LocalRunner"),
         (lambda: tvm.auto_scheduler.PreloadCustomSketchRule(None, None, "rule"), "SketchRule.*template"),
         (lambda: te.decl_tensor_intrin(None, None), "decl_tensor_intrin.*vectorize"),
-        (lambda: vector_add(4)[0].stages[-1].tensorize(None, None), "tensorize.*vectorize"),
+        (lambda: vector_add(4)[0].stages[-1].tensorize(None, object()), "tensorize.*vectorize"),
         (lambda: tvm.transform.PassContext(config={"tir.add_lower_pass": [(1, print)]}), "add_lower_pass"),
         (lambda: tvm.build(*vector_add(4), binds={1: 2}), "binds"),
         (lambda: tvm.build(*vector_add(4), "opencl"), "opencl.*cuda"),

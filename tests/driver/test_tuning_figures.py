@@ -11,10 +11,10 @@ from support.formulas import matmul, template
 from support.models import parse, small_classifier
 
 import tilewright as tw
-from tilewright.driver import tuning
 from tilewright.driver.options import Options
 from tilewright.driver.plan import plan_for
 from tilewright.driver.profiling import Profile
+from tilewright.driver.tuning import measuring
 from tilewright.driver.tuning.budget import Budget
 from tilewright.search.comparison import Comparison
 from tilewright.search.lookup import choose, record_of
@@ -100,7 +100,7 @@ def test_the_search_leaves_time_for_the_last_race(lucky_search, monkeypatch):
 
     monkeypatch.setattr(Tuner, "run", slowly)
     with contextlib.closing(LocalPool(1)) as budget.pool:
-        tuning.tune_kernels({tw.tasks(template)[0]: {}}, RecordStore(False), budget)
+        measuring.tune_kernels({tw.tasks(template)[0]: {}}, RecordStore(False), budget)
     assert left == [600, 200]
 
 
@@ -123,8 +123,8 @@ def test_a_model_is_reported_from_a_race_of_what_was_chosen(verdict, lucky_searc
             tuner.run(trials)
         return []
 
-    monkeypatch.setattr(tuning, "profile_in_turns", in_turns)
-    monkeypatch.setattr(tuning, "schedule_tasks", challenge_the_first_two)
+    monkeypatch.setattr(measuring, "profile_in_turns", in_turns)
+    monkeypatch.setattr(measuring, "schedule_tasks", challenge_the_first_two)
     onnx.save(small_classifier(rng), "net.onnx")
     printed = cli("tune", "net.onnx", "--trials", 6).out.splitlines()
     assert races == [["tuned"] * 4, ["default", *["tuned"] * 3]]

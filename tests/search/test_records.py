@@ -20,7 +20,7 @@ import tilewright as tw
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.measuring import tune_kernels
 from tilewright.errors import CompileError, FileError, TilewrightWarning
-from tilewright.search import records, upkeep
+from tilewright.search import maintenance, records
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.records import RecordStore, parse_record
 from tilewright.target import host_target
@@ -147,7 +147,7 @@ def test_writers_at_once_lose_nothing_even_while_it_is_pruned(path):
     )
     writers = [subprocess.Popen([sys.executable, "-c", script, path, name]) for name in "ab"]
     while any(writer.poll() is None for writer in writers):
-        upkeep.prune(path)
+        maintenance.prune(path)
     assert {(r.cpu, r.threads) for r in RecordStore(path)} >= {(name, n) for name in "ab" for n in range(200)}
 
 
@@ -178,7 +178,7 @@ def test_merging_keeps_the_faster_winner_and_adds_nothing_twice(path, tmp_path):
     for theirs, expected in ((slower, ours), (faster, faster)):
         RecordStore(rival).add(theirs)
         assert json.loads(command("records", "merge", rival, "--output", path, "--json").stdout)["added"] == 1
-        assert upkeep.merge(RecordStore(path), RecordStore(rival)) == 0
+        assert maintenance.merge(RecordStore(path), RecordStore(rival)) == 0
         assert winner_in(path) == expected
 
 

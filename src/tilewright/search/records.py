@@ -87,7 +87,7 @@ def parse_record(line: str | bytes) -> Record | None:
 
 
 def _encoding_of(data: bytes) -> str:
-    return json.detect_encoding(data[:4].replace(b"\0\0", b"  "))  # The zeros that a crash leaves are not UTF-32.
+    return json.detect_encoding(data) if any(data[:4]) else "utf-8"  # The zeros that a crash leaves are not UTF-32.
 
 
 def lines_of(data: bytes) -> list[bytes]:
