@@ -69,6 +69,31 @@ def softmax(x: Tensor, axes: Collection[int]) -> Tensor:
     return elementwise(lambda value, scale: value * scale, powers, share, name="softmax")
 
 
+def _finite_maximum(x: Tensor, axes: Collection[int]) -> Tensor:
+    least = functions.min_value(x.dtype)
+    return reduce_axes(x, axes, True, lambda value, over: functions.maximum(reduce.max(value, over), least), "row_max")
+
+
+def masked_softmax(x: Tensor, axes: Collection[int]) -> Tensor:
+    """As `softmax`, but a row that is all minus infinity gives zeros."""
+    powers = elementwise(lambda value, top: functions.exp(value - top), x, _finite_maximum(x, axes), name="exp")
+    # Any other row holds a term of one.
+    share = reduce_axes(
+        powers, axes, True, lambda v, over: 1.0 / functions.maximum(reduce.sum(v, over), 1), "row_scale"
+    )
+    return elementwise(lambda value, scale: value * scale, powers, share, name="softmax")
+
+
+def softmax_offset(x: Tensor, axes: Collection[int]) -> Tensor:
+    """For each row, the number whose subtraction makes `exp` give its `masked_softmax`."""
+    top = _finite_maximum(x, axes)
+    powers = elementwise(lambda value, largest: functions.exp(value - largest), x, top, name="exp")
+    totals = reduce_axes(powers, axes, True, reduce.sum, "row_total")
+    return elementwise(
+        lambda total, largest: scalar.select(total.equal(0), 0, largest + functions.log(total)), totals, top, name="log"
+    )
+
+
 def log_of_summed_powers(x: Tensor, axes: Collection[int], keep: bool) -> Tensor:
     """`log(sum(exp(x)))`. A term of exactly one is kept out of the sum, where it would swamp the small ones."""
     ones = reduce_axes(x, axes, keep, lambda value, over: reduce.sum(value.equal(0).astype(x.dtype), over), "ones")

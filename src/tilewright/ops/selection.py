@@ -1,4 +1,4 @@
-"""Top-k, non-maximum suppression and ranking."""
+"""Top-k, binary search, non-maximum suppression and ranking."""
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
@@ -73,6 +73,24 @@ def top_k(x: Tensor, k: Size, axis: int, largest: bool = True) -> tuple[Tensor, 
 
     shape = replaced(x.shape, axis, k)
     return procedure("top_k", [(shape, x.dtype), (shape, "int64")], write)
+
+
+def search_sorted(rows: Tensor, x: Tensor, right: bool) -> Tensor:
+    """For each of `x`, how many of its sorted row are below it or, with `right`, not above it. A vector serves all."""
+
+    def write(w: Writer, result: Tensor) -> None:
+        with w.loops(x.shape, "parallel") as i:
+            low, high = w.variable("low", 0), w.variable("high", rows.shape[-1])
+            with w.repeat_while(low[()] < high[()]):
+                middle = w.let("middle", (low[()] + high[()]) // 2)
+                probe = rows[(*i[: rows.ndim - 1], middle)]
+                with w.when(probe > x[i] if right else probe >= x[i]):
+                    w.store(high, (), middle)
+                with w.otherwise():
+                    w.store(low, (), middle + 1)
+            w.store(result, i, low[()])
+
+    return procedure("search_sorted", [(x.shape, "int64")], write)[0]
 
 
 def suppress_overlaps(

@@ -126,3 +126,14 @@ def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], mode: str = "c
         return scalar.select(inside, x[position], scalar.cast(fill, x.dtype))
 
     return compute(shape, element, "padded")
+
+
+def overwrite_slice(x: Tensor, part: Tensor, axis: int, start: Size, step: Size) -> Tensor:
+    """`x` with `part` in place of every `step`-th slice along `axis`, from `start` on."""
+
+    def element(*i: Expr) -> Expr:
+        offset = i[axis] - start
+        inside = (offset >= 0) & (offset % step < 1) & (offset // step < part.shape[axis])
+        return scalar.select(inside, part[replaced(i, axis, offset // step)], x[i])
+
+    return compute(x.shape, element, "overwritten")

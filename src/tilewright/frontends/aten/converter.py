@@ -19,9 +19,10 @@ from tilewright.graph.builder import GraphBuilder, known_value
 from tilewright.graph.model import Recipe, Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Size
-from tilewright.ops import shapes
+from tilewright.ops import reductions, shapes
 from tilewright.ops.broadcast import elementwise
 from tilewright.tensor import Tensor, compute
+from tilewright.tensor import reductions as reduce
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TOLD_BY_THE_RESULT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
@@ -133,11 +134,20 @@ class AtenNode:
         """The type in which the first result is computed."""
         return dtypes.widen(self.stored_dtype)
 
+    def is_used(self, position: int) -> bool:
+        """Whether anything reads that one of several results."""
+        return any(user.args[1:] == (position,) and user.users for user in self.node.users)
+
     def dimension(self, size: Size) -> Size:
         return size if isinstance(size, int) else self.builder.dimension(self.node.name, size)
 
     def require(self, condition: Expr | bool, text: str, *values: Any) -> None:
         self.builder.require(self.node.name, condition, text, *values)
+
+    def require_all(self, conditions: Value, text: str) -> None:
+        """Fails the run unless every element of a tensor is true."""
+        every = self.apply(lambda t: reductions.reduce_axes(t, range(t.ndim), False, reduce.min), conditions, op="All")
+        self.require(self.builder.scalars(every)[0], text)
 
     def apply_many(
         self, recipe: Recipe | Mapping[str, Recipe], *inputs: Value, op: str = "", **traits: Any

@@ -19,7 +19,7 @@ from tilewright.frontends.aten.signature import AtenSignature, Feed, Returned
 from tilewright.frontends.aten.support import is_arithmetic, why_unsupported
 from tilewright.frontends.aten.symbols import NUMBERS, SYMBOLIC, SymbolTable, hint_of
 from tilewright.frontends.aten.tensors import DTYPES, array_of, inverse, memory_order
-from tilewright.graph.builder import GraphBuilder, check_shape, constant
+from tilewright.graph.builder import GraphBuilder, check_shape, constant, parameter
 from tilewright.graph.model import DefineSize, Graph, Value
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Size, Var
@@ -71,6 +71,7 @@ class _AtenImporter:
     def run(self, constants: Mapping[str, torch.Tensor], parameters: Collection[str]) -> ImportedAten:
         nodes = list(self.module.graph.nodes)
         self._take_inputs([node for node in nodes if node.op == "placeholder"], constants, parameters)
+        wanted, given = set(nodes[-1].all_input_nodes), {}
         for node in nodes:
             if node.op == "get_attr":
                 self.values[node] = constant(node.name, array_of(operator.attrgetter(node.target)(self.module)))
@@ -79,9 +80,10 @@ class _AtenImporter:
                     self.values[node] = self._convert(node)
                 except TilewrightError as error:
                     raise ModelError(f"the node {node.name!r} ({node.target}) cannot be compiled: {error}") from error
-        give = functools.cache(self._give_output)
+            if node in wanted:
+                given[node] = self._give_output(node)
         results = [
-            give(result) if isinstance(result, torch.fx.Node) else Returned(None, constant=result)
+            given[result] if isinstance(result, torch.fx.Node) else Returned(None, constant=result)
             for result in tree_leaves(nodes[-1].args[0])
         ]
         return ImportedAten(self.builder.graph, AtenSignature(tuple(self.feeds), tuple(results)), self.expected)
@@ -92,10 +94,10 @@ class _AtenImporter:
     def _order(self, example: torch.Tensor) -> tuple[int, ...]:
         return memory_order(example) if self.keep_strides else tuple(range(example.ndim))
 
-    def _input(self, name: str, shape: list[Size], feed: Feed) -> Value:
+    def _input(self, name: str, shape: list[Size], feed: Feed, is_weight: bool = False) -> Value:
         check_shape(f"the input {name!r}", shape)
         self.feeds.append(feed)
-        self.builder.graph.inputs.append(Value(name, tuple(shape), DTYPES[feed.dtype]))
+        self.builder.graph.inputs.append((parameter if is_weight else Value)(name, tuple(shape), DTYPES[feed.dtype]))
         return self.builder.graph.inputs[-1]
 
     def _expect(self, symbol: Any, number: Any) -> None:
@@ -123,7 +125,8 @@ class _AtenImporter:
         for node in tensors:
             order, example = self._order(examples[node]), examples[node]
             shape = [dimension(example.shape[dim]) for dim in order]
-            self.values[node] = self._input(node.name, shape, Feed(positions[node], example.dtype, order))
+            feed = Feed(positions[node], example.dtype, order)
+            self.values[node] = self._input(node.name, shape, feed, node.name in parameters)
         sources = [(size, None) for node in tensors for size in examples[node].shape if isinstance(size, SYMBOLIC)]
         sources += [(examples[node], node) for node in placeholders if isinstance(examples[node], SYMBOLIC)]
         for number, node in sorted(sources, key=lambda source: not source[0].node.expr.is_Symbol):
@@ -167,22 +170,31 @@ class _AtenImporter:
             is_widened = isinstance(value, Value) and not conversion.typed
             return call.cast(value, dtypes.widen(value.dtype)) if is_widened else value
 
-        if all(isinstance(each, torch.Tensor) and any(map(_is_zero, each.shape)) for each in call.examples):
-            results = [call.filled(call.shape_of(each), 0, DTYPES[each.dtype]) for each in call.examples]
+        if all(map(self._is_empty, call.examples)):
+            results: list[Any] = [None] * len(call.examples)
         else:
             result = conversion.convert(call, *arguments_of(node, read))
             results = list(result) if isinstance(result, tuple | list) else [result]
         results = [self._conformed(call, *pair) for pair in zip(results, call.examples, strict=True)]
         return results if isinstance(example_of(node), tuple | list) else results[0]
 
+    def _is_empty(self, example: Any) -> bool:
+        if not isinstance(example, torch.Tensor) or not all(map(self.symbols.knows, example.shape)):
+            return False
+        return any(arith.same(self.symbols.value(size), 0) for size in example.shape)
+
     def _conformed(self, call: AtenNode, result: Any, example: Any) -> Any:
         """A result with the type and shape that were traced. Sizes that depend on data are learnt from it."""
+        if self._is_empty(example):
+            return call.filled(call.shape_of(example), 0, DTYPES[example.dtype])
         if result is None or example is None:
             return None
         if isinstance(example, NUMBERS):
             if not self.symbols.knows(example):
                 self.symbols.bind(example, result)
-            return self.symbols.value(example)
+            traced = self.symbols.value(example)
+            call.require(traced is result or result.equal(traced), "it is {}, but was traced as {}", result, traced)
+            return traced
         for traced, size in zip(example.shape, result.shape, strict=False):
             if not self.symbols.knows(traced):
                 self.symbols.bind(traced, size)
@@ -203,8 +215,10 @@ class _AtenImporter:
             return Returned(len(outputs) - 1, is_number=True)
         order = tuple(range(value.ndim)) if example is None else self._order(example)
         outputs.append(self.builder.fresh_copy(call.transposed(value, order), node.name))
+        if value.known is None and not value.is_parameter and not _is_view(node):  # Stored once, for every reader.
+            self.values[node] = call.transposed(outputs[-1], inverse(order))
         return Returned(len(outputs) - 1, order)
 
 
-def _is_zero(size: Any) -> bool:
-    return isinstance(size, int) and size == 0
+def _is_view(node: torch.fx.Node) -> bool:
+    return node.op != "call_function" or getattr(node.target, "is_view", False)

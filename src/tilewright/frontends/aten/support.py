@@ -9,19 +9,29 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.utils._pytree import tree_leaves
 
+from tilewright.frontends.aten.composites import COMPOSITES
 from tilewright.frontends.aten.converter import arguments_of, conversion_of, example_of
 from tilewright.frontends.aten.symbols import NUMBERS, SYMBOLIC, unknown_function
 from tilewright.frontends.aten.tensors import DTYPES
 from tilewright.graph.builder import MAX_RANK
 
 # Operators whose decompositions PyTorch has, but leaves out of its core set.
-_ALSO_DECOMPOSED: list[str] = []
+_ALSO_DECOMPOSED = (
+    "_addmm_activation", "_batch_norm_no_update", "_batch_norm_with_update_functional", "batch_norm_backward",
+    "cauchy", "dist", "exponential", "geometric", "ldexp", "linalg_vector_norm", "log_normal", "narrow_copy",
+    "tril_indices", "triu_indices", "unbind_copy", "rrelu_with_noise_functional", "rrelu_with_noise_backward",
+    "upsample_bicubic2d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_linear1d", "upsample_nearest1d",
+    "upsample_nearest2d", "upsample_nearest3d", "_upsample_nearest_exact1d", "_upsample_nearest_exact2d",
+    "_upsample_nearest_exact3d",
+)  # fmt: skip
 
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     others = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED if hasattr(torch.ops.aten, name)]
     table = dict(core_aten_decompositions().items()) | get_decompositions(others)
+    for name, function in COMPOSITES.items():
+        table[operator.attrgetter(name)(torch.ops.aten)] = function
     return {target: function for target, function in table.items() if conversion_of(target) is None}
 
 

@@ -1,0 +1,146 @@
+"""Decompositions that PyTorch lacks: operators written, in PyTorch, in terms of those that have converters.
+
+One that returns `NotImplemented` leaves its operator whole.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+COMPOSITES: dict[str, Callable[..., Any]] = {}  # By operator and overload.
+
+
+def _defines(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        COMPOSITES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _self_attention(
+    inputs: Sequence[Tensor], heads: int, weights: Sequence[Tensor], mask: Tensor | None, mask_type: int | None
+) -> tuple[Tensor, Tensor]:
+    """The result and the attention weights of `nn.MultiheadAttention`. The mask is true where a key is hidden."""
+    packed, packed_bias, *output = weights
+    if inputs[0] is inputs[1] is inputs[2]:
+        parts = functional.linear(inputs[0], packed, packed_bias).chunk(3, -1)
+    else:
+        parts = tuple(map(functional.linear, inputs, packed.chunk(3), packed_bias.chunk(3)))
+    query, key, value = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in parts)
+    scores = query @ key.mT * query.shape[-1] ** -0.5
+    if mask is not None:
+        is_of_keys = mask.ndim == 2 and mask_type == 1
+        scores = scores.masked_fill((mask[:, None, None] if is_of_keys else mask).bool(), -math.inf)
+    shares = scores.softmax(-1)
+    return functional.linear((shares @ value).transpose(1, 2).flatten(2), *output), shares
+
+
+@_defines("_native_multi_head_attention.default")
+def _multi_head_attention(
+    query: Tensor, key: Tensor, value: Tensor, width: int, heads: int, packed: Tensor, packed_bias: Tensor,
+    output: Tensor, output_bias: Tensor, mask: Tensor | None = None, need_weights: bool = True,
+    average_attn_weights: bool = True, mask_type: int | None = None,
+) -> Any:  # fmt: skip
+    if query.is_nested:
+        return NotImplemented
+    weights = packed, packed_bias, output, output_bias
+    result, shares = _self_attention((query, key, value), heads, weights, mask, mask_type)
+    return result, (shares.mean(1) if average_attn_weights else shares) if need_weights else None
+
+
+@_defines("_transformer_encoder_layer_fwd.default")
+def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Any:
+    """The fused form of `nn.TransformerEncoderLayer`, which it takes in inference."""
+    if x.is_nested:
+        return NotImplemented
+    projections, (uses_gelu, norm_first, epsilon), (mask, mask_type) = rest[:4], rest[4:7], [*rest[15:], None, None][:2]
+
+    def attend(t: Tensor) -> Tensor:
+        return _self_attention((t, t, t), heads, projections, mask, mask_type)[0]
+
+    def feed_forward(t: Tensor) -> Tensor:
+        hidden = functional.linear(t, *rest[11:13])
+        return functional.linear(functional.gelu(hidden) if uses_gelu else hidden.relu(), *rest[13:15])
+
+    for block, affine in ((attend, rest[7:9]), (feed_forward, rest[9:11])):
+        norm: Any = (width,), *affine, epsilon
+        x = x + block(functional.layer_norm(x, *norm)) if norm_first else functional.layer_norm(x + block(x), *norm)
+    return x.contiguous()
+
+
+@_defines("addbmm.default")
+def _add_batch_products(x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+def _ranked(x: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor], Any]) -> Any:
+    """The value and position that sorting along `dim` puts at `rank(sorted values)`."""
+    if x.numel() == 0:
+        return NotImplemented
+    values, positions = torch.atleast_1d(x).sort(dim=dim, stable=True)
+    place = torch.zeros_like(positions.narrow(dim, 0, 1)) + rank(values)
+    picked = (each.gather(dim, place) for each in (values, positions))
+    return tuple(each if keepdim and x.ndim else each.squeeze(dim) for each in picked)
+
+
+@_defines("kthvalue.default")
+def _kth_value(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    return _ranked(x, dim, keepdim, lambda _: k - 1) if 1 <= k <= (x.shape[dim] if x.ndim else 1) else NotImplemented
+
+
+@_defines("nanmedian.dim")
+def _median_of_numbers(x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    return _ranked(x, dim, keepdim, lambda values: ((values == values).sum(dim, True) - 1).clamp(min=0) // 2)
+
+
+@_defines("median.dim")
+def _median(x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    def rank(values: Tensor) -> Tensor:
+        numbers = (values == values).sum(dim, True)  # Any NaN is the answer, and the first comes right after these.
+        return torch.where(numbers < values.shape[dim], numbers, (numbers - 1) // 2)
+
+    return _ranked(x, dim, keepdim, rank)
+
+
+COMPOSITES["median.default"] = lambda x: _median(x.flatten(), 0)[0] if x.numel() else NotImplemented
+COMPOSITES["nanmedian.default"] = lambda x: _median_of_numbers(x.flatten(), 0)[0] if x.numel() else NotImplemented
+
+
+@_defines("put.default")
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return torch.ops.aten.copy(x, x.flatten().index_put([index.flatten()], source.flatten(), accumulate).view(x.shape))
+
+
+@_defines("masked_scatter.default")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
+    if source.numel() == 0:
+        return NotImplemented
+    x, mask = torch.broadcast_tensors(x, mask)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    return torch.where(mask, source.flatten()[places].view(x.shape), x).contiguous()
+
+
+@_defines("masked_select.default")
+def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    x, mask = torch.broadcast_tensors(x, mask)
+    return x.flatten()[mask.flatten()]
+
+
+@_defines("_cdist_forward.default")
+def _distances(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1) if a.shape[-1] else NotImplemented
+
+
+@_defines("_trilinear.default")
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
+    def unsqueezed(x: Tensor, added: Sequence[int]) -> Tensor:
+        sizes = iter(x.shape)
+        return x.reshape([1 if dim in added else next(sizes) for dim in range(x.ndim + len(added))])
+
+    terms: Any = math.prod(map(unsqueezed, (a, b, c), axes))
+    return terms.sum(axes[3]) if axes[3] else terms
