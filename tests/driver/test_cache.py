@@ -93,10 +93,10 @@ def test_an_edit_to_the_compiler_is_noticed_even_while_it_runs(tmp_path):
     shutil.copytree(Path(tw.__file__).parent, tmp_path / "copy/tilewright")
     onnx.save(parse("(float[2] x) => (y) { y = MatMul(x, w) }", w=np.float32([1, 2])), tmp_path / "net.onnx")
     script = """
-        import sys, tilewright as tw, tilewright.backends.build as build, tilewright.driver.assemble
+        import sys, tilewright as tw, tilewright.backends.prepare as prepare, tilewright.driver.assemble
         if "edit" in sys.argv:
-            with open(build.__file__, "a") as file:
-                file.write("place = lambda *_: None  # Leaves the weights zero.")
+            with open(prepare.__file__, "a") as file:
+                file.write("Preparation.into = lambda *_: None  # Leaves the weights zero.")
         print(tw.compile("net.onnx")([5.0, 1.0]).item())
     """
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "copy")}}

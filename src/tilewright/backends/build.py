@@ -1,10 +1,7 @@
 """From a schedule to a program, in two halves: the back end writes a draft, then compiles it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
-from tilewright.analysis.evaluate import evaluate
 from tilewright.backends import backend_of
 from tilewright.codegen.draft import Draft
 from tilewright.codegen.entry import kernel_entry, ports_of
@@ -14,11 +11,10 @@ from tilewright.ir.stmt import Check
 from tilewright.lower import Lowered
 from tilewright.ops.extents import require_no_negative_size
 from tilewright.ops.requirements import deferred_requirements
-from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.program import Program
 from tilewright.schedule import Schedule
 from tilewright.target import Target
-from tilewright.tensor import Formula, Tensor
+from tilewright.tensor import Formula
 
 
 def compile_draft(draft: Draft) -> Program:
@@ -35,7 +31,7 @@ class KernelDraft:
         with deferred_requirements() as requirements:
             require_no_negative_size(formula.outputs, formula.inputs)
         checks = [Check(*requirement) for requirement in requirements.items()]
-        entry, frame, self._offsets = kernel_entry(
+        entry, frame, self.offsets = kernel_entry(
             self.lowered.function, len(self.lowered.arguments), told_sizes, checks
         )
         kernel, arguments = backend.emit(self.lowered.function, target), self.lowered.arguments
@@ -47,17 +43,7 @@ class KernelDraft:
             written=tuple(at for at, tensor in enumerate(arguments) if tensor in formula.outputs),
             host_inputs=tuple(range(len(arguments), len(frame.inputs))),
         )
-        self.weight_bytes = self._offsets[-1]
-
-    def pack_weights(self, weights: Mapping[Tensor, np.ndarray]) -> np.ndarray:
-        blob = aligned_bytes(self.weight_bytes)
-        for offset, array in zip(self._offsets, evaluate(self.lowered.constants, weights), strict=False):
-            place(blob, offset, array)
-        return blob
-
-
-def place(blob: np.ndarray, offset: int, array: np.ndarray) -> None:
-    blob[offset : offset + array.nbytes] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        self.weight_bytes = self.offsets[-1]
 
 
 def show_source(form: str, lowered: Lowered, schedule: Schedule, target: Target) -> str:

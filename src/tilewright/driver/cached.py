@@ -6,18 +6,19 @@ import hashlib
 import json
 import operator
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tilewright.backends import backend_of
 from tilewright.driver.options import Options
 from tilewright.errors import FileError
 from tilewright.frontends.custom import OPERATORS
+from tilewright.graph.progress import showing_progress
 from tilewright.runtime import cache
 from tilewright.runtime.build import KernelInfo
 from tilewright.runtime.home import home
@@ -26,10 +27,12 @@ from tilewright.runtime.package import write_package
 from tilewright.target import Target
 
 _EXTERNAL_DATA = b"\x0a\x08location"  # How a serialised tensor begins to name the file that holds its data.
+_PIECE, _OVERLAP = 1 << 20, 1 << 12  # Bytes read at a time, and searched again with the next piece.
 
 
+@showing_progress()
 def cached_model(build: Callable[[], Model], source: Any, options: Options, records: Any, require_tuned: bool) -> Model:
-    """What `build` gives. The other arguments must be all that it depends on."""
+    """The model that `build` gives, from the cache if it is there. It may depend on the other arguments alone."""
     target, threads = options.target, options.threads
 
     def find_entry() -> Path | None:
@@ -50,14 +53,21 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
             model.kernels = [replace(k, _sources=functools.partial(_source, k, target)) for k in model.kernels]
             return model
     model = build()
-    # The key is worked out again, in case the model or the records have changed meanwhile.
-    if path is not None and executable_of(model).weights.size < cache.size_limit() // 2 and path == find_entry():
-        cache.store(path, lambda file: write_package(file, builds_of(model)))
+
+    def write(file: BinaryIO) -> None:
+        with ThreadPoolExecutor(1) as beside:
+            again = beside.submit(find_entry)
+            write_package(file, builds_of(model))
+        if again.result() != path:
+            raise FileError("the model or the records have changed meanwhile")  # So the entry is not kept.
+
+    if path is not None and executable_of(model).weights.size < cache.size_limit() // 2:
+        cache.store(path, write)
     return model
 
 
 def _source(kernel: KernelInfo, target: Target, form: str) -> str:
-    """A file keeps no translations, such as assembly, so they are made again."""
+    """A cached kernel's source. A file keeps no translations, such as assembly, so those are made again."""
     backend = backend_of(target)
     return backend.translate(kernel.source(), form, target) if form in backend.translations else kernel.source(form)
 
@@ -68,35 +78,53 @@ def _model_digest(source: Any) -> list[str]:
             raise ValueError("a user's operator may stand in for a standard one")
         return [source]  # The zoo is part of the compiler's source.
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
-        data, folder = source.SerializeToString(), None
+        pieces: Iterable[bytes] = [source.SerializeToString()]
+        folder = None
     else:
-        data, folder = _contents(Path(source)), Path(source).resolve().parent
-    if any(name.encode() in data for _, name in OPERATORS):
-        raise ValueError("the model's meaning is not all in its bytes")
-    digests = [hashlib.sha256(data).hexdigest()]
-    for name in dict.fromkeys(_external_files(data)):
+        pieces, folder = _contents(Path(source)), Path(source).resolve().parent
+    digest, tail, external = hashlib.sha256(), b"", dict[str, None]()
+    for piece in pieces:
+        digest.update(piece)
+        window, tail = tail + piece, piece[-_OVERLAP:]
+        if any(name.encode() in window for _, name in OPERATORS):
+            raise ValueError("the model's meaning is not all in its bytes")
+        external.update(dict.fromkeys(_external_files(window)))
+    digests = [digest.hexdigest()]
+    for name in external:
         path = (Path(source).parent / name).resolve()
         if folder is None or not path.is_relative_to(folder):
             raise ValueError("the importer must judge this external data")
-        digests.append(hashlib.sha256(_contents(path)).hexdigest())
+        digests.append(_file_digest(path))
     return digests
 
 
 def _external_files(model: bytes) -> Iterator[str]:
-    """Found without parsing, which would take longer than all the rest."""
-    for found in re.finditer(_EXTERNAL_DATA + b"(?:\x12([\x01-\x7f]))?", model):
-        if found[1] is None:
+    """The names of external data in a piece of a model, found without parsing, which takes longer than all the rest."""
+    at = -1
+    while (at := model.find(_EXTERNAL_DATA, at + 1)) >= 0:
+        field = model[at + len(_EXTERNAL_DATA) : at + _OVERLAP]
+        if len(field) > 1 and (field[0] != 0x12 or not 0 < field[1] < 0x80):
             raise ValueError("not a short file name")
-        yield model[found.end() : found.end() + found[1][0]].decode()
+        if len(field) > 1 and len(field) >= 2 + field[1]:  # Otherwise the next piece has all of it.
+            yield field[2 : 2 + field[1]].decode()
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Path) -> Iterator[bytes]:
+    """A file in pieces, so that a large one never lies in memory beside the weights made from it."""
     if not path.is_file() or path.stat().st_size > cache.size_limit() // 4:
         raise ValueError("not a file that is worth keeping")
-    return path.read_bytes()
+    with path.open("rb") as file:
+        yield from iter(functools.partial(file.read, _PIECE), b"")
+
+
+def _file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for piece in _contents(path):
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def _records_digest(records: Any) -> str:
     if records is False or (records is None and not os.path.lexists(home() / "records.jsonl")):
         return ""
-    return hashlib.sha256(_contents(home() / "records.jsonl" if records is None else Path(records))).hexdigest()
+    return _file_digest(home() / "records.jsonl" if records is None else Path(records))

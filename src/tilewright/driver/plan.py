@@ -11,8 +11,8 @@ from tilewright.analysis.fingerprint import digest
 from tilewright.analysis.work import DEFAULT_SIZE, typical
 from tilewright.autoschedule import Setting
 from tilewright.backends import backend_of
-from tilewright.codegen.draft import Source
 from tilewright.driver.collector import seldom_collecting
+from tilewright.driver.kernels import TaskKernel
 from tilewright.driver.options import Options
 from tilewright.driver.sources import import_graph, traced
 from tilewright.graph.formulas import RegionFormulas, formulas_of
@@ -20,14 +20,15 @@ from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import assign_layouts, check_node_names
 from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
+from tilewright.graph.parameters import Weights
+from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Op, Var
 from tilewright.ir.layout import Layout
-from tilewright.lower import Lowered
 from tilewright.ops import strassen
-from tilewright.search.task import Candidate, Task
+from tilewright.search.task import Task
 from tilewright.tensor import Operation
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
 _LIKELY_CAP = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Use:
     """A region that a task computes. `symbols` maps the task's symbolic sizes to the region's own."""
 
@@ -49,6 +50,8 @@ class Use:
 
 @dataclass
 class Plan:
+    """A graph of regions, with the layout of each value and the task that computes each region."""
+
     graph: Graph
     layouts: dict[Value, Layout]
     options: Options
@@ -57,15 +60,17 @@ class Plan:
     tasks: list[Task] = field(default_factory=list)
     uses: dict[Region, Use] = field(default_factory=dict)
     # Tuning builds a plan twice, with many kernels unchanged.
-    written: dict[tuple[Task, str], tuple[Candidate, Lowered, Source]] = field(default_factory=dict)
+    kernels: dict[Task, tuple[str, TaskKernel]] = field(default_factory=dict)
 
 
+@showing_progress()
 @seldom_collecting()
 def plan_for(source: Any, options: Options, example_inputs: Any = None) -> Plan:
     exported = traced(source, example_inputs, options)
     return make_plan(import_graph(exported.model if exported else source, options), options, exported)
 
 
+@seldom_collecting()
 def make_plan(graph: Graph, options: Options, exported: Exported | None = None) -> Plan:
     level = options.opt_level
     check_node_names(graph, options.layout)
@@ -101,7 +106,8 @@ def _find_tasks(plan: Plan) -> None:
         definitions = {region: (formulas[region], own[region].formula()) for region in regions}
         pairable = free_to_mix(plan.graph, definitions, strassen.paired_axes)
     shared: dict[tuple[str, tuple[int, ...], int], Task] = {}
-    for region in regions:
+    for done, region in enumerate(regions):
+        report("finding tasks", done, len(regions))
         definition = own[region].formula()
         products = tuple(at for at, op in enumerate(definition.ops) if op in pairable)
         suspects = sum(operator.checks_data for operator in region.operators)  # Its code numbers them.
@@ -111,7 +117,7 @@ def _find_tasks(plan: Plan) -> None:
             task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
             task.expect({symbol: plan.sizes[symbol] for symbol in definition.symbols if symbol in plan.sizes})
             given = zip(formulas[region].placeholders, formulas[region].inputs, strict=True)
-            task.weights = {tensor: value.known for tensor, value in given if value.known is not None}
+            task.weights = Weights({t: value for t, value in given if value.is_constant})  # type: ignore[assignment]
             if products:
                 task.offer("strassen", functools.partial(strassen.rewrite, products=pairable))
             plan.tasks.append(task)
@@ -156,7 +162,7 @@ def _default_sizes(graph: Graph) -> dict[Var, int]:
 
 
 def _task_name(region: Region, position: int) -> str:
-    """Such as "conv_add_relu_3": the main operators, made unique by the task's position."""
+    """A name such as "conv_add_relu_3": the main operators, made unique by the task's position."""
     main = region.operators[region.operators.index(region.anchor) :]
     main = region.heavy if len(region.heavy) > 1 else [op for op in main if op.kind > Kind.VIEW] or main[:1]
     words = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.op.replace("MatMul", "Matmul")).lower() for op in main]

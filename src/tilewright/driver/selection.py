@@ -1,7 +1,7 @@
 """Chooses the schedule of each task from the tuning records."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tilewright.driver.collector import seldom_collecting
 from tilewright.runtime.model import Model
@@ -13,22 +13,40 @@ from tilewright.search.task import Candidate, Task
 Selection = Mapping[Task, tuple[Candidate, Origin]]
 
 
+class _LazySelection(Selection):
+    """A selection that works out a task's default schedule only when asked, which a worker process can then do."""
+
+    def __init__(self, chosen: dict[Task, tuple[Candidate, Origin] | None]) -> None:
+        self._chosen = chosen
+
+    def __getitem__(self, task: Task) -> tuple[Candidate, Origin]:
+        choice = self._chosen[task] = self._chosen[task] or (task.default, "default")
+        return choice
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._chosen)
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+
 @seldom_collecting()
 def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
+    """The schedule of each task with its origin, and how many of them the records covered."""
     store = RecordStore(records, must_exist=True)
-    selection = {task: choose(task, store) for task in wanted}
+    chosen = {task: choose(task, store) if len(store) and store.winners(task.family) else None for task in wanted}
+    origins = {task: choice[1] if choice else "default" for task, choice in chosen.items() if task.tunable}
     coverage = Coverage(
         (task.name, origin, why_missed(task, store) if origin == "default" else None)
-        for task, (_, origin) in selection.items()
-        if task.tunable
+        for task, origin in origins.items()
     )
     if require_tuned:
         coverage.require()
-    return selection, coverage
+    return _LazySelection(chosen), coverage
 
 
 def coverage_of(model: Model) -> Coverage:
-    """From the kernels alone, since a model from the cache has no tasks."""
+    """The coverage of a built model. It comes from the kernels alone, since a model from the cache has no tasks."""
     return Coverage((kernel.name, kernel.origin, kernel.miss) for kernel in model.kernels if kernel.tunable)
 
 

@@ -8,7 +8,7 @@ from tilewright.errors import CompileError
 
 
 class Arena:
-    """Told of each allocation and release in order of execution, it reuses the tightest gap that fits."""
+    """One block of memory. Told of each allocation and release in order, it reuses the tightest gap that fits."""
 
     def __init__(self) -> None:
         self.size = 0

@@ -53,7 +53,7 @@ class Blame:
 
 
 def nodes_of(region: Region) -> str:
-    """For an error that is no one node's, such as a lack of memory."""
+    """A region's nodes in words, for an error that is no one node's, such as a lack of memory."""
     names = list(dict.fromkeys(operator.name for operator in region.operators))
     more = f" and {len(names) - _NODES_LISTED} more" if len(names) > _NODES_LISTED else ""
     return f"{'one of the nodes' if len(names) > 1 else 'node'} {', '.join(map(repr, names[:_NODES_LISTED]))}{more}"

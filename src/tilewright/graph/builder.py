@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import ModelError
-from tilewright.graph.model import DIRECT, DefineSize, Graph, Operator, ReadSizes, Recipe, Require, Value
+from tilewright.graph.model import DIRECT, DefineSize, Derivation, Graph, Operator, ReadSizes, Recipe, Require, Value
+from tilewright.graph.parameters import elements
 from tilewright.graph.tracing import fold, kind_of, known_array, run_recipe, stand_in
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Fail, Op, Size, Var
@@ -28,6 +29,7 @@ from tilewright.tensor.core import topological_order
 MAX_ELEMENTS = 1 << 40
 MAX_RANK = 32
 _MAX_SIZES_READ = 64
+_MAX_LITERAL_ELEMENTS = 4096  # NumPy folds so few sooner than a kernel is compiled.
 
 
 def check_shape(owner: str, shape: Sequence[Size]) -> None:
@@ -38,8 +40,9 @@ def check_shape(owner: str, shape: Sequence[Size]) -> None:
 
 
 def constant(name: str, array: Any) -> Value:
+    """A literal or, if it is large, a stored parameter. The array is not copied, and must stay as it is."""
     array = np.asarray(array)
-    return Value(name, array.shape, dtypes.parse(array.dtype), array)
+    return Value(name, array.shape, dtypes.parse(array.dtype), array, is_parameter=array.size > _MAX_LITERAL_ELEMENTS)
 
 
 def parameter(name: str, shape: Sequence[Size], dtype: str) -> Value:
@@ -63,7 +66,7 @@ def _can_fail(results: Sequence[Tensor]) -> bool:
 
 
 class GraphBuilder:
-    """A subgraph's builder sees the `notes` of its `parent`, what that has established, but not the other way round."""
+    """Adds nodes to a graph. A subgraph's builder sees what its `parent` has noted, but not the other way round."""
 
     def __init__(self, parent: GraphBuilder | None = None) -> None:
         self.graph = Graph()
@@ -100,9 +103,14 @@ class GraphBuilder:
             kind, traits["checks_data"] = kind_of(results, tensors), _can_fail(results)
             self.graph.nodes.append(Operator(name, list(inputs), outputs, op, algorithms, kind, **traits))
             for value in outputs:
-                value.is_parameter = any(x.is_parameter for x in inputs) and all(x.is_weight for x in inputs)
-        for value, array in zip(outputs, folded or (), strict=False):
-            value.known = array
+                value.is_parameter = any(x.is_parameter and x.is_computed for x in inputs) and all(
+                    x.is_weight for x in inputs
+                )
+        for value, result in zip(outputs, folded or (), strict=False):
+            if isinstance(result, Derivation):
+                value.derivation, value.is_parameter = result, True
+            else:
+                value.known = result
         return outputs
 
     def fresh_copy(self, value: Value, name: str | None = None) -> Value:
@@ -120,7 +128,7 @@ class GraphBuilder:
             self.require(name, condition, "{}", message)
 
     def require(self, name: str, condition: Expr | bool, text: str, *values: Any) -> None:
-        """As `ops.requirements.require`, on behalf of the node `name`."""
+        """States a requirement, as `ops.requirements.require` does, on behalf of the node `name`."""
         test, message = scalar.convert(condition), Message.of(text, *values)
         if isinstance(test, Const) and not test.value:
             raise ModelError(str(message))
@@ -130,8 +138,10 @@ class GraphBuilder:
 
     def scalars(self, value: Value, least: float = -np.inf) -> list[Expr]:
         """The elements of a small tensor as expressions, read when the model runs if they must be."""
-        if value.known is not None:
-            return [item if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in value.known.flat]
+        if not value.is_computed:
+            return [
+                item if isinstance(item, Expr) else scalar.const(item, value.dtype) for item in elements(value).flat
+            ]
         if value not in self.notes:
             if not isinstance(value.size, int) or value.size > _MAX_SIZES_READ:
                 raise ModelError(

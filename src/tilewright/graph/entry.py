@@ -45,6 +45,8 @@ def _write(slot: Slot, value: Size) -> Stmt:
 
 
 class EntryWriter:
+    """Writes the entry function of a graph of regions, given how to call each."""
+
     def __init__(self, graph: Graph, layouts: Mapping[Value, Layout], calls: Mapping[Region, KernelCall]) -> None:
         self.graph, self.layouts, self.calls = graph, layouts, calls
         self.inputs, self.outputs = (
@@ -119,7 +121,7 @@ class EntryWriter:
         return [Call("tw_release", (self._pointers[value],))]
 
     def _graph(self, graph: Graph) -> list[Stmt]:
-        """Each value that the graph makes is released after its last use, unless it is handed on."""
+        """A graph's statements. Each value that it makes is released after its last use, unless it is handed on."""
         last_use = {value: node for node in graph.nodes for value in (*node.outputs, *values_used(node))}
         handed_on = {
             *graph.outputs,
@@ -199,7 +201,7 @@ class EntryWriter:
         return [If(node.condition, *sides), *(Let(symbol, _read(slot)) for symbol, slot in sizes.items())]
 
     def _repeat(self, node: Repeat) -> list[Stmt]:
-        """The loop takes over its inputs' memory, which the importer made for it, and ends holding its outputs."""
+        """A loop's statements. It takes over its inputs' memory, which was made for it, and ends with its outputs."""
         body, carried = node.body, len(node.body.inputs)
         sizes, count, going = self._size_slots(node.symbols), self._local(dtypes.INDEX), self._local(dtypes.BOOL)
         for first, current, final in zip(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilewright.graph.fusion import Region
 from tilewright.graph.model import DIRECT, Value
-from tilewright.graph.tracing import is_literal, run_recipe, stand_in
+from tilewright.graph.tracing import is_spelled_out, run_recipe, stand_in
 from tilewright.ir import scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.layout import Layout
@@ -17,7 +17,7 @@ from tilewright.tensor import Formula, Tensor, compute, placeholder
 
 @dataclass(frozen=True)
 class RegionFormulas:
-    """Every variant takes the same input tensors, which stand for `inputs`, and then the region's outputs."""
+    """A region's variants. Each takes the same `placeholders`, which stand for `inputs`, and then its outputs."""
 
     region: Region
     layouts: Mapping[Value, Layout]
@@ -29,7 +29,7 @@ class RegionFormulas:
         return list(dict.fromkeys(name for operator in self.region.operators for name in operator.algorithms))
 
     def build(self, variant: str) -> Formula:
-        tensors = {value: stand_in(value, "") for value in self.region.inputs if is_literal(value)}
+        tensors = {value: stand_in(value, "") for value in self.region.inputs if is_spelled_out(value)}
         for value, stored in zip(self.inputs, self.placeholders, strict=True):
             tensors[value] = _logical(stored, value, self.layouts.get(value))
         culprits = itertools.count(1)
@@ -43,7 +43,7 @@ class RegionFormulas:
 
 
 def formulas_of(region: Region, layouts: Mapping[Value, Layout]) -> RegionFormulas:
-    inputs = tuple(value for value in region.inputs if not is_literal(value))
+    inputs = tuple(value for value in region.inputs if not is_spelled_out(value))
     placeholders = tuple(
         placeholder(layouts[value].stored_shape(value.shape), value.dtype, f"input{at}")
         if value in layouts

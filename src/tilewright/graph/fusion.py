@@ -21,7 +21,7 @@ _MAX_HEAVY_OPERATORS = 5
 
 @dataclass(eq=False)
 class Region(Node):
-    """`operators` in order of execution. The outputs are those of the last; a view may be in several regions."""
+    """The `operators` of one kernel, in order. Its outputs are the last one's; a view may be in several regions."""
 
     operators: list[Operator] = field(default_factory=list)
 
@@ -74,7 +74,7 @@ def form_regions(graph: Graph, fuse: bool) -> None:
 
 
 def _fit(operators: list[Operator]) -> bool:
-    """Whether they are few enough for one kernel."""
+    """Whether `operators` are few enough for one kernel."""
     return len(operators) <= _MAX_OPERATORS and sum(len(operator.inputs) for operator in operators) <= _MAX_READS
 
 
@@ -99,7 +99,7 @@ def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
 
 
 def _narrows(node: Operator) -> bool:
-    """Whether it quantises."""
+    """Whether an operator quantises."""
     largest = max(node.inputs, key=lambda value: arith.index(value.size).hi, default=None)
     result = node.outputs[0]
     return (
@@ -147,6 +147,6 @@ def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size],
         # A normalisation or softmax that is spelled out.
         return bool(consumer.heavy + producer.heavy) and not any(operator.spatial for operator in operators)
     between, result = typical(producer.outputs[0].size), typical(consumer.outputs[0].size)
-    fed = max((typical(value.size) for value in producer.inputs if value.known is None), default=0)
+    fed = max((typical(value.size) for value in producer.inputs if value.is_computed), default=0)
     widens = producer.kind is not Kind.CONTRACTION or between > fed
     return bool(producer.heavy) and widens and between >= 2 * result and result >= 4096

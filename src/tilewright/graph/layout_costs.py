@@ -13,6 +13,7 @@ from tilewright.graph.formulas import formulas_of
 from tilewright.graph.fusion import Region
 from tilewright.graph.layouts import LayoutRequest
 from tilewright.graph.model import DIRECT, Graph, Kind, Value
+from tilewright.graph.progress import report
 from tilewright.ir.expr import Size
 from tilewright.ir.layout import Layout
 
@@ -52,6 +53,7 @@ def improve_layouts(graph: Graph, layouts: dict[Value, Layout], request: LayoutR
         return total
 
     for group in _connected(doubtful, touching):
+        report("choosing layouts")
         for values in [group, *([value] for value in group if len(group) > 1)]:
             around = {region: None for value in values if value in layouts for region in touching[value]}
             nearby = {v: layouts[v] for region in around for v in (*region.inputs, *region.outputs) if v in layouts}
@@ -62,15 +64,15 @@ def improve_layouts(graph: Graph, layouts: dict[Value, Layout], request: LayoutR
 
 
 def _is_thin(value: Value, setting: Setting) -> bool:
-    """Whether its rows would fill vectors much better than its channels do."""
+    """Whether a value's rows would fill vectors much better than its channels do."""
     lanes = setting.target.lanes(4)
     channels, width = (setting.typical(size) for size in (value.shape[1], value.shape[-1]))
     return channels / -(-channels // lanes) < 0.7 * width / -(-width // lanes)
 
 
 def _is_edge(region: Region, layouts: dict[Value, Layout], typical: Callable[[Size], int]) -> bool:
-    """Whether it converts between layouts itself. A contraction does that for next to nothing."""
-    values = [value for value in (*region.inputs, *region.outputs) if value.known is None]
+    """Whether a region converts between layouts itself. A contraction does that for next to nothing."""
+    values = [value for value in (*region.inputs, *region.outputs) if value.is_computed]
     largest = max(values, key=lambda value: (typical(value.size), value not in layouts))
     return region.kind is not Kind.CONTRACTION and largest not in layouts
 

@@ -18,12 +18,27 @@ Recipe = Callable[..., Tensor | Sequence[Tensor]]  # From input tensors to outpu
 DIRECT = "direct"
 
 
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    """How a constant parameter follows from others: it is `tensor`, whose placeholders stand for `inputs`."""
+
+    tensor: Tensor
+    inputs: dict[Tensor, Value]
+
+
 @dataclass(eq=False)
 class Value:
     """A tensor in a graph. If it is `known`, those are its elements: numbers, or expressions of sizes.
 
-    A weight that comes with each call is an input made by `builder.parameter`. It `is_parameter`, and so is whatever is
-    computed from weights alone. A front end offers an operator's fast algorithms wherever its operand `is_weight`.
+    A known value that is small is a *literal*, and operators on literals are folded. A weight `is_parameter`, and so is
+    whatever is computed from weights alone. A parameter is one of three things:
+
+    - stored: `known`, in the type that the model gave it (`builder.constant`);
+    - derived from stored ones by a `derivation`, which is not run until the kernels' weights are prepared;
+    - given with each call (`builder.parameter`), or computed by the graph from those that are.
+
+    A front end offers an operator's fast algorithms wherever its operand `is_weight`. For the numbers of anything that
+    `is_constant`, it asks `parameters.elements`.
     """
 
     name: str
@@ -32,6 +47,7 @@ class Value:
     known: np.ndarray | None = None
     compact: Value | None = None  # A smaller value of which this one is a broadcast.
     is_parameter: bool = False
+    derivation: Derivation | None = None
 
     @property
     def size(self) -> Size:
@@ -43,7 +59,13 @@ class Value:
 
     @property
     def is_constant(self) -> bool:
-        return self.known is not None and self.known.dtype != object
+        """Whether its numbers are fixed when the model is compiled."""
+        return self.derivation is not None or (self.known is not None and self.known.dtype != object)
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether only a run gives its elements, so that it is an input or the output of a node."""
+        return self.known is None and self.derivation is None
 
     @property
     def is_weight(self) -> bool:
@@ -74,7 +96,7 @@ class Node:
 
 @dataclass(eq=False)
 class Operator(Node):
-    """`algorithms` are formulas of the same result; the first is `DIRECT`."""
+    """A node that computes tensors. Its `algorithms` are formulas of the same result; the first is `DIRECT`."""
 
     op: str
     algorithms: dict[str, Recipe]
@@ -86,7 +108,7 @@ class Operator(Node):
 
 @dataclass(eq=False)
 class ReadSizes(Node):
-    """Gives `symbols` the elements of its input, when the model runs."""
+    """A node that gives `symbols` the elements of its input, when the model runs."""
 
     symbols: list[Var]
 
@@ -105,7 +127,7 @@ class Require(Node):
 
 @dataclass(eq=False)
 class Branch(Node):
-    """Its outputs are those of the side taken. `symbols` are the dimensions on which the sides differ."""
+    """A choice of two graphs, whose outputs are those of the side taken. They differ in the dimensions `symbols`."""
 
     condition: Expr
     then: Graph
@@ -119,7 +141,7 @@ class Branch(Node):
 
 @dataclass(eq=False)
 class Repeat(Node):
-    """Runs `body` while `iteration < trips`, as long as `proceed` (at first `start`) holds.
+    """A loop, which runs `body` while `iteration < trips`, as long as `proceed` (at first `start`) holds.
 
     The node's inputs and outputs and the body's outputs match one to one. The first ones are carried:
     they are the body's inputs too. To each of the others, every iteration appends rows.

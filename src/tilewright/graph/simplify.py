@@ -1,14 +1,19 @@
 """Rewrites that leave a graph less to do."""
 
+import functools
+import operator
+
 import numpy as np
 
-from tilewright.graph.builder import constant
+from tilewright.graph.builder import GraphBuilder, constant
 from tilewright.graph.model import Graph, Operator, Value, values_used
+from tilewright.graph.parameters import elements
 from tilewright.ir import arith, dtypes
+from tilewright.ops.broadcast import elementwise
 
 
 def remove_dead_nodes(graph: Graph) -> None:
-    """Checks and size definitions always stay, since shapes may rest on them."""
+    """Removes the operators that no output needs. Checks and size definitions stay, since shapes may rest on them."""
     live, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
         if not isinstance(node, Operator) or not live.isdisjoint(node.outputs):
@@ -26,9 +31,17 @@ def _per_channel(node: object, op: str) -> tuple[Value, np.ndarray] | None:
     x, other = sorted(node.inputs, key=lambda value: value.is_constant)
     if not other.is_constant or not dtypes.is_float(x.dtype) or not arith.same_shape(x.shape, node.outputs[0].shape):
         return None
-    assert other.known is not None
-    array = other.known.reshape((1,) * (x.ndim - other.ndim) + other.known.shape)
-    return (x, array) if x.ndim > 1 and array.size == array.shape[1] and np.isfinite(array).all() else None
+    shape = (1,) * (x.ndim - other.ndim) + other.shape
+    if x.ndim < 2 or other.size != shape[1]:
+        return None
+    array = elements(other).reshape(1, -1, *[1] * (x.ndim - 2))
+    return (x, array) if np.isfinite(array).all() else None
+
+
+def _scaled(weights: Value, factors: np.ndarray, axis: int | None) -> Value:
+    """Constant `weights` times `factors` along an axis. For a parameter, that becomes part of its preparation."""
+    spread = constant(weights.name, factors.reshape([-1 if dim == axis else 1 for dim in range(weights.ndim)]))
+    return GraphBuilder().apply(weights.name, "Mul", functools.partial(elementwise, operator.mul), [weights, spread])[0]
 
 
 def fold_channel_scales(graph: Graph) -> None:
@@ -56,9 +69,7 @@ def fold_channel_scales(graph: Graph) -> None:
             kept.append(node)
             continue
         if node.op == "Mul":
-            weights = convolution.inputs[1]
-            shape = [-1 if dim == convolution.weight_axis else 1 for dim in range(weights.ndim)]
-            convolution.inputs[1] = constant(weights.name, weights.known * array.reshape(shape))
+            convolution.inputs[1] = _scaled(convolution.inputs[1], array, convolution.weight_axis)
         if bias is not None:
             biased, offset = _per_channel(bias, "Add")  # type: ignore[misc]
             bias.inputs = [biased, constant(bias.name, offset * array if node.op == "Mul" else offset + array)]

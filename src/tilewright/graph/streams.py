@@ -18,7 +18,7 @@ class DefineKey(DefineSize):
 
 
 def new_key(builder: GraphBuilder, name: str, seed: float | None) -> Var:
-    """With a `seed` the key is the same in every run; without, it follows from the number of the run."""
+    """The key of a new stream. With a `seed` it is the same in every run; without, it follows the run's number."""
     start = bits(_UNSEEDED, RUN_NUMBER) if seed is None else bits(int.from_bytes(struct.pack(">f", seed), "big"), 0)
     key = Var("key", dtype="int64")
     builder.graph.nodes.append(DefineKey(name, [], [], key, start))

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright.analysis.evaluate import evaluate
+from tilewright.analysis.safety import guard_reads
 from tilewright.analysis.work import operations_in
 from tilewright.errors import ExecutionError
-from tilewright.graph.model import Kind, Recipe, Value
+from tilewright.graph.model import Derivation, Kind, Recipe, Value
+from tilewright.graph.parameters import elements
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Const, Expr, Fail, Load, Op, Reduce
 from tilewright.ir.rewrite import free_vars, loads, rewriter, substituter, walk
@@ -17,16 +19,18 @@ from tilewright.tensor.core import topological_order, weight
 from tilewright.tensor.reductions import combine
 
 _MAX_SYMBOLIC_ELEMENTS = 32
+_MAX_READ_NOW = 64  # So few elements may be sizes, or be spelled out in a kernel, even if they are of a parameter.
 _MAX_GROWTH = 1 << 16  # Elements by which folding may enlarge a model; a broadcast is cheaper left undone.
 
 
-def is_literal(value: Value) -> bool:
+def is_spelled_out(value: Value) -> bool:
     """Whether kernels spell the value out, and so need no storage for it."""
     return value.known is not None and (not value.is_constant or value.known.size == 1)
 
 
 def stand_in(value: Value, name: str) -> Tensor:
-    if not is_literal(value):
+    """The tensor by which a formula reads `value`."""
+    if not is_spelled_out(value):
         return (weight if value.is_constant else placeholder)(value.shape, value.dtype, name)
     assert value.known is not None
     items = [
@@ -71,27 +75,47 @@ def kind_of(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> Kind:
     return kind
 
 
-def fold(results: Sequence[Tensor], inputs: dict[Tensor, Value]) -> list[np.ndarray] | None:
-    """The elements of `results`, if they follow from known inputs and are worth keeping."""
+def fold(results: Sequence[Tensor], inputs: dict[Tensor, Value]) -> Sequence[np.ndarray | Derivation] | None:
+    """`results` without a kernel, if they follow from known inputs and are worth keeping.
+
+    Literals give their elements now. Parameters give a derivation.
+    """
     ops = topological_order(results)
-    needed = [inputs[op.outputs[0]] for op in ops if op.outputs[0] in inputs]
-    if any(value.known is None for value in needed) or any(isinstance(op, Procedure) for op in ops):
+    needed = {op.outputs[0]: inputs[op.outputs[0]] for op in ops if op.outputs[0] in inputs}
+    if any(value.is_computed for value in needed.values()) or any(isinstance(op, Procedure) for op in ops):
         return None
-    sizes = [tensor.size for tensor in results]
     if not all(isinstance(size, int) for tensor in results for size in tensor.shape):
         return None
-    arrays = {
-        tensor: value.known for tensor, value in inputs.items() if value.known is not None and not is_literal(value)
-    }
-    exprs = [part for op in ops if isinstance(op, Compute) for part in (*op.body, *op.outputs[0].shape)]
+    sizes = [tensor.size for tensor in results]
+    stored = {tensor: value for tensor, value in needed.items() if not is_spelled_out(value)}
+    stages = [op for op in ops if isinstance(op, Compute)]
+    exprs = [part for op in stages for part in (*op.body, *op.outputs[0].shape)]
     if any(var.extent is None for var in free_vars(exprs)):
-        return _fold_symbolic(results, arrays) if sum(sizes) <= _MAX_SYMBOLIC_ELEMENTS else None
-    if sum(sizes) > sum(array.size for array in arrays.values()) + _MAX_GROWTH:
+        return _fold_symbolic(results, _arrays(stored)) if sum(sizes) <= _MAX_SYMBOLIC_ELEMENTS else None
+    given = sum(value.size for value in inputs.values() if value.is_constant and not is_spelled_out(value))
+    if sum(sizes) > given + _MAX_GROWTH:
         return None
+    if (
+        any(value.is_parameter for value in stored.values())
+        and min(sizes) > _MAX_READ_NOW
+        and all(map(_can_wait, stages))
+    ):
+        return [Derivation(tensor, stored) for tensor in results]
     try:
-        return evaluate(results, arrays)
+        return evaluate(results, _arrays(stored))
     except ExecutionError:
         return None  # It may be in a branch that is never taken, so the run decides.
+
+
+def _arrays(values: dict[Tensor, Value]) -> dict[Tensor, np.ndarray]:
+    return {tensor: elements(value) for tensor, value in values.items()}
+
+
+def _can_wait(stage: Compute) -> bool:
+    """Whether a stage can be left to the preparation of weights, whose plain loops must not fail or sum floats."""
+    if stage.reduction is not None and dtypes.is_float(stage.reduction.dtype):
+        return False
+    return not any(isinstance(node, Fail) for node in walk(*guard_reads(stage)[0]))
 
 
 class _Unknown(Exception):
@@ -129,7 +153,7 @@ def _fold_symbolic(results: Sequence[Tensor], arrays: dict[Tensor, np.ndarray]) 
 
 
 def known_array(items: Sequence[Expr], dtype: str) -> np.ndarray:
-    """Numbers if they all are, otherwise expressions."""
+    """The array of a known value: numbers if all `items` are, otherwise expressions."""
     if all(isinstance(item, Const) for item in items):
         return np.array([item.value for item in items], dtype)  # type: ignore[attr-defined]
     array = np.empty(len(items), object)

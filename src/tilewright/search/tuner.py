@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.backends.build import KernelDraft, compile_draft
+from tilewright.backends.prepare import pack_weights
 from tilewright.codegen.draft import Draft
 from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
 from tilewright.runtime.program import Program
@@ -148,7 +149,7 @@ class Tuner:
         return built
 
     def _built(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
-        weights = kernel.pack_weights(self.task.weights) if self._sample.weights_are_indices else None
+        weights = pack_weights(kernel, self.task.weights) if self._sample.weights_are_indices else None
         return _Built(candidate, kernel, CompiledCandidate(candidate.identity, program, kernel.weight_bytes, weights))
 
     def _patience(self, growth: float = 1) -> float:
@@ -194,7 +195,7 @@ class Tuner:
 
     def _mismatch(self, built: _Built) -> str | None:
         """How its answer differs from the reference, if it does."""
-        real = replace(built.compiled, weights=built.kernel.pack_weights(self.task.weights))
+        real = replace(built.compiled, weights=pack_weights(built.kernel, self.task.weights))
         return self._sample.mismatch(self._ask(Job("results", (real, self._sample.written), self._patience())))
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:

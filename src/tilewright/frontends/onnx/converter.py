@@ -27,6 +27,7 @@ OperatorName = tuple[str, str]  # A domain, and a name in it.
 Items = Sequence[Item | None]
 Conversion = Callable[["OnnxNode"], Item | Items]
 _DELEGATION_OPSET = 21
+_BULKY = (onnx.AttributeProto.TENSOR, onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.GRAPH)
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,14 @@ class OnnxNode:
         inner = copy.copy(self)
         inner.scope = self.scope.inner()
         return inner
+
+    def detach(self) -> None:
+        """Lets go of the model, whose weights any part of it keeps in memory. Recipes may hold on to this node."""
+        for name, attribute in list(self._attributes.items()):
+            if attribute.type in _BULKY:
+                del self._attributes[name]
+            else:
+                self._attributes[name] = copy.copy(attribute)
 
     def attribute(self, name: str, fallback: Any = None) -> Any:
         """Its value, or the default in the model's opset, or `fallback`."""

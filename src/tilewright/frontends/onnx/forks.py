@@ -145,7 +145,7 @@ class _Branching:
 
 def _stay_apart(then: Item, otherwise: Item, keep_known: bool) -> bool:
     if isinstance(then, Value) and isinstance(otherwise, Value) and then.dtype == otherwise.dtype:
-        are_known = then.known is not None and otherwise.known is not None
+        are_known = not then.is_computed and not otherwise.is_computed
         return then.ndim != otherwise.ndim or (
             are_known and (keep_known or not arith.same_shape(then.shape, otherwise.shape))
         )

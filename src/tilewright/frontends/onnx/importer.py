@@ -20,6 +20,7 @@ from tilewright.frontends.onnx.sizes import bounded
 from tilewright.frontends.onnx.structure import check_nesting, in_order, name_of, names_read
 from tilewright.graph.builder import GraphBuilder, constant
 from tilewright.graph.model import Kind, Operator, Value
+from tilewright.graph.progress import report
 from tilewright.graph.streams import separate_streams
 from tilewright.ir import dtypes
 from tilewright.ops.shapes import identity
@@ -65,7 +66,7 @@ class OnnxScope:
         self, model: onnx.ModelProto, converters: Mapping[OperatorName, Converter], shortcuts: Shortcuts
     ) -> None:
         self.builder, self.opsets = GraphBuilder(), _opsets(model)
-        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.functions = {(f.domain, f.name, f.overload): copy.copy(f) for f in model.functions}
         self.converters, self._shortcuts = converters, shortcuts
         self._values: ChainMap[str, Item | None] = ChainMap()
         self._attributes: Mapping[str, onnx.AttributeProto] = {}  # Of the node whose function this is.
@@ -96,7 +97,9 @@ class OnnxScope:
 
     def _run(self, nodes: Sequence[onnx.NodeProto], wanted: Sequence[str]) -> list[Item]:
         causes: dict[str, list[str]] = {}
-        for node in in_order(nodes):
+        for done, node in enumerate(in_order(nodes)):
+            if not self._depth:
+                report("importing nodes", done, len(nodes))
             results: Items = ()
             name, op = f"{self._prefix}{name_of(node)}", node.op_type
             op = op if isinstance(op, str) and op.isprintable() else repr(op)
@@ -139,7 +142,7 @@ class OnnxScope:
         return bound
 
     def _meaning(self, node: onnx.NodeProto, opset: int | None = None) -> tuple[Schema | None, Converter | None]:
-        """With no converter, the node stands for its schema's function or, with no schema either, the model's."""
+        """A node's schema and converter. With no converter it is its schema's function; with neither, the model's."""
         domain, op = plain_domain(node.domain), node.op_type
         if formula := OPERATORS.get((domain, op)):
             return None, Converter(lambda call: _apply_formula(call, formula, node))
@@ -171,6 +174,7 @@ class OnnxScope:
         shortcut = self._shortcuts.get(node.op_type) if schema else None
         result = (shortcut and shortcut(call)) or converter(call)
         results = list(result) if isinstance(result, Sequence) else [result]
+        call.detach()
         if call.unread:
             raise ModelError(f"the attribute {min(call.unread, key=str)!r} is not supported")
         for at, output in enumerate(node.output):
@@ -209,7 +213,7 @@ class OnnxScope:
         scope._values = ChainMap({own: item for own, item in zip(function.input, inputs, strict=False) if item})
         scope._prefix, scope.opsets = f"{name}/", self.opsets | _opsets(function)
         scope.is_standard_function = schema is not None
-        scope._attributes = defaults | {attribute.name: attribute for attribute in node.attribute}
+        scope._attributes = defaults | {attribute.name: copy.copy(attribute) for attribute in node.attribute}
         omitted = set(function.input) - set(scope._values)
         wanted = [own if output else "" for own, output in zip(function.output, node.output, strict=False)]
         results = iter(scope._run([_without(inner, omitted) for inner in function.node], list(filter(None, wanted))))

@@ -16,6 +16,7 @@ from tilewright.frontends.onnx.layers import per_channel, windows_of
 from tilewright.frontends.onnx.views import filled, reshaped
 from tilewright.graph.builder import constant
 from tilewright.graph.model import Value
+from tilewright.graph.parameters import elements
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr
 from tilewright.ops import convolution, matrices, quantization, reductions, shapes
@@ -48,17 +49,17 @@ class Quantized:
 
 
 def _is_zero(x: Value) -> bool:
-    return x.is_constant and not np.any(x.known)
+    return x.is_constant and not np.any(elements(x))
 
 
 def describe(
     call: OnnxNode, raw: Value, scale: Value | None, zero: Value | None, axis: int = 1, block: int = 0
 ) -> Quantized:
-    """From ONNX's operands, where a vector of parameters lies along `axis`."""
+    """A quantised tensor from ONNX's operands, where a vector of parameters lies along `axis`."""
 
     def laid_out(p: Value) -> Value:
-        if p.is_constant and p.size and (p.known == p.known.flat[0]).all():  # type: ignore[union-attr]
-            return constant(p.name, p.known.flat[0])  # type: ignore[union-attr]
+        if p.is_constant and p.size and ((numbers := elements(p)) == numbers.flat[0]).all():
+            return constant(p.name, numbers.flat[0])
         if arith.same(p.size, 1):
             return reshaped(call, p, [])
         call.require(-raw.ndim <= axis < raw.ndim and p.ndim <= raw.ndim, f"{p.name!r} does not fit the tensor's axes")
@@ -117,7 +118,7 @@ def retyped(call: OnnxNode, q: Quantized, dtype: str) -> Quantized:
 
 
 def as_stored(call: OnnxNode, q: Quantized) -> Quantized:
-    """An int8 tensor that the model computes is really kept as uint8; see `rounded`."""
+    """`q` in the type that memory holds: an int8 tensor that the model computes is kept as uint8; see `rounded`."""
     is_twin = q.raw.dtype == "int8" and not q.raw.is_constant and ("flipped", q.raw) in call.builder.notes
     return retyped(call, q, "uint8") if is_twin else q
 
@@ -154,7 +155,7 @@ def _totals(call: OnnxNode, x: Value, zero: Value, axes: Sequence[int], keep: bo
 
 
 def _corrected(call: OnnxNode, product: Value, bias: Value | None, corrections: Sequence[tuple[Value, Value]]) -> Value:
-    """The small terms are added up first, so that constant ones fold into one."""
+    """A product with its corrections and bias. The small terms are added first, so that constant ones fold into one."""
     terms = [call.map(lambda zero, total: -(zero * total), *pair, op="Mul") for pair in corrections]
     terms = sorted([*terms, *filter(None, [bias])], key=lambda term: not term.is_constant)
     add = functools.partial(call.map, operator.add, op="Add")
@@ -162,7 +163,7 @@ def _corrected(call: OnnxNode, product: Value, bias: Value | None, corrections: 
 
 
 def matmul(call: OnnxNode, a: Quantized, b: Quantized, bias: Value | None = None) -> Quantized:
-    """The parameters of `a` may vary by row, those of `b` by column. `bias` is in the units of the result."""
+    """An integer product. The parameters of `a` may vary by row, those of `b` by column. `bias` is in its units."""
     call.require(a.raw.dtype in BYTES and b.raw.dtype in BYTES, "its operands must be 8-bit integers")
     call.require(a.raw.ndim > 0 and b.raw.ndim > 0, "a matrix product needs at least one dimension on each side")
     a, b, corrections = retyped(call, a, "uint8"), retyped(call, b, "int8"), []
@@ -191,7 +192,7 @@ def matmul(call: OnnxNode, a: Quantized, b: Quantized, bias: Value | None = None
 
 
 def convolve(call: OnnxNode, x: Quantized, w: Quantized, bias: Value | None = None) -> Quantized:
-    """With the geometry of the node. The padding is the input's zero point, which stands for zero."""
+    """An integer convolution with the node's geometry. The padding is the input's zero point, which stands for zero."""
     call.require(x.varies_only_along() and w.varies_only_along(0), "only its weights can vary in scale, by filter")
     x, w = retyped(call, x, "uint8"), retyped(call, w, "int8")
     windows, groups = windows_of(call, w.raw.shape[2:]), call.attribute("group")

@@ -28,15 +28,15 @@ def widened(builder: GraphBuilder, x: Value) -> Value:
     if ("wide", x) not in builder.notes:
         builder.notes["wide", x] = (
             constant(x.name, np.asarray(x.known).astype(dtypes.widen(x.dtype)))
-            if x.is_constant
+            if x.is_constant and not x.is_parameter
             else _mapped(builder, narrow.widened, x, x.name)
         )
     return builder.notes["wide", x]
 
 
 def narrowed(builder: GraphBuilder, x: Value, dtype: str, name: str) -> Value:
-    """For an `x` whose numbers are all those of `dtype` already."""
-    if x.is_constant:
+    """`x` as the narrow type `dtype`, which must hold all its numbers already."""
+    if x.is_constant and not x.is_parameter:
         result = constant(name, np.asarray(x.known).astype(dtype))
     else:
         result = _mapped(builder, lambda value: narrow.encoded(value, dtype), x, name)

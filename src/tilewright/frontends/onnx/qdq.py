@@ -17,6 +17,7 @@ from tilewright.frontends.onnx.layers import per_channel
 from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
 from tilewright.frontends.onnx.views import transposed
 from tilewright.graph.model import Value
+from tilewright.graph.parameters import elements
 from tilewright.ir import arith
 
 
@@ -39,7 +40,7 @@ def _integer_bias(call: OnnxNode, a: Quantized, b: Quantized) -> Value | None:
     bias = _behind(call, 2, ("int32",))
     if not bias or bias.raw.ndim != 1 or not all(p.is_constant for p in (a.scale, b.scale, bias.scale, bias.zero)):
         return None
-    left, right, scale, zero = (np.ravel(p.known) for p in (a.scale, b.scale, bias.scale, bias.zero))  # type: ignore[arg-type]
+    left, right, scale, zero = (elements(p).ravel() for p in (a.scale, b.scale, bias.scale, bias.zero))
     fits = left.size == 1 and (right.size == scale.size or 1 in (right.size, scale.size))
     return bias.raw if fits and not zero.any() and np.allclose(left * right, scale, rtol=3e-7, atol=0) else None
 
@@ -91,7 +92,7 @@ def _selection(call: OnnxNode) -> Value | None:
     q = _behind(call, 0)
     if not q or q.scale.ndim or q.zero.ndim or call.output_count > 1:
         return None
-    if call.op == "MaxPool" and not (q.scale.is_constant and q.scale.known > 0):  # type: ignore[operator]
+    if call.op == "MaxPool" and not (q.scale.is_constant and elements(q.scale) > 0):
         return None
     q = integers.as_stored(call, q)
     call.items = [q.raw, *call.items[1:]]
@@ -108,7 +109,12 @@ def _epilogue(call: OnnxNode) -> Value | None:
 
 
 def _same_constant(a: Value, b: Value) -> bool:
-    return a.is_constant and b.is_constant and arith.same_shape(a.shape, b.shape) and np.array_equal(a.known, b.known)  # type: ignore[arg-type]
+    return (
+        a.is_constant
+        and b.is_constant
+        and arith.same_shape(a.shape, b.shape)
+        and np.array_equal(elements(a), elements(b))
+    )
 
 
 def _requantize(call: OnnxNode) -> Value | None:

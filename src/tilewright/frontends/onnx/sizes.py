@@ -2,6 +2,7 @@
 
 from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.graph.model import DefineSize, Value
+from tilewright.graph.parameters import elements
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size, Var
 from tilewright.tensor import compute
@@ -34,8 +35,8 @@ def named(call: OnnxNode, size: Size, symbols: int = MAX_SYMBOLS) -> Size:
 
 def bounded(call: OnnxNode, x: Value) -> Value:
     """`x` with symbols for its large dimensions. If its elements are large expressions, a kernel computes them."""
-    if x.known is not None:
-        is_large = not x.is_constant and any(_exceeds(item, _MAX_ELEMENT_DEPTH) for item in x.known.flat)
+    if not x.is_computed:
+        is_large = not x.is_constant and any(_exceeds(item, _MAX_ELEMENT_DEPTH) for item in elements(x).flat)
         return call.builder.fresh_copy(x) if is_large else x
     shape = [named(call, size) for size in x.shape]
     if arith.same_shape(shape, x.shape):
