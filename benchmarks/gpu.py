@@ -20,7 +20,7 @@ from winograd_backward import winograd_backward
 import tilewright as tw
 from tilewright import te
 from tilewright.runtime.cuda.device import open_device
-from tilewright.search.gpu_timing import event_clock
+from tilewright.runtime.cuda.timing import event_clock
 from tilewright.target import parse_target, why_cannot_time
 from tilewright.tools.bench import relative_error
 

@@ -149,8 +149,8 @@ def test_a_runner_rests_before_each_race_and_flushes_before_each_sample(monkeypa
     with _open_measurer(RecordStore(False), budget, 0) as measurer:
         pacing = measurer.pacing
     monkeypatch.setattr(stopwatch.time, "sleep", events.append)
-    monkeypatch.setattr(stopwatch, "_sample", lambda run, number: events.append(f"{number} run") or 0.01)
-    monkeypatch.setattr(stopwatch.Stopwatch, "_runner", lambda watch, compiled: None)
+    monkeypatch.setattr(stopwatch.Runner, "sample", lambda run, number: events.append(f"{number} run") or 0.01)
+    monkeypatch.setattr(stopwatch.Stopwatch, "_runner", lambda watch, compiled: stopwatch.Runner(None))
     monkeypatch.setattr(stopwatch.Stopwatch, "_flush", lambda watch, size: events.append("flush") or 0.01)
     compiled = stopwatch.CompiledCandidate("", None, 0, None)
     stopwatch.Stopwatch().race(compiled, compiled, pacing)

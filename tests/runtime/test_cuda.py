@@ -21,7 +21,7 @@ from support.models import parse
 import tilewright as tw
 from tilewright import te
 from tilewright.backends.build import KernelDraft, compile_draft
-from tilewright.driver.tuning import estimating
+from tilewright.backends.cuda import review
 from tilewright.errors import ExecutionError, InputError, UsageError
 from tilewright.runtime.cuda import device as devices
 from tilewright.runtime.cuda import why_no_gpu
@@ -214,7 +214,7 @@ def test_with_no_gpu_there_is_source_and_a_clear_error(monkeypatch):
 def test_untimed_tuning_avoids_spills_and_yields_to_any_measurement(monkeypatch):
     tensors = matmul(512, 512, 512)
     (task,) = tw.tasks(tensors, target="cuda")
-    spilling, compile_cuda = tw.build(tensors, target="cuda").source(), estimating.compile_cuda
+    spilling, compile_cuda = tw.build(tensors, target="cuda").source(), review.compile_cuda
 
     def report(text, arch):
         compiled = compile_cuda(text, arch)
@@ -224,7 +224,7 @@ def test_untimed_tuning_avoids_spills_and_yields_to_any_measurement(monkeypatch)
             else compiled
         )
 
-    monkeypatch.setattr(estimating, "compile_cuda", report)
+    monkeypatch.setattr(review, "compile_cuda", report)
     result = tw.tune(tensors, trials=4, target="cuda")
     assert (result.before, result.after) == (None, None)
     assert re.match(r"nothing was timed, because emulation .* registers and spills", result.notes[0])

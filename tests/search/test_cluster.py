@@ -28,7 +28,7 @@ def test_a_cluster_of_mixed_hardware_that_loses_nodes(tmp_path):
     assert "3 built, 2 measured, 1 lost; not measuring: 1 because it is another, not" in seen["summary"]
     assert "the last node that could measure was lost" in seen["all_lost"]
     assert "no node of the Ray cluster can measure" in seen["foreign"]
-    assert "it is built for" in seen["foreign"]
+    assert "is built for" in seen["foreign"]
 
 
 def test_a_local_cluster(cli, rng):

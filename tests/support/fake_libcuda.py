@@ -126,9 +126,9 @@ def install(folder):
     from tilewright.runtime.cuda import device
 
     nvrtc.compile_cuda = device.compile_cuda = lambda text, arch: driver.remember(compile_cuda, text, arch)
-    from tilewright.search import gpu_timing
+    from tilewright.runtime.cuda import timing
 
-    gpu_timing.FLUSH_BYTES = 1 << 16
+    timing.FLUSH_BYTES = 1 << 16
     addresses = {name.encode(): _export(getattr(driver, name), *kinds) for name, kinds in _PROTOTYPES.items()}
     _kept.append(ctypes.CFUNCTYPE(ctypes.c_void_p, c_char_p)(addresses.get))
     library = ctypes.CDLL(str(Path(folder, "libcuda.so.1")))

@@ -2,6 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tilewright.autoschedule import Choices, Setting
 from tilewright.codegen.draft import Draft, Source
@@ -9,19 +14,44 @@ from tilewright.codegen.llvm.objects import compile_object, support_object
 from tilewright.errors import UsageError
 from tilewright.ir.stmt import Function
 from tilewright.lower import Lowered, Lowering, lower
-from tilewright.runtime.program import Program
+from tilewright.runtime.program import Port, Program, Step
 from tilewright.schedule import Schedule
-from tilewright.target import Target
+from tilewright.target import Target, TargetKind, host_target
 from tilewright.tensor import Formula
+
+
+class Reviewer(NamedTuple):
+    """A second opinion on schedules that cannot be timed, such as a compiler's report."""
+
+    description: str
+    slowdown: Callable[[Function, Target], float]  # At least one: how much worse than its estimate a kernel will be.
+
+
+@dataclass(frozen=True)
+class ModelCode:
+    """A whole model as loop IR, to be exported. The first `input_count` of its `ports` are inputs."""
+
+    target: Target
+    threads: int
+    kernels: Sequence[Function]
+    entry: Function
+    ports: tuple[Port, ...]
+    input_count: int
+    steps: tuple[Step, ...]
+    weights: np.ndarray
+    example_shapes: Sequence[Sequence[int]]  # Of the inputs.
 
 
 class Backend(ABC):
     """How formulas become code for one kind of target. It has no state, and what it makes is plain data."""
 
+    kind: TargetKind  # The target strings that it answers to.
+
     # Rules.
 
-    layouts: Sequence[str]  # Those that "auto" may give an image: the usual one, then any that its estimates can judge.
-    rewrites: Sequence[str]  # The algorithms that are worth deriving from a formula, such as "strassen".
+    # Those that "auto" may give an image: the usual one, then any that its estimates can judge against that.
+    layouts: Sequence[str] = ("NHWC",)
+    rewrites: Sequence[str] = ()  # The algorithms that are worth deriving from a formula, such as "strassen".
 
     @abstractmethod
     def schedule(self, formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
@@ -45,7 +75,7 @@ class Backend(ABC):
     # Emitting.
 
     language: str  # The name of the form that `emit` writes.
-    translations: Mapping[str, Callable[[str, Target], str]]  # The other forms that a listing can be shown in.
+    translations: Mapping[str, Callable[[str, Target], str]] = MappingProxyType({})  # Other forms of a listing.
 
     @abstractmethod
     def emit(self, function: Function, target: Target) -> Source:
@@ -73,3 +103,32 @@ class Backend(ABC):
         return Program(
             target.triple, draft.features, support, objects, draft.inputs, draft.outputs, draft.messages, draft.steps
         )
+
+    def export(self, model: ModelCode, name: str, marker: str) -> Mapping[str, Any]:
+        """The files for a program with no Python, by name. Sources begin with `marker`; None is one that failed."""
+        raise UsageError(f'a model for "{self.kind.name}" cannot be exported; save it as a .tw file instead')
+
+    # Loading and timing. The `Executable` that a program's `runtime` names does both, with no need of the compiler.
+
+    # For each of the roofline's probes that its rules can run at the machine's limit, the knob values that do.
+    probes: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+
+    def precompile(self, program: Program, target: Target) -> Program:
+        """The program with any compiling done that loading would do, which keeps that out of the worker that times."""
+        return program
+
+    def peak(self, target: Target, measure: Callable[[], float]) -> tuple[float, str]:
+        """The most float32 operations a second, and how that is known. `measure` times a matrix product."""
+        return measure(), "measured"
+
+    def local_machine(self) -> str:
+        """The model of whatever would do the arithmetic here."""
+        return host_target().machine
+
+    def timing_resources(self, cores: int) -> Mapping[str, int]:
+        """What a worker holds while it times kernels that could use so many `cores`, by a cluster's names."""
+        return {"CPU": cores}
+
+    def reviewer(self) -> Reviewer | None:
+        """What can improve on the rules' estimates when nothing can be timed, if there is such a thing here."""
+        return None

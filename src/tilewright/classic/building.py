@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tilewright as tw
+from tilewright.backends import backend_of
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.modules import Function, Module
 from tilewright.classic.packed import Extern, Pipeline
@@ -16,7 +17,6 @@ from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import FormulaError, UsageError
 from tilewright.ir.expr import Load, Var
 from tilewright.ir.stmt import BOUND_KINDS
-from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import resolve_nests
 from tilewright.runtime.kernel import Kernel
 from tilewright.schedule import Schedule
@@ -51,7 +51,7 @@ class LoopProgram:
         stored = [t for t in (*tensors, *outputs, *read_in_python) if not isinstance(t.op, Placeholder)]
         is_bound = any(kind in BOUND_KINDS for stage in self.schedule.stages for kind in stage.kinds.values())
         target = parse_target("cuda" if is_bound else None)
-        loops = build_loops(resolve_nests(self.schedule, stored, target), stored, target)
+        loops = backend_of(target).lowering.build(resolve_nests(self.schedule, stored, target), stored, target)
         externs = [stage.op for stage in self.schedule.stages if isinstance(stage.op, Extern)]
         notes = [f"# {op.name} is computed by {op.call.name}" for op in externs]
         head = f"def {self.name}({', '.join(map(repr, self.arguments))}):"
@@ -83,7 +83,7 @@ class LoopProgram:
             Pipeline(tensors, build) if calls_python else build(tensors),
             [at for at, tensor in enumerate(tensors) if type(tensor.op) is not Placeholder],
             [at for at, argument in enumerate(self.arguments) if isinstance(argument, Var)],
-            target.kind == "cuda",
+            backend_of(parse_target(target.native)).language,
         )
 
 

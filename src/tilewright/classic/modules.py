@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,24 +14,25 @@ from tilewright.classic.archives import Entry, PathLike, ignore_linking, read_ar
 from tilewright.classic.arrays import NDArray
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.packed import Pipeline
-from tilewright.classic.relay.executors import Library
-from tilewright.classic.timing import ignore_pacing, time_on_gpu, timer
+from tilewright.classic.relay.executors import HOST_LANGUAGE, Library
+from tilewright.classic.timing import benchmark, ignore_pacing, runner_of
 from tilewright.errors import InputError
 from tilewright.runtime.files import replacing
 from tilewright.runtime.kernel import Kernel, kernel_of, model_of
+from tilewright.runtime.model import Model
 
 _FORMS = {"ll": "llvm", "s": "asm", "cu": "cuda"}
 
 
 @dataclass(frozen=True)
 class Function:
-    """`written` are the positions of its outputs, and `sizes` those of its integer `te.var`s."""
+    """A built function. `written` are the positions of its outputs, and `sizes` those of its integer `te.var`s."""
 
     name: str
     kernel: Kernel | Pipeline
     written: Sequence[int]
     sizes: Sequence[int]
-    on_gpu: bool
+    language: str
 
     def __call__(self, *values: Any) -> None:
         self.kernel(*self.arrays_for(values))
@@ -50,19 +51,19 @@ class Function:
     def entry(self) -> Entry:
         if isinstance(self.kernel, Pipeline):
             raise UnsupportedError(f"exporting {self.name!r}, which calls Python through te.extern,", "build it anew")
-        facts = {"name": self.name, "written": self.written, "sizes": self.sizes, "on_gpu": self.on_gpu}
+        facts = {"name": self.name, "written": self.written, "sizes": self.sizes}
         return facts, model_of(self.kernel)
 
 
 class Module:
-    """Calling it calls its first function."""
+    """A set of built functions. Calling it calls the first."""
 
     def __init__(self, functions: Sequence[Function], is_device_code: bool = False) -> None:
         self._functions = list(functions)
         self._is_device_code = is_device_code
         self.entry_func = functions[0]
         self.entry_name = functions[0].name
-        self.type_key = "cuda" if is_device_code else "llvm"
+        self.type_key = self.entry_func.language if is_device_code else HOST_LANGUAGE
 
     def __repr__(self) -> str:
         return f"Module({self.type_key}, {', '.join(function.name for function in self._functions)})"
@@ -81,14 +82,14 @@ class Module:
 
     @property
     def imported_modules(self) -> list[Module]:
-        """A CUDA function holds both its host and its device code, so this is only another view of it."""
-        return [Module(self._functions, True)] if self.entry_func.on_gpu and not self._is_device_code else []
+        """The kernels, if they are not in the host's language. A function holds both, so this is another view of it."""
+        return [] if self.entry_func.language == self.type_key else [Module(self._functions, True)]
 
     def import_module(self, module: Module) -> None:
         self._functions += module._functions
 
     def get_source(self, fmt: str = "") -> str:
-        usual = "cuda" if self._is_device_code else "loops" if self.entry_func.on_gpu else "llvm"
+        usual = "loops" if self.imported_modules else self.type_key
         form = _FORMS.get(fmt, fmt) or usual
         return "\n".join(function.kernel.source(form) for function in self._functions)
 
@@ -104,10 +105,12 @@ class Module:
         del dev  # A function runs where it was built for.
         ignore_pacing(pacing)
         function = self[func_name]
-        kernel = function.kernel
-        if function.on_gpu and isinstance(kernel, Kernel):
-            return lambda *values: time_on_gpu(kernel, function.arrays_for(values), number, repeat, min_repeat_ms)
-        return lambda *values: timer(kernel, number, repeat, min_repeat_ms)(*function.arrays_for(values))
+
+        def measure(*values: Any) -> Any:
+            runner = runner_of(function.kernel, function.arrays_for(values), function.written)
+            return benchmark(runner, number, repeat, min_repeat_ms)
+
+        return measure
 
     def export_library(self, file_name: PathLike, fcompile: Any = None, **linker_options: Any) -> None:
         ignore_linking(fcompile, linker_options)
@@ -127,4 +130,9 @@ def load_module(path: PathLike, fmt: str = "") -> Any:
     entries = read_archive(path)
     if "written" not in entries[0][0]:
         return Library(entries[0][1], entries[0][0]["name"])
-    return Module([Function(kernel=kernel_of(model, facts["written"]), **facts) for facts, model in entries])
+    return Module([_function(facts, model) for facts, model in entries])
+
+
+def _function(facts: Mapping[str, Any], model: Model) -> Function:
+    kernel = kernel_of(model, facts["written"])
+    return Function(facts["name"], kernel, facts["written"], facts["sizes"], model.kernels[0].language)

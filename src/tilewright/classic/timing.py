@@ -1,19 +1,19 @@
 """`time_evaluator` and its result."""
 
+import functools
 import math
 import statistics
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilewright.driver.ignored import warn_ignored
 from tilewright.runtime.arrays import as_array
 from tilewright.runtime.kernel import Kernel
-from tilewright.search.gpu_timing import GpuRunner
+from tilewright.runtime.runner import Runner
 
 
 class BenchmarkResult:
-    """`results` holds the seconds for one run, once for each repeat."""
+    """The times of a function. `results` holds the seconds for one run, once for each repeat."""
 
     def __init__(self, results: Sequence[float]) -> None:
         self.results = tuple(results)
@@ -30,32 +30,27 @@ def ignore_pacing(options: Mapping[str, Any]) -> None:
     warn_ignored("timing", "it takes only number, repeat and min_repeat_ms", **given)
 
 
+def benchmark(runner: Runner, number: int, repeat: int, min_repeat_ms: float | None) -> BenchmarkResult:
+    runner()
+    results: list[float] = []
+    runs, least = max(number, 1), (min_repeat_ms or 0) / 1000
+    while len(results) < max(repeat, 1):
+        seconds = max(runner.sample(runs), 1e-9)
+        if seconds * runs >= least:
+            results.append(seconds)
+        else:
+            runs = math.ceil(1.1 * least / seconds)
+    return BenchmarkResult(results)
+
+
 def timer(function: Callable[..., Any], number: int, repeat: int, min_repeat_ms: float | None) -> Any:
-    def measure(*arguments: Any) -> BenchmarkResult:
-        function(*arguments)
-        results: list[float] = []
-        runs, least = max(number, 1), (min_repeat_ms or 0) / 1000
-        while len(results) < max(repeat, 1):
-            start = time.perf_counter()
-            for _ in range(runs):
-                function(*arguments)
-            seconds = time.perf_counter() - start
-            if seconds >= least:
-                results.append(seconds / runs)
-            else:
-                runs = math.ceil(1.1 * runs * least / max(seconds, 1e-7))
-        return BenchmarkResult(results)
-
-    return measure
+    return lambda *arguments: benchmark(Runner(functools.partial(function, *arguments)), number, repeat, min_repeat_ms)
 
 
-def time_on_gpu(
-    kernel: Kernel, values: Sequence[Any], number: int, repeat: int, min_repeat_ms: float
-) -> BenchmarkResult:
-    """By the GPU's own clock, without the copies that each call makes."""
-    kernel(*values)
-    program = kernel._executable.program
-    runner = GpuRunner(program, list(map(as_array, values, program.inputs)), None, 0)
-    if min_repeat_ms:
-        number = max(number, math.ceil(min_repeat_ms / 1000 / max(runner.sample(number), 1e-7)))
-    return BenchmarkResult([runner.sample(number) for _ in range(max(repeat, 1))])
+def runner_of(function: Callable[..., Any], values: Sequence[Any], written: Sequence[int]) -> Runner:
+    """A kernel's runner is its back end's, which on a device leaves out the copies that each call makes."""
+    if not isinstance(function, Kernel):
+        return Runner(functools.partial(function, *values))
+    function(*values)  # It checks the arrays.
+    executable = function._executable
+    return executable.runner(list(map(as_array, values, executable.program.inputs)), written)

@@ -101,7 +101,7 @@ def export(
     """Write a model as an object file, header and weights, for a program with no Python."""
     from tilewright.driver.plan import plan_for
     from tilewright.driver.selection import select
-    from tilewright.export.c_library import check_destination, export_model
+    from tilewright.export.folder import check_destination, export_model
 
     check_destination(output, name)
     plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))

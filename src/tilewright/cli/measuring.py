@@ -9,7 +9,7 @@ from typer import Option
 from tilewright.cli import options as o
 from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays
 from tilewright.runtime.files import replacing
-from tilewright.target.gpus import warn_if_emulated
+from tilewright.runtime.model import executable_of
 
 
 def bench(
@@ -40,8 +40,7 @@ def bench(
     compiled = build_plan(plan, o.existing_records(records))
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
-    if plan.options.target.gpu:
-        warn_if_emulated()
+    executable_of(compiled).warn_about_times()
     scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
     if as_json:
         runtimes = {
@@ -92,8 +91,7 @@ def profile(
     plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
     compiled = build_plan(plan, o.existing_records(records))
     feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
-    if plan.options.target.gpu:
-        warn_if_emulated()
+    executable_of(compiled).warn_about_times()
     table = kernel_table(plan, compiled, [feed], seconds=1.5)
     if as_json:
         print_json(table)
@@ -114,8 +112,7 @@ def profile(
     print_table(
         ("kernel", "count", "time", "GFLOP/s", "of peak", "variant", "schedule", "shapes as stored"), rows, range(1, 5)
     )
-    kind = "nominal" if plan.options.target.gpu else "measured"
-    print(f"total {milliseconds(table['seconds'])}; {kind} peak {table['peak_gflops']:.0f} GFLOP/s")
+    print(f"total {milliseconds(table['seconds'])}; {table['peak_basis']} peak {table['peak_gflops']:.0f} GFLOP/s")
     print("Operations are counted as for direct summation, so a fast algorithm can pass 100%.")
 
 

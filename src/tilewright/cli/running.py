@@ -14,7 +14,6 @@ from tilewright.cli.data import milliseconds, print_json, print_table, read_arra
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.model import executable_of
-from tilewright.target.gpus import warn_if_emulated
 
 
 def run(
@@ -49,7 +48,7 @@ def run(
     if outputs is not None:
         o.check_output(outputs, file, inputs)
     model = (tilewright.compile if file.suffix == ".onnx" else tilewright.load)(file, threads=threads)
-    built_for = "cuda" if executable_of(model).program.device else "cpu"
+    built_for = executable_of(model).program.runtime
     if device not in (None, built_for):
         raise UsageError(f"--device {device} cannot run {str(file)!r}, which is compiled for {built_for}")
     feed = read_arrays(inputs) if inputs else {}
@@ -82,8 +81,7 @@ def run(
             (int(at), flat[at].item()) for at in np.argsort(-flat.astype(np.float64), kind="stable")[:print_top]
         ]
     if print_time:
-        if executable_of(model).program.device:
-            warn_if_emulated()
+        executable_of(model).warn_about_times()
         times = [total / number for total in timeit.repeat(lambda: model.run(feed), number=number, repeat=repeat)]
         report["seconds"] = {
             "mean": statistics.mean(times),

@@ -1,56 +1,28 @@
-"""A nest's loops, and the several that one vectorized or bound loop of a schedule may become."""
+"""The several loops that one vectorized or bound loop of a schedule may become."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith
-from tilewright.ir.expr import Expr, Size, Var
+from tilewright.ir.expr import Size, Var
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, LoopKind
+from tilewright.lower.tree import Loop, Nest
 from tilewright.schedule import Stage
 from tilewright.target import Target
-
-if TYPE_CHECKING:
-    from tilewright.lower.nests import Nest
 
 _MAX_VECTORS_UNROLLED = 8
 _REDUCTION_VECTORS = 4  # Independent partial results, to hide the latency of each addition.
 
 
-@dataclass(eq=False)
-class Loop:
-    axis: Var  # What the schedule calls it.
-    var: Var
-    kind: LoopKind
-    reduces: bool
-    keeps_partials: bool = False  # A reduction loop whose iterations each have their own accumulator.
-    attached: list[Nest] = field(default_factory=list)
-
-    @property
-    def is_unit(self) -> bool:
-        return arith.same(self.var.size, 1)
-
-    @property
-    def is_bound(self) -> bool:
-        return self.kind in BOUND_KINDS
-
-    @property
-    def iterates(self) -> bool:
-        """Whether it becomes a `For`. A launch gives a bound loop its values, and an instruction a tensorized one."""
-        return not self.is_unit and not self.is_bound and self.kind != "tensorized"
-
-    @property
-    def position(self) -> Expr:
-        return arith.index(0) if self.is_unit else self.var
-
-
 def check_kind(stage: Stage, axis: Var, kind: LoopKind, target: Target) -> None:
-    if target.gpu is None and (kind in BOUND_KINDS or stage.operand_cache is axis):
-        step = f"binds {axis.name!r} to {kind}" if kind in BOUND_KINDS else "caches its operands"
-        raise ScheduleError(f'{stage.name!r} {step}, which needs target="cuda"')
-    if target.gpu and kind == "parallel":
+    """Refuses a loop that needs threads or memory which the target lacks."""
+    if kind in BOUND_KINDS and kind not in target.parallel_kinds:
+        raise ScheduleError(f'{stage.name!r} binds {axis.name!r} to {kind}, which needs target="cuda"')
+    if stage.operand_cache is axis and not target.scopes.shared:
+        raise ScheduleError(f'{stage.name!r} caches its operands, which needs target="cuda"')
+    if kind == "parallel" and kind not in target.parallel_kinds:
         raise ScheduleError(f"the loop {axis.name!r} of {stage.name!r} is parallel; on a GPU, bind it instead")
 
 

@@ -7,7 +7,7 @@ from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substitute
 from tilewright.ir.stmt import Prefetch, Stmt
 from tilewright.lower.nesting import is_tile_loop
-from tilewright.lower.nests import Loop, Nest
+from tilewright.lower.tree import Loop, Nest
 from tilewright.schedule.stage import Lookahead
 from tilewright.target import Target
 

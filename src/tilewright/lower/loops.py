@@ -1,25 +1,55 @@
 """Builds the statements of all the nests, and gives each intermediate tensor a buffer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilewright.ir import arith
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import substituter
-from tilewright.ir.stmt import Allocate, Place, Producer, Stmt, Store, block, branch, map_exprs, relocate
-from tilewright.lower.gpu.allreduce import across_threads
-from tilewright.lower.gpu.launches import enclose, is_storing_thread
-from tilewright.lower.gpu.operands import cache_operands
+from tilewright.ir.stmt import Allocate, Place, Stmt, Store, block, map_exprs, relocate
 from tilewright.lower.lookahead import prefetches
-from tilewright.lower.nesting import divide_guards, is_tile_loop, wrap
-from tilewright.lower.nests import Loop, Nest
+from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
 from tilewright.lower.reduction import build_reduction
+from tilewright.lower.tree import Loop, Nest
 from tilewright.target import Target
 from tilewright.tensor import Procedure, Tensor
 
 _MAX_NESTED = 64
 
 
-def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target) -> Stmt:
+class NestWriter:
+    """Writes one stage as ordinary loops. A back end whose threads are not loops overrides the parts that differ."""
+
+    def procedure(self, body: Stmt) -> Stmt:
+        """A stage that is already written as loops."""
+        return body
+
+    def hints(self, nest: Nest, target: Target) -> Mapping[Loop, Sequence[Stmt]]:
+        """The statements that begin each loop's body and change no result."""
+        return prefetches(nest, target)
+
+    def nest(self, nest: Nest, decorate: Decorator) -> Stmt:
+        """A formula's loops. `decorate` adds to a loop's body the stages that are computed there."""
+        if nest.reduction is not None:
+            return self.reduction(nest, decorate)
+        depth = max((at + 1 for at, loop in enumerate(nest.loops) if not is_tile_loop(loop)), default=0)
+        outside, inside = divide_guards(nest.guards, nest.loops[depth:])
+        tile = wrap(nest.loops[depth:], inside, self.stores(nest, ()), decorate)
+        return wrap(nest.loops[:depth], outside, tile, decorate)
+
+    def reduction(self, nest: Nest, decorate: Decorator) -> Stmt:
+        return build_reduction(nest, lambda totals: self.stores(nest, totals), decorate)
+
+    def stores(self, nest: Nest, totals: Sequence[Expr]) -> Stmt:
+        """The stores of one element, given the totals of its reduction."""
+        bind = substituter(dict[Var, Expr](zip(nest.totals, totals, strict=True)))
+        point = tuple(span.first + at for span, at in zip(nest.region, nest.position, strict=True))
+        return block(Store(t, point, bind(value)) for t, value in zip(nest.stage.tensors, nest.values, strict=True))
+
+
+_PLAIN = NestWriter()
+
+
+def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target, writer: NestWriter = _PLAIN) -> Stmt:
     homes: dict[Buffer, tuple[Buffer, Nest]] = {}
     for nest in nests:
         for tensor in nest.stage.tensors:
@@ -41,28 +71,9 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     def build(nest: Nest) -> Stmt:
         stage = nest.stage
         if isinstance(stage.op, Procedure):
-            body = map_exprs(stage.op.body, stage.schedule.inliner())
-            return Producer(body) if target.gpu else body
-        return enclose(nest, compute(nest)) if target.gpu else compute(nest)
-
-    def compute(nest: Nest) -> Stmt:
-        stage, hints = nest.stage, {} if target.gpu else prefetches(nest, target)
-
-        def decorate(loop: Loop, body: Stmt) -> Stmt:
-            return with_producers(loop.attached, block([*hints.get(loop, ()), body]))
-
-        def finish(totals: Sequence[Expr]) -> Stmt:
-            bind = substituter(dict[Var, Expr](zip(nest.totals, totals, strict=True)))
-            point = tuple(span.first + at for span, at in zip(nest.region, nest.position, strict=True))
-            stores = [Store(t, point, bind(value)) for t, value in zip(stage.tensors, nest.values, strict=True)]
-            return branch(is_storing_thread(nest), block(stores))
-
-        if nest.reduction is not None:
-            cached, filling = cache_operands(nest, decorate)
-            return build_reduction(cached, lambda partials: across_threads(nest, partials, finish), filling)
-        depth = max((at + 1 for at, loop in enumerate(nest.loops) if not is_tile_loop(loop)), default=0)
-        outside, inside = divide_guards(nest.guards, nest.loops[depth:])
-        return wrap(nest.loops[:depth], outside, wrap(nest.loops[depth:], inside, finish(()), decorate), decorate)
+            return writer.procedure(map_exprs(stage.op.body, stage.schedule.inliner()))
+        hints = writer.hints(nest, target)
+        return writer.nest(nest, lambda loop, body: with_producers(loop.attached, block([*hints.get(loop, ()), body])))
 
     def move(buffer: Buffer, indices: tuple[Expr, ...]) -> Place:
         if buffer not in homes:

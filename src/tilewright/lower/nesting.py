@@ -6,7 +6,7 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.prove import prove
 from tilewright.ir.stmt import For, Stmt, branch
-from tilewright.lower.nests import Loop
+from tilewright.lower.tree import Loop
 
 Decorator = Callable[[Loop, Stmt], Stmt]
 

@@ -6,52 +6,23 @@ Readers are resolved before producers, since a producer placed by `compute_at` c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from tilewright.analysis.regions import Span, span_of, whole
 from tilewright.errors import ScheduleError
-from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substituter, walk
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, THREAD_KINDS, LoopKind
 from tilewright.lower.instructions import intrinsic_of
-from tilewright.lower.kinds import Loop, bound_loops, check_kind, fitted_lanes, vector_loops
+from tilewright.lower.kinds import bound_loops, check_kind, fitted_lanes, vector_loops
+from tilewright.lower.tree import Loop, Nest
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Relation, Split, derive_extents, derive_positions
 from tilewright.target import Target
 from tilewright.tensor import Compute, Procedure, Tensor
 
 MAX_UNROLLED = 2048  # Statements that one stage may unroll into.
-
-
-@dataclass(eq=False)
-class Nest:
-    """`values` is the stage's body, in which the variables `totals` stand for the reduction of `sources`."""
-
-    stage: Stage
-    enclosing: tuple[Loop, ...]
-    region: tuple[Span, ...]
-    scope: str = "heap"  # Of its buffer.
-    launch: dict[LoopKind, Var] = field(default_factory=dict)  # The indices in use; its whole launch shares them.
-    virtual: frozenset[Var] = frozenset()  # The virtual threads of that launch.
-    loops: list[Loop] = field(default_factory=list)
-    points: dict[Var, Expr] = field(default_factory=dict)  # Each of the formula's axes, in terms of the loops.
-    position: tuple[Expr, ...] = ()  # Of the element being computed, within the region.
-    guards: list[Expr] = field(default_factory=list)
-    values: tuple[Expr, ...] = ()
-    reduction: Reduce | None = None
-    reduction_guards: list[Expr] = field(default_factory=list)
-    ranges: tuple[Expr, ...] = ()
-    sources: tuple[Expr, ...] = ()
-    totals: tuple[Var, ...] = ()
-    intrinsic: Intrinsic | None = None  # Adds up the sources, over the tensorized loop.
-    padded: bool = False  # Whether the sources may be evaluated where the guards fail.
-
-    @property
-    def stored_shape(self) -> list[Size]:
-        return self.stage.stored([span.size for span in self.region])
 
 
 def lanes_for(body: Sequence[Expr], target: Target) -> int:
@@ -93,7 +64,7 @@ def resolve_nests(schedule: Schedule, outputs: Sequence[Tensor], target: Target)
 def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest], target: Target) -> Nest:
     shape = stage.tensors[0].shape
     if stage.attachment is None:
-        return Nest(stage, (), tuple(map(whole, shape)), "device" if target.gpu else "heap")
+        return Nest(stage, (), tuple(map(whole, shape)), target.scopes.root)
     host_stage, axis = stage.attachment
     where = f"{stage.name!r} is computed at the loop {axis.name!r} of {host_stage.name!r}"
     host = nests.get(host_stage)
@@ -117,17 +88,17 @@ def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest], target: 
     moving = {var for read in reads for var in walk(read) if isinstance(var, Var) and var.extent is not None}
     fixed = {loop.var for loop in enclosing if not loop.is_bound}
     fixed |= {var for kind, var in host.launch.items() if kind in BLOCK_KINDS}
-    shared = target.gpu is not None and _is_shared(stage, {kind for kind, var in host.launch.items() if var in moving})
+    read_along = {kind for kind, var in host.launch.items() if var in moving}
+    shared = target.scopes.shared if _is_shared(stage, read_along) else None
     running = moving - fixed - (set() if shared else {*host.launch.values(), *host.virtual})
     region = tuple(span_of([read.args[dim] for read in reads], running, size) for dim, size in enumerate(shape))
-    scope = "shared" if shared else "register" if target.gpu else "heap"
-    nest = Nest(stage, enclosing, region, scope, host.launch, host.virtual)
+    nest = Nest(stage, enclosing, region, shared or target.scopes.private, host.launch, host.virtual)
     enclosing[-1].attached.insert(0, nest)
     return nest
 
 
 def _is_shared(stage: Stage, read_along: set[LoopKind]) -> bool:
-    """It is if asked, or if its threads compute what other threads read."""
+    """Whether threads compute a stage together: if asked, or if they compute what other threads read."""
     bound = [(loop, kind) for loop, kind in stage.kinds.items() if kind in THREAD_KINDS]
     return stage.scope == "shared" or any(loop not in stage.reducing or kind in read_along for loop, kind in bound)
 

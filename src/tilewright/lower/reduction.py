@@ -15,7 +15,7 @@ from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Instruction, Reducer, Size, Var
 from tilewright.ir.stmt import Allocate, Let, Stmt, Store, block, branch
 from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
-from tilewright.lower.nests import Loop, Nest
+from tilewright.lower.tree import Loop, Nest
 from tilewright.tensor.reductions import combine, is_sum
 
 Finisher = Callable[[Sequence[Expr]], Stmt]

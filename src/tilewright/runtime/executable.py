@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tilewright.runtime import abi
 from tilewright.runtime.arrays import adopt, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
 from tilewright.runtime.program import ABSENT_DIMENSION, Port, Program
+from tilewright.runtime.runner import Runner
 from tilewright.runtime.signals import Listener
 
 
@@ -88,6 +89,20 @@ class Executable:
         for at in written:
             if usable[at] is not arrays[at]:
                 arrays[at][...] = usable[at]
+
+    def runner(
+        self, arrays: Sequence[np.ndarray], written: Collection[int] = (), weights: Iterator[np.ndarray] | None = None
+    ) -> Runner:
+        """A kernel's runner. Each run takes the next `weights`, which is how a caller keeps them out of the caches."""
+
+        def run() -> None:
+            self.weights = self.weights if weights is None else next(weights)
+            self.run_in_place(arrays, written)
+
+        return Runner(run)
+
+    def warn_about_times(self) -> None:
+        """Warns whoever is about to report its speed, if that would mislead."""
 
     def call(
         self, arrays: Sequence[int], shapes: Sequence[Sequence[int]], profile: np.ndarray | None, gpu: int | None = None

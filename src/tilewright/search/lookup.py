@@ -13,17 +13,13 @@ Origin = Literal["tuned", "estimated", "borrowed", "default"]
 _MOST_TO_RECALL = 20_000  # Records of one family.
 
 
-def _instructions(task: Task) -> str:
-    return task.target.gpu.arch if task.target.gpu else task.target.instructions.name
-
-
 def record_of(
     task: Task, point: Point, outcome: str, seconds: float | None, detail: str = "", measured: bool = True
 ) -> Record:
     return Record(
         task.family,
         task.key,
-        _instructions(task),
+        task.target.level,
         task.target.machine,
         task.threads,
         task.name,
@@ -43,7 +39,7 @@ def record_of(
 
 
 def _fits(record: Record, task: Task) -> bool:
-    return record.instructions == _instructions(task) and record.variant in task.variants
+    return record.instructions == task.target.level and record.variant in task.variants
 
 
 def is_exact(record: Record, task: Task) -> bool:

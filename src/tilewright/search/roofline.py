@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tilewright.analysis.work import count_operations, typical
+from tilewright.backends import backend_of
 from tilewright.backends.build import KernelDraft
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
@@ -45,7 +46,7 @@ def _is_ragged(op: Compute) -> bool:
 
 
 def least_operations(task: Task) -> int:
-    """Of the variant with the fewest. Zero if they depend on the data, or run at another rate than float32's."""
+    """The operations of its leanest variant; zero if they depend on the data, or are not at float32's rate."""
     formula = task.formula()
     if any(isinstance(op, Compute) and _is_ragged(op) for op in formula.ops):
         return 0
@@ -55,7 +56,7 @@ def least_operations(task: Task) -> int:
 
 
 def bytes_touched(task: Task) -> int:
-    """At least this much of its arguments is read or written. A gather may read one element over and over."""
+    """The least of its arguments' bytes that a task reads or writes. A gather may read one element over and over."""
     formula = task.formula()
     touched: dict[Buffer, int] = {tensor: typical(tensor.size, task.sizes) for tensor in formula.outputs}
 
@@ -72,7 +73,7 @@ def bytes_touched(task: Task) -> int:
 
 
 class Roofline:
-    """Rates are the best seen, since noise only ever lowers them."""
+    """A machine's peak rates of arithmetic and of reading. They are the best seen, since noise only lowers them."""
 
     def __init__(self, pool: WorkerPool, target: Target, threads: int) -> None:
         self._pool, self._target, self._threads = pool, target, threads
@@ -80,9 +81,7 @@ class Roofline:
         self._work: dict[Task, tuple[int, int]] = {}
 
     def least_seconds(self, task: Task, probe_again: bool = False) -> float:
-        """Zero if nothing is known, as on a GPU."""
-        if self._target.gpu:
-            return 0.0
+        """A lower bound on the task's time, which is next to zero if the machine's rates are not known."""
         if task not in self._work:
             self._work[task] = least_operations(task), bytes_touched(task)
         operations, moved = self._work[task]
@@ -110,20 +109,23 @@ class Roofline:
     @cached_property
     def _multiplier(self) -> tuple[Task, CompiledCandidate | None]:
         probe = arithmetic_probe(self._target, self._threads)
-        return probe, self._compile(probe, {"stage0.depth_parts": "1"})
+        return probe, self._compile(probe)
 
     @cached_property
     def _reader(self) -> CompiledCandidate | None:
-        return self._compile(_memory_probe(self._target, self._threads), {"stage0.tile": "1x8"})
+        return self._compile(_memory_probe(self._target, self._threads))
 
-    def _compile(self, probe: Task, wanted: dict[str, str]) -> CompiledCandidate | None:
-        candidate = probe.propose("direct", wanted)
+    def _compile(self, probe: Task) -> CompiledCandidate | None:
+        knobs = backend_of(self._target).probes.get(probe.name)
+        if knobs is None:
+            return None
+        candidate = probe.propose("direct", knobs)
         draft = KernelDraft(candidate.formula, candidate.schedule, self._target).draft
         (program,) = self._pool.compile([draft], COMPILE_SECONDS)
         return None if isinstance(program, WorkerFailure) else CompiledCandidate(probe.name, program, 0, None)
 
     def _fastest(self, probe: CompiledCandidate | None, arrays: list[np.ndarray]) -> float:
-        """A probe that fails counts as taking no time, and so bounds nothing."""
+        """The probe's seconds. One that fails, or that the back end lacks, takes no time and so bounds nothing."""
         job = Job("fastest", (probe, _PROBE_SECONDS), COMPILE_SECONDS)
         (seconds,) = self._pool.measure(TimingSetup(arrays, self._threads, 0), [job]) if probe else [None]
         return seconds if isinstance(seconds, float) else 1e-30

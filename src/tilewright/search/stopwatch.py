@@ -3,18 +3,20 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.backends import backend_of
 from tilewright.backends.build import compile_draft
 from tilewright.codegen.draft import Draft
 from tilewright.codegen.entry import aligned
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.runtime.executable import Executable
+from tilewright.runtime.executables import executable_for
 from tilewright.runtime.program import Program
-from tilewright.search.gpu_timing import GpuRunner, precompiled
+from tilewright.runtime.runner import Runner
 
 _SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself would show.
 _HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
@@ -35,7 +37,7 @@ class CompiledCandidate:
 
 @dataclass(frozen=True)
 class Pacing:
-    """`number` runs make a sample, and there are `repeat` samples at least; both shrink to fit `limit` seconds."""
+    """How a race is run. `number` runs make a sample, and there are `repeat` at least; both shrink to fit `limit`."""
 
     seconds: float
     limit: float
@@ -61,15 +63,6 @@ def _copy_aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _sample(run: Callable[[], object], number: int) -> float:
-    if isinstance(run, GpuRunner):
-        return run.sample(number)
-    start = time.perf_counter()
-    for _ in range(number):
-        run()
-    return (time.perf_counter() - start) / number
-
-
 class Stopwatch:
     def __init__(self) -> None:
         self._arrays: list[np.ndarray] = []
@@ -79,33 +72,33 @@ class Stopwatch:
         self._cold_bytes = self._cursor = 0
 
     def compile(self, draft: Draft) -> Program:
-        return precompiled(compile_draft(draft), draft.target)
+        return backend_of(draft.target).precompile(compile_draft(draft), draft.target)
 
     def set_up(self, arrays: Sequence[np.ndarray], threads: int, cold_bytes: int) -> None:
-        """`cold_bytes` of other weights pass through the caches between two uses of a kernel's own."""
+        """Takes a task's arrays. `cold_bytes` of other weights pass through the caches between two uses of its own."""
         self._arrays, self._threads, self._cold_bytes = list(map(_copy_aligned, arrays)), threads, cold_bytes
         self._loaded.clear()
 
-    def _runner(self, compiled: CompiledCandidate) -> Callable[[], object]:
-        if compiled.program.device:
-            return GpuRunner(compiled.program, self._arrays, compiled.weights, compiled.weight_bytes)
+    def _runner(self, compiled: CompiledCandidate) -> Runner:
         if compiled.identity not in self._loaded:
-            self._loaded[compiled.identity] = Executable(compiled.program, self._threads)
-        executable, size = self._loaded[compiled.identity], aligned(compiled.weight_bytes)
-        if compiled.weights is not None:
-            executable.weights = _copy_aligned(compiled.weights)
-            return lambda: executable.run(self._arrays)
-        if self._cold.size < max(self._cold_bytes, size):
-            self._cold = aligned_bytes(aligned(max(self._cold_bytes, size)))
-            self._cold.view(np.float32)[:] = 0.01
+            self._loaded[compiled.identity] = executable_for(compiled.program, self._threads)
+        executable = self._loaded[compiled.identity]
+        if compiled.weights is None:
+            size = aligned(compiled.weight_bytes)
+            room = max(self._cold_bytes, size)
+            if self._cold.size < room:
+                self._cold = aligned_bytes(aligned(room))
+                self._cold.view(np.float32)[:] = 0.01
+            return executable.runner(self._arrays, weights=self._cold_weights(size, room))
+        executable.weights = _copy_aligned(compiled.weights)
+        return executable.runner(self._arrays)
 
-        def run() -> object:
-            self._cursor = self._cursor if self._cursor + size <= max(self._cold_bytes, size) else 0
-            executable.weights = self._cold[self._cursor :]
-            self._cursor += size
-            return executable.run(self._arrays)
-
-        return run
+    def _cold_weights(self, size: int, room: int) -> Iterator[np.ndarray]:
+        """Blocks of made-up weights, each the one that has gone longest unread."""
+        while True:
+            start = self._cursor if self._cursor + size <= room else 0
+            self._cursor = start + size
+            yield self._cold[start : self._cursor]
 
     def _flush(self, size: int) -> float:
         """Fills the caches with `size` other bytes. Returns the seconds that it took."""
@@ -121,18 +114,18 @@ class Stopwatch:
         if pacing.cooldown:
             time.sleep(pacing.cooldown)
 
-        def sample(run: Callable[[], object]) -> float:
+        def sample(run: Runner) -> float:
             if pacing.flush_bytes:
                 self._flush(pacing.flush_bytes)
-            return _sample(run, number)
+            return run.sample(number)
 
         def is_hopeless() -> bool:
             return not pacing.to_the_end and len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)
 
-        cold = [_sample(run, 1) for run in runners]  # Loads the code and touches its memory.
+        cold = [run.sample(1) for run in runners]  # Loads the code and touches its memory.
         if cold[0] > _LOADING + _FAR_BEHIND * cold[1] and not pacing.to_the_end:
-            return Timing(cold[0], cold[0] / _sample(runners[1], 1), False)
-        once = max(_sample(run, 1) for run in runners)
+            return Timing(cold[0], cold[0] / runners[1].sample(1), False)
+        once = max(run.sample(1) for run in runners)
         flushing = self._flush(pacing.flush_bytes) if pacing.flush_bytes else 0.0
         shortest = pacing.min_sample if flushing else max(_SHORTEST_SAMPLE, pacing.min_sample)  # A second run is warm.
         wanted = max(pacing.number, math.ceil(shortest / once))
@@ -152,9 +145,9 @@ class Stopwatch:
     def fastest(self, compiled: CompiledCandidate, seconds: float) -> float:
         """The shortest run in so many `seconds`."""
         run, deadline = self._runner(compiled), time.perf_counter() + seconds
-        times = [_sample(run, 1) for _ in range(3)]
+        times = [run.sample(1) for _ in range(3)]
         while time.perf_counter() < deadline:
-            times.append(_sample(run, 1))
+            times.append(run.sample(1))
         return min(times)
 
     def results(self, compiled: CompiledCandidate, written: Sequence[int]) -> list[np.ndarray]:

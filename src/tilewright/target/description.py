@@ -1,8 +1,8 @@
-"""Hardware descriptions. Everything that the compiler knows about a machine is in these tables."""
+"""Descriptions of CPUs. Everything that the compiler knows about one is in these tables."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-
-from tilewright.target.gpus import VECTOR_BYTES, Gpu
+from typing import ClassVar, NamedTuple
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -31,6 +31,7 @@ AVX512 = InstructionSet("avx512", "x86_64", _V4, 64, 32, True)
 NEON = InstructionSet("neon", "aarch64", ("neon",), 16, 32, True)
 
 INSTRUCTION_SETS = (AVX512, AVX2, SSE4, BASELINE, NEON)  # Best first.
+GENERIC_CPUS = {"x86_64": ("x86-64", BASELINE), "aarch64": ("generic", NEON)}  # By architecture.
 
 CPUS: dict[str, InstructionSet] = {
     name: instructions
@@ -61,12 +62,24 @@ EXTENSIONS: dict[InstructionSet, dict[str, str]] = {
 }
 
 
+class Scopes(NamedTuple):
+    """Where an intermediate tensor is kept."""
+
+    root: str  # If it is computed whole.
+    private: str  # If it is computed inside its reader, by each thread for itself.
+    shared: str | None  # If threads compute it together, as they can in some memories.
+
+
 @dataclass(frozen=True)
 class Target:
     """A machine to generate code for. Cache sizes are in bytes; the first two levels are per core.
 
-    With a `gpu`, that does the arithmetic, and the CPU is its host.
+    Each other kind of target is a subclass. If a device does its arithmetic, these fields describe the host.
     """
+
+    kind: ClassVar[str] = "llvm"  # The first word of its target string, which names its back end.
+    scopes: ClassVar[Scopes] = Scopes("heap", "heap", None)
+    parallel_kinds: ClassVar[tuple[str, ...]] = ("parallel",)  # The kinds of loop that spread over its threads.
 
     triple: str
     cpu: str
@@ -79,37 +92,43 @@ class Target:
     vector_units: int = 2
     l3_bytes_per_cycle: float = 20.0
     memory_bytes_per_cycle: float = 8.0
-    gpu: Gpu | None = None
     extensions: tuple[str, ...] = ()  # Those that the CPU has. Only code that uses one needs it.
 
     @property
-    def kind(self) -> str:
-        """The first word of its target string, which names its back end."""
-        return "cuda" if self.gpu else "llvm"
-
-    @property
-    def code_key(self) -> tuple[str, ...]:
-        """Targets that agree on this can use each other's schedules."""
-        return ("cuda", self.gpu.arch) if self.gpu else self.instructions.features
-
-    @property
     def features(self) -> tuple[str, ...]:
-        """All that its code may use."""
+        """All the CPU features that its code may use."""
         return (*self.instructions.features, *self.extensions)
 
     @property
     def kernel_features(self) -> tuple[str, ...]:
-        """Those of whatever does the arithmetic, which decide the intrinsics that it can use."""
-        return (self.gpu.arch,) if self.gpu else self.features
+        """The features of whatever does the arithmetic, which decide the intrinsics that it can use."""
+        return self.features
 
     @property
     def machine(self) -> str:
         """The name of whatever does the arithmetic."""
-        return self.gpu.name if self.gpu else self.cpu
+        return self.cpu
+
+    @property
+    def level(self) -> str:
+        """The name of that machine's instruction set. Targets that agree on it can use each other's records."""
+        return self.instructions.name
 
     def lanes(self, itemsize: int) -> int:
         """Elements in a vector. Narrow types get the lanes of float32, since they mix with it."""
-        return (VECTOR_BYTES if self.gpu else self.instructions.vector_bytes) // max(itemsize, 4)
+        return self.instructions.vector_bytes // max(itemsize, 4)
+
+    def why_no_device(self) -> str | None:
+        """None if this machine has whatever else the code needs to be timed, beside the CPU; otherwise the reason."""
+        return None
 
     def __str__(self) -> str:
-        return f"{self.machine} ({self.gpu.arch if self.gpu else self.instructions.name})"
+        return f"{self.machine} ({self.level})"
+
+
+class TargetKind(NamedTuple):
+    """A kind of target string: its first word, its options, and the target that their values describe."""
+
+    name: str
+    options: tuple[str, ...]
+    describe: Callable[[Mapping[str, str]], Target]

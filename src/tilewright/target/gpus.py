@@ -2,10 +2,12 @@
 
 import functools
 import os
-import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from tilewright.errors import TilewrightWarning, UsageError
+from tilewright.errors import UsageError
+from tilewright.target.description import GENERIC_CPUS, Scopes, Target, TargetKind
+from tilewright.target.host import architecture_of, host_target
 
 WARP = 32
 MAX_BLOCK_THREADS = 1024
@@ -20,7 +22,7 @@ DEFAULT_ARCH = "sm_80"
 
 @dataclass(frozen=True)
 class Gpu:
-    """The rates are rough: those of one well-known GPU of each architecture."""
+    """A model of GPU. The rates are rough: those of one well-known GPU of each architecture."""
 
     arch: str
     name: str
@@ -55,12 +57,6 @@ def emulating() -> bool:
     if mode not in ("", "emulate"):
         raise UsageError(f'TILEWRIGHT_CUDA must be "emulate" or unset, not {mode!r}')
     return bool(mode)
-
-
-def warn_if_emulated() -> None:
-    """For whoever is about to report the time of a GPU's code."""
-    if emulating():
-        warnings.warn("these are the times of emulation, which say nothing about a GPU", TilewrightWarning, 2)
 
 
 @functools.cache
@@ -103,10 +99,53 @@ def find_gpu(arch: str | None) -> Gpu:
     return GPUS[arch or DEFAULT_ARCH]
 
 
-def why_cannot_time_gpu(gpu: Gpu) -> str | None:
-    if emulating():
-        return "emulation is for checking answers, never for timing"
-    here = local_gpu()
-    if isinstance(here, str):
-        return here
-    return None if here.arch == gpu.arch else f"this machine's GPU is {here.arch}, not {gpu.arch}"
+@dataclass(frozen=True)
+class GpuTarget(Target):
+    """A GPU in any dialect, with the CPU as its host."""
+
+    scopes = Scopes("device", "register", "shared")
+    parallel_kinds = (*(f"{index}.{axis}" for index in ("blockIdx", "threadIdx") for axis in "xyz"), "vthread")
+
+    gpu: Gpu = field(kw_only=True)
+
+    @property
+    def kernel_features(self) -> tuple[str, ...]:
+        return (self.gpu.arch,)
+
+    @property
+    def machine(self) -> str:
+        return self.gpu.name
+
+    @property
+    def level(self) -> str:
+        return self.gpu.arch
+
+    def lanes(self, itemsize: int) -> int:
+        return VECTOR_BYTES // max(itemsize, 4)
+
+
+def gpu_of(target: Target) -> Gpu:
+    """The GPU of a target that a GPU's back end has been given."""
+    assert isinstance(target, GpuTarget), target
+    return target.gpu
+
+
+class CudaTarget(GpuTarget):
+    kind = "cuda"
+
+    def why_no_device(self) -> str | None:
+        if emulating():
+            return "emulation is for checking answers, never for timing"
+        here = local_gpu()
+        if isinstance(here, str):
+            return here
+        return None if here.arch == self.gpu.arch else f"this machine's GPU is {here.arch}, not {self.gpu.arch}"
+
+
+def _describe(options: Mapping[str, str]) -> Target:
+    # The host does little, so its code is plain enough to run beside any GPU.
+    triple = host_target().triple
+    return CudaTarget(triple, *GENERIC_CPUS[architecture_of(triple)], gpu=find_gpu(options.get("arch")))
+
+
+CUDA = TargetKind(CudaTarget.kind, ("arch",), _describe)

@@ -11,7 +11,6 @@ from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.target.description import EXTENSIONS, INSTRUCTION_SETS, KIB, NEON, Target
-from tilewright.target.gpus import why_cannot_time_gpu
 
 MAX_THREADS = 256
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
@@ -87,7 +86,7 @@ def why_cannot_run(triple: str, features: tuple[str, ...]) -> str | None:
     """None if this machine can run code for `triple` that uses `features`; otherwise the reason."""
     here = host_target().triple
     if (architecture_of(triple), system_of(triple)) != (architecture_of(here), system_of(here)):
-        return f"it is built for {triple} and this machine is {here}"
+        return f"the code is built for {triple} and this machine is {here}"
     missing = [feature for feature in features if feature not in host_features()]
     return f"this CPU lacks {', '.join(missing)}" if missing else None
 
@@ -98,9 +97,7 @@ def runs_here(target: Target) -> bool:
 
 def why_cannot_time(target: Target) -> str | None:
     """None if the speed of code for `target` can be measured here; otherwise the reason."""
-    if target.gpu:
-        return why_cannot_time_gpu(target.gpu)
-    return why_cannot_run(target.triple, target.features)
+    return target.why_no_device() or why_cannot_run(target.triple, target.features)
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:

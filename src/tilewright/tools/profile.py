@@ -4,23 +4,22 @@ import timeit
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tilewright.backends import backend_of
 from tilewright.backends.build import KernelDraft, compile_draft
 from tilewright.driver.plan import Plan
 from tilewright.driver.profiling import Feed, observe_sizes, profile_in_turns
 from tilewright.runtime.arrays import aligned_bytes
-from tilewright.runtime.executable import Executable
+from tilewright.runtime.executables import executable_for
 from tilewright.runtime.model import Model
 from tilewright.search.roofline import arithmetic_probe
 from tilewright.target import Target
 
 
 def measure_peak(target: Target, threads: int) -> float:
-    """Operations a second of a matrix product that never leaves the first-level cache; a GPU's is nominal."""
-    if target.gpu:
-        return target.gpu.nominal_peak
+    """Operations a second of a matrix product that never leaves the first-level cache."""
     probe = arithmetic_probe(target, threads)
-    formula, schedule = probe.formula(), probe.propose("direct", {"stage0.depth_parts": "1"}).schedule
-    executable = Executable(compile_draft(KernelDraft(formula, schedule, target).draft), threads)
+    formula, schedule = probe.formula(), probe.propose("direct", backend_of(target).probes.get(probe.name)).schedule
+    executable = executable_for(compile_draft(KernelDraft(formula, schedule, target).draft), threads)
     arrays = [aligned_bytes(4 * int(t.size)).view("float32").reshape(t.shape) for t in formula.arguments]  # type: ignore[arg-type]
     best = min(timeit.repeat(lambda: executable.run(arrays), number=1, repeat=50))
     return probe.operations / best
@@ -29,7 +28,8 @@ def measure_peak(target: Target, threads: int) -> float:
 def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float) -> Mapping[str, Any]:
     observe_sizes(plan, model, feeds)
     (profile,) = profile_in_turns(plan, [model], feeds, seconds)
-    peak = measure_peak(plan.options.target, plan.options.threads)
+    target, threads = plan.options.target, plan.options.threads
+    peak, basis = backend_of(target).peak(target, lambda: measure_peak(target, threads))
     rows = []
     for task, kernel in zip(plan.tasks, model.kernels, strict=True):
         spent = profile.tasks[task]
@@ -38,4 +38,4 @@ def kernel_table(plan: Plan, model: Model, feeds: Sequence[Feed], seconds: float
             "name": task.name, "count": task.count, "shapes": task.describe(), "variant": kernel.variant,
             "origin": kernel.origin, "seconds": spent, "gflops": rate / 1e9, "share_of_peak": rate / peak,
         })  # fmt: skip
-    return {"seconds": profile.total, "peak_gflops": peak / 1e9, "kernels": rows}
+    return {"seconds": profile.total, "peak_gflops": peak / 1e9, "peak_basis": basis, "kernels": rows}

@@ -17,13 +17,13 @@ from typing import NamedTuple
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.gpu import costs
-from tilewright.autoschedule.gpu.costs import ceildiv, fused, gpu_of
+from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr, Load, Var
-from tilewright.lower.nests import Loop
+from tilewright.lower.tree import Loop
 from tilewright.schedule.placement import contracted_factors
-from tilewright.target.gpus import MAX_SHARED_BYTES, REGISTERS, WARP
+from tilewright.target.gpus import MAX_SHARED_BYTES, REGISTERS, WARP, gpu_of
 from tilewright.tensor import Tensor
 
 _SIDES = list(itertools.product((2, 4, 8, 16, 32), (1, 2, 4, 8)))  # Threads, and the elements of each.
@@ -91,7 +91,7 @@ class GpuContraction:
         return [self.view.extent(*loops) for loops in (self.batch, self.rows, self.columns, self.depth)]
 
     def _cycles(self, tile: GpuTile, step: int, slices: int) -> float:
-        gpu, (batch, rows, columns, depth) = gpu_of(self.view), self._extents
+        gpu, (batch, rows, columns, depth) = gpu_of(self.view.setting.target), self._extents
         blocks = batch * ceildiv(rows, tile.height) * ceildiv(columns, tile.width) * slices
         turns, warps = ceildiv(depth // slices, step), tile.threads / WARP
         each = ceildiv(blocks, gpu.processors)  # Blocks for each processor.
@@ -124,7 +124,7 @@ class GpuContraction:
     def options(self) -> list[tuple[float, int, GpuTile, int]]:
         """The cycles of each number of slices, tile and depth step, best first."""
         batch, rows, columns, depth = self._extents
-        starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu_of(self.view).processors
+        starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu_of(self.view.setting.target).processors
         exact = self.may_slice and starved and all(isinstance(loop.var.size, int) for loop in self.depth)
         slicings = [n for n in _SLICES if n == 1 or (exact and depth % (n * _DEPTHS[0]) == 0 and depth // n >= 32)]
         tiles = [GpuTile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]

@@ -5,18 +5,13 @@ from collections.abc import Sequence
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Var
-from tilewright.lower.nests import Loop
-from tilewright.target.gpus import Gpu
+from tilewright.lower.tree import Loop
+from tilewright.target.gpus import gpu_of
 
 LAUNCH = 4000  # Between the end of one kernel and the first useful work of the next.
 MEMORY_LATENCY = 500
 RESIDENT_THREADS = 1024  # On one processor, at a usual number of registers.
 L2_SPEEDUP = 3  # Its bandwidth over that of memory.
-
-
-def gpu_of(view: View) -> Gpu:
-    assert view.setting.target.gpu is not None
-    return view.setting.target.gpu
 
 
 def ceildiv(a: int, b: int) -> int:
@@ -27,13 +22,13 @@ def memory_cycles(view: View) -> float:
     """To read each operand and write the result once."""
     loops = (*view.spatial, *view.reducing)
     sizes = {access.tensor: view.footprint(access, loops) for access in (*view.operands, *view.epilogue, view.store)}
-    return sum(sizes.values()) / gpu_of(view).memory_bytes_per_cycle
+    return sum(sizes.values()) / gpu_of(view.setting.target).memory_bytes_per_cycle
 
 
 def slicing_cycles(view: View, slices: int) -> float:
     """What it costs to store that many partial results and add them in another launch."""
     size = view.extent(*view.spatial) * dtypes.itemsize(view.nest.sources[0].dtype) if slices > 1 else 0
-    return (slices > 1) * LAUNCH + 2 * slices * size / gpu_of(view).memory_bytes_per_cycle
+    return (slices > 1) * LAUNCH + 2 * slices * size / gpu_of(view.setting.target).memory_bytes_per_cycle
 
 
 def fused(view: View, loops: Sequence[Loop | Var]) -> Var:

@@ -12,12 +12,12 @@ from functools import cached_property
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.gpu import costs
-from tilewright.autoschedule.gpu.costs import ceildiv, fused, gpu_of
+from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.autoschedule.gpu.transforms import Transform, find_transform
 from tilewright.autoschedule.view import Access, View
 from tilewright.ir.expr import Var
-from tilewright.lower.nests import Loop
-from tilewright.target.gpus import WARP
+from tilewright.lower.tree import Loop
+from tilewright.target.gpus import WARP, gpu_of
 
 _BLOCKS = (256, 128, 512)
 _TRANSFORM_BLOCKS = (128, 64, 256)  # Its threads need many registers.
@@ -70,7 +70,7 @@ class GpuElementwise:
         return not self.spread or self._scatter(self.depth[-1]) < self._scatter(self.spread[-1])
 
     def _cycles(self, team: int, slices: int) -> float:
-        view, gpu = self.view, gpu_of(self.view)
+        view, gpu = self.view, gpu_of(self.view.setting.target)
         elements, depth = view.extent(*view.spatial), view.extent(*view.reducing)
         threads, steps = view.extent(*self.spread) * team * slices, ceildiv(depth, team * slices)
         along = (
@@ -132,7 +132,7 @@ class GpuElementwise:
     def _alone(self, threads: int, choices: Choices, knob: str) -> None:
         view, stage = self.view, self.view.stage
         spread, own = [loop.axis for loop in self.spread], [loop.axis for loop in self.transform.loops]
-        spare = view.extent(*self.spread) // (gpu_of(view).processors * costs.RESIDENT_THREADS // 2)
+        spare = view.extent(*self.spread) // (gpu_of(view.setting.target).processors * costs.RESIDENT_THREADS // 2)
         vector: list[Var] = []
         if spread and not own and all(var.extent is None for var in view.range_vars):
             widths = [view.lanes, 1] if self._fits_vectors(self.spread[-1]) else [1]

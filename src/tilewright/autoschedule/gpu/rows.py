@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.gpu import costs
-from tilewright.autoschedule.gpu.costs import ceildiv, fused, gpu_of
+from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.autoschedule.view import View
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr
 from tilewright.ir.rewrite import loads
-from tilewright.lower.nests import Loop
+from tilewright.lower.tree import Loop
 from tilewright.schedule import Stage
-from tilewright.target.gpus import WARP
+from tilewright.target.gpus import WARP, gpu_of
 from tilewright.tensor import Compute
 
 _TEAMS = (32, 128, 256, 1024)
@@ -36,7 +36,7 @@ class Rows:
 
     def _cycles(self, team: int) -> float:
         view, passes = self.view, 1 + len(self.statistics)
-        waves = ceildiv(view.extent(*self.rows) * team, gpu_of(view).processors * costs.RESIDENT_THREADS)
+        waves = ceildiv(view.extent(*self.rows) * team, gpu_of(view.setting.target).processors * costs.RESIDENT_THREADS)
         waiting = waves * passes * (costs.MEMORY_LATENCY * ceildiv(view.extent(*self.columns), 4 * team) + team)
         return costs.LAUNCH + max(waiting, costs.memory_cycles(view)) + 0.1 * waiting
 

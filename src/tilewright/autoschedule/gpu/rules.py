@@ -10,6 +10,7 @@ from tilewright.autoschedule.view import View, split_phases
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
+from tilewright.target.gpus import gpu_of
 from tilewright.tensor import Compute, Formula
 
 _CHEAP = 3  # Instructions. To repeat these at every read costs less than a launch and a trip through memory.
@@ -17,8 +18,7 @@ _CHEAP = 3  # Instructions. To repeat these at every read costs less than a laun
 
 def least_cycles(formula: Formula, setting: Setting) -> float:
     """The cycles of the formula's arithmetic alone."""
-    gpu = setting.target.gpu
-    assert gpu
+    gpu = gpu_of(setting.target)
     return count_operations(formula, setting.sizes) / (2 * gpu.processors * gpu.lanes)
 
 

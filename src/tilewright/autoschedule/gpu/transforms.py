@@ -9,7 +9,7 @@ from tilewright.analysis.regions import span_of
 from tilewright.autoschedule.view import View
 from tilewright.ir.expr import Var
 from tilewright.ir.rewrite import loads
-from tilewright.lower.nests import Loop
+from tilewright.lower.tree import Loop
 from tilewright.schedule import Stage
 from tilewright.tensor import Compute
 

@@ -14,10 +14,12 @@ from tilewright.classic.errors import ClassicRuntimeError, ClassicValueError
 from tilewright.classic.targets import Device
 from tilewright.classic.timing import BenchmarkResult, ignore_pacing, timer
 from tilewright.driver.ignored import unless, warn_ignored
-from tilewright.runtime.model import Model, executable_of
+from tilewright.runtime.model import Model
 from tilewright.runtime.program import Port
 
 _PACING = ("limit_zero_time_iterations", "cooldown_interval_ms", "repeats_to_cooldown")
+
+HOST_LANGUAGE = "llvm"  # Code in any other is an imported module.
 
 
 def _check_function(name: str) -> None:
@@ -52,7 +54,7 @@ class Library:
 
     @property
     def imported_modules(self) -> list[Library]:
-        return [self] if executable_of(self.model).program.device else []
+        return [self] if any(kernel.language != HOST_LANGUAGE for kernel in self.model.kernels) else []
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.graph_json, self, self.params))

@@ -17,7 +17,7 @@ from tilewright.errors import ExecutionError, InputError, ModelError, Tilewright
 from tilewright.integrations.sequences import OpenModel, content, gathered, run_flat
 from tilewright.integrations.session import settings
 from tilewright.integrations.session.binding import IOBinding
-from tilewright.integrations.session.settings import CPU, CUDA, SessionOptions
+from tilewright.integrations.session.settings import CPU, CUDA, SessionOptions, provider_of
 from tilewright.integrations.session.signature import (
     MemoryInfo,
     ModelMetadata,
@@ -132,7 +132,7 @@ class InferenceSession:
         onnx_model = load_onnx(source)
         self._model = model = OpenModel(onnx_model, source, options)
         self._metadata, targets = metadata_of(onnx_model), options.get("target")
-        self._provider = CUDA if parse_target(targets[0] if isinstance(targets, list | tuple) else targets).gpu else CPU
+        self._provider = provider_of(parse_target(targets[0] if isinstance(targets, list | tuple) else targets).kind)
         self._inputs, self._outputs = onnx_arguments(model, onnx_model)
         shapes = options.get("shapes") or {}
         # A sequence whose shapes are given is as many tensors, as it is for `compile`.
@@ -143,7 +143,7 @@ class InferenceSession:
 
     def _adopt(self, model: Model) -> None:
         self._model, self._metadata, self._spread = model, ModelMetadata(), []
-        self._provider = CUDA if executable_of(model).program.device else CPU
+        self._provider = provider_of(executable_of(model).program.runtime)
         self._inputs, self._outputs = compiled_arguments(model)
 
     # Running

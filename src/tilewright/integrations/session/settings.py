@@ -12,6 +12,7 @@ from tilewright.errors import UsageError
 from tilewright.target.host import MAX_THREADS
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_PROVIDERS = {"cuda": CUDA}
 _OPT_LEVELS = {0: 0, 1: 1, 2: 2}  # By `graph_optimization_level`. Those above give the default.
 
 
@@ -135,3 +136,8 @@ def unused_providers(requested: Mapping[str, Mapping[str, Any]], used: str, why_
         elif name != CPU or next(iter(requested)) == CPU:  # Further down the list, the CPU is only the fallback.
             reason = why_not if name in (CPU, CUDA) else f"Tilewright offers only {CPU} and {CUDA}"
             yield f"{name} is not used, since {reason}; the model runs with {used}"
+
+
+def provider_of(name: str) -> str:
+    """ONNX Runtime's name for a kind of target, or for a program's runtime. What it has no name for is the CPU's."""
+    return _PROVIDERS.get(name, CPU)

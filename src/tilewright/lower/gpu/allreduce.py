@@ -10,8 +10,8 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.stmt import THREAD_KINDS, Allocate, For, Producer, Shuffle, Stmt, Store, block, branch
 from tilewright.lower.gpu.launches import thread_number
-from tilewright.lower.nests import Nest
 from tilewright.lower.reduction import Accumulator, Finisher
+from tilewright.lower.tree import Nest
 from tilewright.target.gpus import WARP
 
 

@@ -22,7 +22,7 @@ from tilewright.ir.stmt import (
     children,
     map_children,
 )
-from tilewright.lower.nests import Nest
+from tilewright.lower.tree import Nest
 from tilewright.target import gpus
 
 

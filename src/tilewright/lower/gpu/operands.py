@@ -17,7 +17,7 @@ from tilewright.ir.rewrite import loads, substitute, substituter
 from tilewright.ir.stmt import BLOCK_KINDS, Allocate, Producer, Stmt, Store, block, branch, loop, map_exprs
 from tilewright.lower.gpu.launches import thread_number
 from tilewright.lower.nesting import Decorator
-from tilewright.lower.nests import Loop, Nest
+from tilewright.lower.tree import Loop, Nest
 from tilewright.schedule.placement import contracted_factors
 from tilewright.schedule.relations import natural_order
 from tilewright.target.gpus import VECTOR_BYTES

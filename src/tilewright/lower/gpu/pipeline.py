@@ -1,5 +1,6 @@
 """The order of the passes for a GPU, where each root stage is one launch."""
 
+import functools
 from collections.abc import Callable
 
 from tilewright.ir.stmt import Launch, Producer, Stmt, map_children
@@ -9,6 +10,7 @@ from tilewright.lower.gpu.double_buffers import double_buffers
 from tilewright.lower.gpu.guards import sink_guards
 from tilewright.lower.gpu.launches import check_storage
 from tilewright.lower.gpu.mirrors import run_on_host
+from tilewright.lower.gpu.nests import LaunchWriter
 from tilewright.lower.gpu.vthreads import interleave_virtual_threads
 from tilewright.lower.loops import build_loops
 from tilewright.lower.pipeline import PASSES, Lowering, run_passes
@@ -34,4 +36,4 @@ def _lower_stages(stmt: Stmt) -> Stmt:
     return map_children(stmt, _lower_stages)
 
 
-LAUNCHES = Lowering(build_loops, (_lower_stages,))
+LAUNCHES = Lowering(functools.partial(build_loops, writer=LaunchWriter()), (_lower_stages,))

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import warnings
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tilewright.errors import InputError
+from tilewright.errors import InputError, TilewrightWarning
 from tilewright.runtime.arrays import as_array, check_arrays, dense
 from tilewright.runtime.cuda.arrays import Allocation, GpuArray, callers_stream, gpu_of
 from tilewright.runtime.cuda.device import Device, DriverError, open_device
 from tilewright.runtime.cuda.session import Session
+from tilewright.runtime.cuda.timing import GpuRunner
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.program import DeviceCode, Port
-from tilewright.target.gpus import VECTOR_BYTES
+from tilewright.runtime.runner import Runner
+from tilewright.target.gpus import VECTOR_BYTES, emulating
 
 
 class _Resident:
@@ -43,7 +46,7 @@ def _unload(device: Device, handles: Sequence[Any]) -> None:
 
 
 class GpuExecutable(Executable):
-    """Arrays on a GPU are used where they are, and the run is only queued. Others are copied there and back."""
+    """A program with CUDA kernels. Arrays on a GPU are used where they are; others are copied there and back."""
 
     language = "cuda"
 
@@ -69,7 +72,7 @@ class GpuExecutable(Executable):
             return resident, resident.weights[1]
 
     def run(self, inputs: Sequence[Any], profile: np.ndarray | None = None, stream: Any = None) -> list[Any]:
-        """The outputs stay on the GPU if any input is there."""
+        """Queues a run. Its outputs stay on the GPU if any input is there."""
         ports, code = self.program.inputs, self._device_code
         ordinals = [gpu_of(value) for value in inputs]
         gpus = {ordinal for ordinal in ordinals if ordinal is not None}
@@ -96,8 +99,19 @@ class GpuExecutable(Executable):
     def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
         self.run(arrays, stream=stream)
 
+    def runner(
+        self, arrays: Sequence[np.ndarray], written: Collection[int] = (), weights: Iterator[np.ndarray] | None = None
+    ) -> Runner:
+        """A runner that keeps the first `weights`, since its clock flushes the caches anyway."""
+        self.weights = self.weights if weights is None else next(weights)
+        return GpuRunner(self.run, self._device_code, arrays)
+
+    def warn_about_times(self) -> None:
+        if emulating():
+            warnings.warn("these are the times of emulation, which say nothing about a GPU", TilewrightWarning, 2)
+
     def _usable(self, device: Device, given: Sequence[Any], at: int, stream: int) -> Any:
-        """Kernels assume that arrays are aligned, and that nothing else overlaps an output."""
+        """An argument as kernels assume it to be: on the GPU, aligned and, if it is an output, overlapping nothing."""
         array, written = given[at], at in self._device_code.written
         if at in self._device_code.host_inputs:
             return dense(array)

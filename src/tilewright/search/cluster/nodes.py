@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 
+from tilewright.backends import backend_of
 from tilewright.codegen.draft import Draft
 from tilewright.runtime.cache import source_digest
 from tilewright.search.pool import Job, LocalPool, TimingSetup
 from tilewright.target import Target, host_target, why_cannot_time
-from tilewright.target.gpus import Gpu, local_gpu
-from tilewright.target.host import available_cores, why_cannot_run
+from tilewright.target.host import available_cores
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,20 @@ class Hardware:
 
 
 def inspect_node(target: Target) -> Hardware:
-    gpu = local_gpu() if target.gpu else None
-    here = replace(host_target(), gpu=gpu) if isinstance(gpu, Gpu) else host_target()
-    objection = why_cannot_time(target) or why_cannot_run(target.triple, target.features)  # A GPU has a host.
-    return Hardware(here.machine, available_cores(), source_digest(), objection)
+    return Hardware(backend_of(target).local_machine(), available_cores(), source_digest(), why_cannot_time(target))
 
 
 def objection_to(hardware: Hardware, wanted: str, target: Target, threads: int) -> str | None:
     """Why it may not measure, when the model of CPU or GPU that may is `wanted`."""
     if hardware.objection:
         return hardware.objection
-    if hardware.cores < threads and not target.gpu:
+    if hardware.cores < backend_of(target).timing_resources(threads)["CPU"]:
         return f"it has {hardware.cores} cores for {threads} threads"
     return None if hardware.machine == wanted else f"it is {hardware.machine}, not {wanted}"
 
 
 def measuring_model(nodes: Iterable[Hardware], target: Target, threads: int) -> str:
-    """The nodes that measure are all of one model, so that their times compare.
+    """The one model of machine that measures, so that times compare.
 
     That is the target's own. A target given by name also stands for whatever runs its code, as on one machine;
     if its own model is absent, the commonest such is taken.
@@ -57,7 +54,7 @@ class NodeWorker:
 
     def __init__(self) -> None:
         self._pool = LocalPool(parallel=1)
-        self._rigs: dict[ray.ObjectRef, TimingSetup] = {}
+        self._setups: dict[ray.ObjectRef, TimingSetup] = {}
 
     def ready(self) -> None:
         pass
@@ -66,7 +63,7 @@ class NodeWorker:
         return self._pool.compile([draft], timeout)[0]
 
     def measure(self, setup: list[ray.ObjectRef], job: Job) -> Any:
-        """The reference is in a list, or Ray would fetch the arrays for every job."""
-        if setup[0] not in self._rigs:
-            self._rigs = {setup[0]: ray.get(setup[0])}
-        return self._pool.measure(self._rigs[setup[0]], [job])[0]
+        """Runs a job. The reference to its setup is in a list, or Ray would fetch the arrays for every job."""
+        if setup[0] not in self._setups:
+            self._setups = {setup[0]: ray.get(setup[0])}
+        return self._pool.measure(self._setups[setup[0]], [job])[0]

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from tilewright.backends import backend_of
 from tilewright.codegen.draft import Draft
 from tilewright.errors import ExecutionError
 from tilewright.runtime.cache import source_digest
@@ -48,7 +49,7 @@ def _pinned(node: str) -> NodeAffinitySchedulingStrategy:
 
 
 class RayPool:
-    """`work` counts the calls that each node has answered, by method."""
+    """A worker pool on a Ray cluster. `work` counts the calls that each node has answered, by method."""
 
     def __init__(self, target: Target, threads: int) -> None:
         self.work: dict[str, Counter[str]] = {"compile": Counter(), "measure": Counter()}
@@ -76,10 +77,10 @@ class RayPool:
             )
 
     def _inspect(self, resources: Mapping[str, Mapping[str, float]], target: Target) -> dict[str, Hardware]:
-        inspect = ray.remote(inspect_node)
+        inspect, gpus = ray.remote(inspect_node), backend_of(target).timing_resources(1).get("GPU", 0)
         asked = {
             node: inspect.options(
-                num_cpus=0, num_gpus=int(bool(target.gpu and own.get("GPU"))), scheduling_strategy=_pinned(node)
+                num_cpus=0, num_gpus=min(gpus, int(own.get("GPU", 0))), scheduling_strategy=_pinned(node)
             ).remote(target)
             for node, own in resources.items()
         }
@@ -119,11 +120,10 @@ class RayPool:
 
     @staticmethod
     def _open(node: str, resources: Mapping[str, float], target: Target, measures: bool) -> list[ClusterNode]:
-        """A worker that measures holds all the node's CPUs, or one GPU, so Ray puts no other work there."""
-        if measures and target.gpu:
-            claims = [{"num_cpus": 1, "num_gpus": 1}] * int(min(resources.get("GPU", 0), resources["CPU"]))
-        else:
-            claims = [{"num_cpus": int(resources["CPU"]) if measures else 1}]
+        """A node's workers. One that measures holds all that it times on, so Ray puts no other work there."""
+        needs = backend_of(target).timing_resources(int(resources["CPU"])) if measures else {"CPU": 1}
+        count = min(int(resources.get(name, 0)) // amount for name, amount in needs.items()) if measures else 1
+        claims = [{"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0)}] * count
         actor: Any = ray.remote(NodeWorker)
         return [
             ClusterNode(node, actor.options(scheduling_strategy=_pinned(node), **c).remote(), measures) for c in claims

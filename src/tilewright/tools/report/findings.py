@@ -10,7 +10,6 @@ from tilewright.analysis.work import count_operations
 from tilewright.driver.compile import build_plan
 from tilewright.driver.plan import Plan
 from tilewright.driver.profiling import Profile, compare, feed_for, observe_sizes, profile_in_turns
-from tilewright.errors import UsageError
 from tilewright.runtime.build import KernelInfo
 from tilewright.runtime.model import Model
 from tilewright.search.comparison import FEWEST_ROUNDS, Comparison
@@ -25,7 +24,7 @@ from tilewright.tools.report.history import Moment, course
 
 _TIMING_SECONDS = 3.0
 _IMPOSSIBLE_RATE = 1e20  # A probe that failed counts as taking no time.
-_FORMS = {"schedule": "Schedule", "loops": "Loops", "cuda": "CUDA", "llvm": "LLVM IR"}
+_TITLES = {"schedule": "Schedule", "loops": "Loops", "llvm": "LLVM IR"}
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,8 @@ class Layer:
 
     @property
     def sources(self) -> dict[str, str]:
-        found = {}
-        for form, title in _FORMS.items():
-            with contextlib.suppress(UsageError):  # No kernel has them all.
-                found[title] = self.kernel.source(form)
-        return found
+        forms = ("schedule", "loops", self.kernel.language)
+        return {_TITLES.get(form, form.upper()): self.kernel.source(form) for form in forms}
 
 
 @dataclass(frozen=True)
@@ -115,7 +111,7 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
         for position, (task, kernel) in enumerate(zip(plan.tasks, model.kernels, strict=True))
     ]
     failures = Counter(r.outcome for own in trials.values() for r in own if r.outcome not in (BEST, SLOWER))
-    roof = None if untimed or target.gpu else _measure_roof(plan, layers)
+    roof = None if untimed else _measure_roof(plan, layers)
     return Findings(
         target, plan.options.threads, untimed, compare(before, after), roof, layers, course(trials), dict(failures)
     )
@@ -133,7 +129,7 @@ def _before_and_after(
 
 
 def _measure_roof(plan: Plan, layers: list[Layer]) -> Roof | None:
-    """The bandwidth is for as much data as one run touches, and at least for more than the second-level caches."""
+    """The machine's peak rates. The bandwidth is for the data of one run, or more than the second-level caches hold."""
     target, threads = plan.options.target, plan.options.threads
     with contextlib.closing(LocalPool()) as pool:
         roofline = Roofline(pool, target, threads)

@@ -3,30 +3,25 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tilewright.backends.interface import ModelCode
 from tilewright.codegen.cuda.source import CudaFile
-from tilewright.codegen.entry import ports_of
-from tilewright.driver.assemble import write_model
-from tilewright.driver.plan import Plan
-from tilewright.driver.selection import Selection
 from tilewright.runtime.program import Port
 
 
-def cuda_files(plan: Plan, selection: Selection, name: str, marker: str) -> dict[str, Any]:
+def cuda_files(model: ModelCode, name: str, marker: str) -> dict[str, Any]:
     """The contents of each file, by name. `marker` is the first line of the source."""
-    lowered, writer, weights = write_model(plan, selection)
-    file = CudaFile()
-    for code in lowered:
-        file.add(code.function, exported=False)
-    ports = ports_of([*writer.inputs, *writer.outputs])
+    file, weights = CudaFile(), model.weights
+    for kernel in model.kernels:
+        file.add(kernel, exported=False)
     notes = [
         "Queues the model on `stream`. Arrays are row-major, in the GPU's memory, and aligned to 16 bytes.",
         f"  pointers[0]: the {weights.size} bytes of {name}.weights",
-        *_describe(ports, len(writer.inputs)),
+        *_describe(model.ports, model.input_count),
         "It allocates the outputs and fills in their pointers and sizes; free each with cudaFreeAsync.",
         "Sizes that do not fit, and indices that are out of range, give cudaErrorInvalidValue.",
     ]
-    file.add_entry(writer.function(), f"{name}_run", notes)
-    heading = f"For {plan.options.target}. Compile it with nvcc -std=c++17 -c, and call {name}_run, which comes last."
+    file.add_entry(model.entry, f"{name}_run", notes)
+    heading = f"For {model.target}. Compile it with nvcc -std=c++17 -c, and call {name}_run, which comes last."
     return {f"{name}.cu": file.text(marker, heading).encode(), f"{name}.weights": weights.data}
 
 

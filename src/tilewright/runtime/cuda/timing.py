@@ -1,4 +1,4 @@
-"""Timing a candidate on a GPU, inside a tuning worker."""
+"""Timing a kernel on a GPU."""
 
 import contextlib
 import functools
@@ -8,32 +8,18 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from tilewright.runtime import abi
 from tilewright.runtime.cuda.arrays import GpuArray
 from tilewright.runtime.cuda.device import DEFAULT_STREAM, Device, DriverError, open_device
-from tilewright.runtime.cuda.nvrtc import compile_cuda, why_no_nvrtc
-from tilewright.runtime.executables import executable_for
-from tilewright.runtime.program import Program
-from tilewright.target import Target
+from tilewright.runtime.program import DeviceCode
+from tilewright.runtime.runner import Runner
 
 FLUSH_BYTES = 256 << 20  # More than any GPU's L2 cache.
 _MOST_RUNS = 3  # In one sample. Events are exact, so more would gain little.
 _MOST_FLUSHES = 32
-
-
-def precompiled(program: Program, target: Target) -> Program:
-    """With its machine code, so that NVRTC runs in the workers that compile and not in the one that times."""
-    if program.device is None or target.gpu is None or why_no_nvrtc():
-        return program
-    arch = target.gpu.arch
-    modules = [
-        replace(module, images={arch: compile_cuda(module.text, arch).cubin}) for module in program.device.modules
-    ]
-    return replace(program, device=replace(program.device, modules=tuple(modules)))
 
 
 class EventClock:
@@ -81,7 +67,7 @@ def event_clock(device: Device) -> EventClock:
 
 @contextlib.contextmanager
 def _ending_on_faults() -> Iterator[None]:
-    """A fault spoils the GPU's context for good, so the worker ends, and the next trial gets a new one."""
+    """Ends the process on a fault, which spoils the GPU's context for good. The next trial gets a new worker."""
     try:
         yield
     except DriverError as error:
@@ -91,32 +77,27 @@ def _ending_on_faults() -> Iterator[None]:
         os._exit(1)
 
 
-class GpuRunner:
-    """A candidate that is loaded, with its arrays on the GPU. Calling it fills the outputs among `arrays`."""
+class GpuRunner(Runner):
+    """A runner whose arrays wait on the GPU, and whose clock is the GPU's own."""
 
-    def __init__(self, program: Program, arrays: Sequence[np.ndarray], weights: np.ndarray | None, size: int) -> None:
-        """If there are no `weights`, it makes up `size` bytes of them."""
-        assert program.device is not None
-        weights = np.full(size // 4, 0.01, np.float32) if weights is None else weights
-        self._executable, self._code, self._arrays = executable_for(program, 1, weights), program.device, arrays
+    def __init__(self, run: Callable[[list], object], code: DeviceCode, arrays: Sequence[np.ndarray]) -> None:
+        self._arrays, self._written = arrays, code.written
         with _ending_on_faults():
             self._device = open_device()
             with self._device.current():
                 self._placed: list = [
-                    array if at in self._code.host_inputs else GpuArray.copy_of(self._device, array, DEFAULT_STREAM)
+                    array if at in code.host_inputs else GpuArray.copy_of(self._device, array, DEFAULT_STREAM)
                     for at, array in enumerate(arrays)
                 ]
-            self._queue()
-
-    def _queue(self) -> None:
-        self._executable.run(self._placed)
+            super().__init__(lambda: run(self._placed))
+            self._run()
 
     def __call__(self) -> None:
         with _ending_on_faults():
-            self._queue()
-            for at in self._code.written:
+            self._run()
+            for at in self._written:
                 self._arrays[at][...] = self._placed[at].numpy()
 
     def sample(self, number: int) -> float:
         with _ending_on_faults():
-            return event_clock(self._device).seconds(self._queue, min(number, _MOST_RUNS))
+            return event_clock(self._device).seconds(self._run, min(number, _MOST_RUNS))

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -15,21 +15,15 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.backends.interface import ModelCode
 from tilewright.codegen.draft import Draft
+from tilewright.codegen.llvm.functions import emit_function
 from tilewright.codegen.llvm.library import ERROR_SIZE, greatest_rank, library_object
-from tilewright.driver.assemble import draft_model
-from tilewright.driver.plan import Plan
-from tilewright.driver.selection import Selection
-from tilewright.errors import FileError, TilewrightWarning, UsageError
-from tilewright.export.cuda import cuda_files
-from tilewright.ir.rewrite import evaluate_size
-from tilewright.runtime.files import replacing
+from tilewright.errors import TilewrightWarning
 from tilewright.runtime.program import Port
 from tilewright.target import Target
 from tilewright.target.host import architecture_of, system_of, why_cannot_run
 
-MARKER = "Written by `tilewright export`, which replaces any file that begins with this line."
-_SOURCE_SUFFIXES = (".c", ".h", ".cu")
 # How C tests for a feature, and with which header. No processor has these and lacks the rest of its level.
 _TESTS = {
     **{
@@ -44,45 +38,22 @@ _TESTS = {
 }
 
 
-def check_destination(folder: Path, name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
-        raise UsageError(f"the name {name!r} begins every C symbol, so it must be an identifier, such as my_model")
-    if folder.exists() and not folder.is_dir():
-        raise FileError(f"cannot export to {str(folder)!r}: it is not a folder")
+def c_library_files(model: ModelCode, name: str, marker: str) -> dict[str, Any]:
+    """The contents of each file, by name. The shared library is None if there is no linker for the target."""
+    target, ports, count = model.target, model.ports, model.input_count
+    kernels = tuple(emit_function(kernel, target) for kernel in model.kernels)
+    draft = Draft(target, kernels, emit_function(model.entry, target), ports[:count], ports[count:], model.steps)
+    code = library_object(draft, model.weights, name, model.threads)
+    library = f"lib{name}.{'dylib' if system_of(target.triple) == 'darwin' else 'so'}"
+    return {
+        f"{name}.o": code,
+        f"{name}.weights": model.weights.data,
+        **_c_sources(model, draft, name, marker),
+        library: _shared_library(code, library, target),
+    }
 
 
-def export_model(plan: Plan, selection: Selection, folder: Path, name: str) -> list[Path]:
-    """Returns the files that it wrote. Nothing is written until all of them have been made."""
-    check_destination(folder, name)
-    if plan.options.target.gpu:
-        return _write_all(folder, cuda_files(plan, selection, name, MARKER))
-    draft, weights, _ = draft_model(plan, selection)
-    code = library_object(draft, weights, name, plan.options.threads)
-    files: dict[str, Any] = {f"{name}.o": code, f"{name}.weights": weights.data, **_c_sources(plan, draft, name)}
-    library = f"lib{name}.{'dylib' if system_of(draft.target.triple) == 'darwin' else 'so'}"
-    files[library] = _shared_library(code, library, draft.target)
-    return _write_all(folder, files)
-
-
-def _write_all(folder: Path, files: Mapping[str, Any]) -> list[Path]:
-    """None stands for a file that could not be made; one from an earlier export would be of another model."""
-    try:
-        for path in (folder / name for name in files if name.endswith(_SOURCE_SUFFIXES)):
-            if path.exists() and MARKER.encode() not in path.read_bytes().partition(b"\n")[0]:
-                raise FileError(f"{str(path)!r} is not from an earlier export; move it, or choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            if data is None:
-                (folder / name).unlink(missing_ok=True)
-            else:
-                with replacing(folder / name) as file:
-                    file.write(data)
-    except OSError as error:
-        raise FileError(f"cannot export to {str(folder)!r}: {error.strerror}") from None
-    return [folder / name for name, data in files.items() if data is not None]
-
-
-def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
+def _c_sources(model: ModelCode, draft: Draft, name: str, marker: str) -> dict[str, bytes]:
     def listed(items: Iterable[Any]) -> str:
         return ", ".join(map(str, items)) or "0"
 
@@ -90,11 +61,10 @@ def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
         return listed(f'"{np.dtype(port.dtype).str}"' for port in ports)
 
     target = draft.target
-    shapes = ([evaluate_size(size, plan.sizes) for size in value.shape] for value in plan.graph.inputs)
     standard = "dotprod" if system_of(target.triple) == "darwin" else None
     tests = [_TESTS[feature] for feature in draft.features if feature in _TESTS and feature != standard]
     values = {
-        "marker": MARKER,
+        "marker": marker,
         "name": name,
         "NAME": name.upper(),
         "target": _comment(f"{target.triple}, {target}"),
@@ -108,12 +78,12 @@ def _c_sources(plan: Plan, draft: Draft, name: str) -> dict[str, bytes]:
         "output_count": len(draft.outputs),
         "rank": greatest_rank(draft),
         "error_size": ERROR_SIZE,
-        "threads": plan.options.threads,
+        "threads": model.threads,
         "supported": " &&\n           ".join(test for _, test in tests) or "1",
         "includes": "\n".join(f"#include <{header}>" for header in ("stdint.h", *(h for h, _ in tests if h))),
         "input_codes": codes(draft.inputs),
         "output_codes": codes(draft.outputs),
-        "example_shapes": ", ".join(f"{{{listed(shape)}}}" for shape in shapes) or "{0}",
+        "example_shapes": ", ".join(f"{{{listed(shape)}}}" for shape in model.example_shapes) or "{0}",
     }
     templates = resources.files(__package__) / "templates"
     return {
@@ -133,7 +103,7 @@ def _compiler_name(target: Target) -> str:
 
 
 def _shared_library(code: bytes, library: str, target: Target) -> bytes | None:
-    """None if there is no linker for the target."""
+    """The object code linked as a shared library, or None if there is no linker for the target."""
     native, darwin = why_cannot_run(target.triple, ()) is None, system_of(target.triple) == "darwin"
     linker = (native and shlex.split(os.environ.get("CC", ""))) or [_compiler_name(target)]
     if (darwin and not native) or not shutil.which(linker[0]):

@@ -1,0 +1,35 @@
+"""Writes stages for a GPU, where bound loops are the indices of a launch and threads work together."""
+
+from collections.abc import Mapping, Sequence
+
+from tilewright.ir.expr import Expr
+from tilewright.ir.stmt import Producer, Stmt, branch
+from tilewright.lower.gpu.allreduce import across_threads
+from tilewright.lower.gpu.launches import enclose, is_storing_thread
+from tilewright.lower.gpu.operands import cache_operands
+from tilewright.lower.loops import NestWriter
+from tilewright.lower.nesting import Decorator
+from tilewright.lower.reduction import build_reduction
+from tilewright.lower.tree import Loop, Nest
+from tilewright.target import Target
+
+
+class LaunchWriter(NestWriter):
+    def procedure(self, body: Stmt) -> Stmt:
+        return Producer(body)
+
+    def hints(self, nest: Nest, target: Target) -> Mapping[Loop, Sequence[Stmt]]:
+        return {}
+
+    def nest(self, nest: Nest, decorate: Decorator) -> Stmt:
+        return enclose(nest, super().nest(nest, decorate))
+
+    def reduction(self, nest: Nest, decorate: Decorator) -> Stmt:
+        def finish(partials: Sequence[Expr]) -> Stmt:
+            return across_threads(nest, partials, lambda totals: self.stores(nest, totals))
+
+        cached, filling = cache_operands(nest, decorate)
+        return build_reduction(cached, finish, filling)
+
+    def stores(self, nest: Nest, totals: Sequence[Expr]) -> Stmt:
+        return branch(is_storing_thread(nest), super().stores(nest, totals))
