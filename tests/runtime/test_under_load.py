@@ -70,14 +70,18 @@ def test_an_error_in_one_caller_reaches_no_other():
         assert list(callers.map(pick, [*range(12)] * 50)) == [*range(9), None, None, None] * 50
 
 
-def test_a_fork_while_other_threads_run_and_load(saved):
+def test_a_fork_while_other_threads_run_compile_and_load(saved):
     script = """
     first = model(x)
     stop = threading.Event()
     def repeat(action):
         while not stop.is_set():
             action()
-    for action in (lambda: model(x), lambda: tw.load(path)):
+    a, factors = tw.te.placeholder((8,)), iter(range(10**9))
+    def build(factor):
+        return tw.build([a, tw.te.compute((8,), lambda i: a[i] * factor)]).source("asm")
+    build(1)
+    for action in (lambda: model(x), lambda: tw.load(path), lambda: build(next(factors))):
         threading.Thread(target=repeat, args=[action]).start()
     for _ in range(20):
         if not os.fork():
@@ -87,6 +91,31 @@ def test_a_fork_while_other_threads_run_and_load(saved):
     stop.set()
     """
     assert python(PRELUDE + script, saved["network"]).split() == ["7"] * 20
+
+
+def test_a_fork_waits_for_every_call_into_llvm(saved):
+    """Each call, down to freeing an object, must hold the lock that a fork takes."""
+    script = """
+    import gc, traceback, llvmlite.binding as llvm
+    from tilewright.target import host, llvm_lock
+    calls, unlocked = [], []
+    def note():
+        calls.append(1)
+        if not llvm_lock._lock._is_owned():
+            unlocked.append(traceback.format_stack(limit=8))
+    llvm.ffi.register_lock_callback(note, lambda: None)
+    host.host_target.cache_clear(), host.host_features.cache_clear()
+    a = tw.te.placeholder((37,))
+    kernel = tw.build([a, tw.te.compute((37,), lambda i: a[i] * os.getpid())])
+    kernel(*numpy.ones((2, 37), "float32")), kernel.source("asm")
+    cycle = [tw.load(path), kernel]
+    cycle.append(cycle)
+    before = len(calls)
+    del model, kernel, cycle
+    gc.collect()
+    print(0 < before < len(calls), *(unlocked or [["all locked"]])[0])
+    """
+    assert python(PRELUDE + script, saved["network"]) == "True all locked"
 
 
 @on_linux

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,16 +12,13 @@ from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
 from tilewright.runtime.program import Program
 from tilewright.target.host import why_cannot_run
+from tilewright.target.llvm_lock import uses_llvm
 
-_lock = llvm.ffi.lib._lock._lock  # llvmlite holds it during every call, in any thread.
 _supports: dict[int, "Support"] = {}  # By version of the ABI.
-
-# A child would otherwise inherit the lock, and LLVM's state, from a thread that it does not have.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def _link(objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
-    """The code stays loaded for as long as the returned tracker lives."""
+    """Links objects into this process. The code stays loaded for as long as the returned tracker lives."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     builder = llvm.JITLibraryBuilder().add_current_process()
@@ -55,13 +53,16 @@ class Support:
 
 
 class LoadedCode:
+    """A program's entry function, which can be called for as long as this lives."""
+
+    @uses_llvm
     def __init__(self, program: Program, abi_version: int = abi.VERSION) -> None:
         if reason := why_cannot_run(program.triple, program.features):
             raise ExecutionError(f"this code cannot run here: {reason}; compile it again for this machine")
-        with _lock:
-            if abi_version not in _supports:
-                _supports[abi_version] = Support(program.support)
-            self.support = _supports[abi_version]
-            self._library = _link(program.objects, self.support.addresses, [abi.ENTRY])
+        if abi_version not in _supports:
+            _supports[abi_version] = Support(program.support)
+        self.support = _supports[abi_version]
+        library = _link(program.objects, self.support.addresses, [abi.ENTRY])
+        weakref.finalize(self, uses_llvm([library].clear)).atexit = False  # Unloading is a use of LLVM too.
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-        self.entry = signature(self._library[abi.ENTRY])
+        self.entry = signature(library[abi.ENTRY])

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.target.description import EXTENSIONS, INSTRUCTION_SETS, KIB, NEON, Target
+from tilewright.target.llvm_lock import uses_llvm
 
 MAX_THREADS = 256
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
@@ -53,6 +54,7 @@ def arm_features(system: str, cpuinfo: Path = Path("/proc/cpuinfo")) -> frozense
 
 
 @functools.cache
+@uses_llvm
 def host_features() -> frozenset[str]:
     import llvmlite.binding as llvm
 
@@ -71,6 +73,7 @@ def _cache_sizes() -> dict[str, Any]:
 
 
 @functools.cache
+@uses_llvm
 def host_target() -> Target:
     import llvmlite.binding as llvm
 

@@ -9,6 +9,7 @@ from tilewright.errors import CompileError
 from tilewright.runtime import abi, cache
 from tilewright.target import Target
 from tilewright.target.description import BASELINE, NEON
+from tilewright.target.llvm_lock import uses_llvm
 
 
 @functools.cache
@@ -50,6 +51,7 @@ def _optimised(text: str, target: Target, optimise: bool, context: Any = None) -
 
 @functools.lru_cache(maxsize=512)  # Tuning builds a model several times, with most kernels unchanged.
 def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
+    @uses_llvm
     def compile_anew() -> bytes:
         machine, module = _optimised(text, target, optimise)
         if not optimise:  # Only LLVM's quick code generator takes linear time over a function of 10,000 calls.
@@ -59,6 +61,7 @@ def compile_object(text: str, target: Target, optimise: bool = True) -> bytes:
     return cache.remembered(compile_anew, text, target, optimise)
 
 
+@uses_llvm
 def compile_together(modules: Sequence[tuple[str, bool]], target: Target, exported: Mapping[str, str]) -> bytes:
     """One object file that shows only the `exported` symbols, under the names that they are mapped to.
 
@@ -83,6 +86,7 @@ def compile_together(modules: Sequence[tuple[str, bool]], target: Target, export
     return machine.emit_object(whole)
 
 
+@uses_llvm
 def compile_assembly(text: str, target: Target) -> str:
     machine, module = _optimised(text, target, True)
     return machine.emit_assembly(module)
