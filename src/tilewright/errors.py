@@ -39,3 +39,9 @@ class FileError(TilewrightError):
 
 class TilewrightWarning(UserWarning):
     """Something worked, but perhaps not as the user meant."""
+
+
+def unknown_node(emitter: str, node: object) -> CompileError:
+    """The error for a statement, an expression or the name of an operation that `emitter` has no code for."""
+    what = f"the operation {node!r}" if isinstance(node, str) else f"a node of type {type(node).__name__}"
+    return CompileError(f"{emitter} has no code for {what}; a lowering pass must replace it first")

@@ -239,7 +239,7 @@ def test_schedules_are_drawn(tmp_path):
 
 def test_timing(monkeypatch):
     clock = types.SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr("tilewright.classic.timing.time", clock)
+    monkeypatch.setattr("tilewright.runtime.runner.time", clock)
     tvm.register_func("test.tick", lambda *_: setattr(clock, "now", clock.now + 0.002), override=True)
     A = te.placeholder((1,))
     B = te.extern((1,), [A], lambda ins, outs: tvm.tir.call_packed("test.tick"))

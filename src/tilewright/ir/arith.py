@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
-from tilewright.ir.dtypes import BOOL, INDEX, limits
-from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
+from tilewright.ir.dtypes import BOOL, INDEX
+from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var, as_size, index
 
 Terms = dict[Expr, int]
 
@@ -23,22 +23,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def remembered(function: _Function) -> _Function:
     """Nodes are immutable and compared by identity, and the same few come up again and again."""
     return cast(_Function, functools.lru_cache(maxsize=1 << 14)(function))
-
-
-@remembered
-def _constant(value: int) -> Expr:
-    return Const.make(int(value))
-
-
-def index(value: Size) -> Expr:
-    return value if isinstance(value, Expr) else _constant(value)
-
-
-def as_size(value: Size) -> Size:
-    """`value` as a plain `int` if it is constant."""
-    if isinstance(value, Expr):
-        return int(value.value) if isinstance(value, Const) else value
-    return int(value)
 
 
 def same(a: Size, b: Size) -> bool:
@@ -81,7 +65,7 @@ def linear(parts: Iterable[tuple[Size, int]], constant: int = 0) -> Expr:
 
 def from_terms(terms: Terms, constant: int = 0) -> Expr:
     if not terms:
-        return _constant(constant)
+        return index(constant)
     atoms = tuple(sorted(terms, key=lambda atom: atom.serial))
     coefficients = tuple([terms[atom] for atom in atoms])
     return atoms[0] if coefficients == (1,) and not constant else Affine.make(atoms, coefficients, constant)
@@ -321,29 +305,3 @@ def unravel(position: Size, shape: Sequence[Size]) -> list[Expr]:
         indices.append(mod(position, size))
         position = floordiv(position, size)
     return [index(position), *reversed(indices)] if shape else []
-
-
-def interval(name: str, args: tuple[Expr, ...]) -> tuple[float, float]:
-    """Constant bounds on an atom."""
-    a, b = args[0], args[-1]
-    if name == "mul":
-        lo, hi = a.lo, a.hi
-        for factor in args[1:]:
-            corners = [x * y if x and y else 0 for x in (lo, hi) for y in (factor.lo, factor.hi)]
-            lo, hi = min(corners), max(corners)
-        return lo, hi
-    if name == "floordiv" and isinstance(b, Const):
-        lo, hi = (bound // b.value if math.isfinite(bound) else bound for bound in (a.lo, a.hi))
-        return lo, hi
-    if name == "floordiv" and b.lo >= 0:
-        return min(a.lo, 0), max(a.hi, 0)
-    if name == "mod" and b.lo >= 0:
-        return 0, min(b.hi - 1, a.hi if a.lo >= 0 else math.inf)
-    if name in ("min", "max"):
-        pick = min if name == "min" else max
-        return pick(a.lo, b.lo), pick(a.hi, b.hi)
-    if name == "select":
-        return min(args[1].lo, b.lo), max(args[1].hi, b.hi)
-    if name == "cast" and a.dtype not in ("int64", "uint64"):
-        return limits(a.dtype)
-    return -math.inf, math.inf

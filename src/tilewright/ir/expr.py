@@ -7,12 +7,13 @@ carries its own range, so simplification needs no context.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,23 +21,11 @@ from tilewright.errors import FormulaError
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import INDEX
 
-if TYPE_CHECKING:
-    from tilewright.ir.message import Message
-
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple, Any] = weakref.WeakValueDictionary()
 _Node = TypeVar("_Node", bound="Expr")
-
-
-def _forward(name: str) -> Callable[[Expr, Any], Expr]:
-    # With a whole tensor on the right, the tensor's own operator takes over.
-    return lambda self, other: (
-        NotImplemented if isinstance(other, Buffer) and other.shape else scalar.binary(name, self, other)
-    )
-
-
-def _reflected(name: str) -> Callable[[Expr, Any], Expr]:
-    return lambda self, other: scalar.binary(name, other, self)
+_Unary: TypeAlias = Callable[["Expr"], "Expr"]
+_Binary: TypeAlias = Callable[["Expr", Any], "Expr"]
 
 
 class Expr:
@@ -62,34 +51,43 @@ class Expr:
         self.lo: float = -math.inf
         self.hi: float = math.inf
 
-    __add__, __radd__ = _forward("add"), _reflected("add")
-    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
-    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
-    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
-    __floordiv__, __rfloordiv__ = _forward("floordiv"), _reflected("floordiv")
-    __mod__, __rmod__ = _forward("mod"), _reflected("mod")
-    __and__, __rand__ = _forward("and"), _reflected("and")
-    __or__, __ror__ = _forward("or"), _reflected("or")
-    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
-    __lshift__, __rlshift__ = _forward("shl"), _reflected("shl")
-    __rshift__, __rrshift__ = _forward("shr"), _reflected("shr")
-    __lt__, __gt__ = _forward("lt"), _reflected("lt")
-    __le__, __ge__ = _forward("le"), _reflected("le")
     __hash__ = object.__hash__
 
-    def __eq__(self, other: object) -> Expr:  # type: ignore[override]
-        return self._compare("eq", other)
-
-    def __ne__(self, other: object) -> Expr:  # type: ignore[override]
-        return self._compare("ne", other)
-
-    def _compare(self, name: str, other: Any) -> Expr:
-        if not isinstance(other, Expr | int | float | np.number | np.bool_):
-            return NotImplemented
-        if isinstance(self, Var) and isinstance(other, Var) and self.dtype == other.dtype:
-            # Left unfolded, or two axes of extent one would count as the same axis in a list.
-            return Op.make(name, dtypes.BOOL, (self, other))
-        return scalar.binary(name, self, other)
+    # These simplify as they go, so `ir.methods` defines them, above the simplifier.
+    __add__: ClassVar[_Binary]
+    __radd__: ClassVar[_Binary]
+    __sub__: ClassVar[_Binary]
+    __rsub__: ClassVar[_Binary]
+    __mul__: ClassVar[_Binary]
+    __rmul__: ClassVar[_Binary]
+    __truediv__: ClassVar[_Binary]
+    __rtruediv__: ClassVar[_Binary]
+    __floordiv__: ClassVar[_Binary]
+    __rfloordiv__: ClassVar[_Binary]
+    __mod__: ClassVar[_Binary]
+    __rmod__: ClassVar[_Binary]
+    __and__: ClassVar[_Binary]
+    __rand__: ClassVar[_Binary]
+    __or__: ClassVar[_Binary]
+    __ror__: ClassVar[_Binary]
+    __xor__: ClassVar[_Binary]
+    __rxor__: ClassVar[_Binary]
+    __lshift__: ClassVar[_Binary]
+    __rlshift__: ClassVar[_Binary]
+    __rshift__: ClassVar[_Binary]
+    __rrshift__: ClassVar[_Binary]
+    __lt__: ClassVar[_Binary]
+    __gt__: ClassVar[_Binary]
+    __le__: ClassVar[_Binary]
+    __ge__: ClassVar[_Binary]
+    __pow__: ClassVar[_Binary]
+    __eq__: ClassVar[_Binary]  # type: ignore[assignment]
+    __ne__: ClassVar[_Binary]  # type: ignore[assignment]
+    __neg__: ClassVar[_Unary]
+    __abs__: ClassVar[_Unary]
+    __invert__: ClassVar[_Unary]
+    equal: ClassVar[_Binary]
+    astype: ClassVar[_Binary]
 
     def __bool__(self) -> bool:
         if isinstance(self, Const):
@@ -101,33 +99,8 @@ class Expr:
             "te.if_then_else in place of Python's and, or, not and if"
         )
 
-    def __neg__(self) -> Expr:
-        return scalar.unary("neg", self)
-
-    def __abs__(self) -> Expr:
-        return scalar.unary("abs", self)
-
-    def __invert__(self) -> Expr:
-        return scalar.unary("not", self)
-
-    def __pow__(self, exponent: Operand) -> Expr:
-        if isinstance(exponent, int) and 1 <= exponent <= 8:
-            return self if exponent == 1 else self ** (exponent - 1) * self
-        return scalar.call("pow", self, exponent)
-
-    def equal(self, other: Operand) -> Expr:
-        return scalar.binary("eq", self, other)
-
     def same_as(self, other: object) -> bool:
         return self is other
-
-    def astype(self, dtype: Any) -> Expr:
-        return scalar.cast(self, dtypes.parse(dtype))
-
-    def __repr__(self) -> str:
-        from tilewright.ir.printer import format_expr
-
-        return format_expr(self)
 
 
 Size: TypeAlias = int | Expr
@@ -159,6 +132,22 @@ class Const(Expr):
         return self.value.__index__()
 
 
+@functools.lru_cache(maxsize=1 << 14)
+def _constant(value: int) -> Expr:
+    return Const.make(int(value))
+
+
+def index(value: Size) -> Expr:
+    return value if isinstance(value, Expr) else _constant(value)
+
+
+def as_size(value: Size) -> Size:
+    """`value` as a plain `int` if it is constant."""
+    if isinstance(value, Expr):
+        return int(value.value) if isinstance(value, Const) else value
+    return int(value)
+
+
 @dataclass(frozen=True, eq=False)
 class Range:
     min: Expr
@@ -176,11 +165,11 @@ class Var(Expr):
         super().__init__(dtype, ())
         self.name = name
         self.vars = frozenset([self])
-        self.start = arith.index(start)
-        self.extent = None if extent is None else arith.index(extent)
+        self.start = index(start)
+        self.extent = None if extent is None else index(extent)
         if self.extent is not None:
             self.lo = self.start.lo
-            self.hi = max(self.lo, arith.add(self.start, self.extent).hi - 1)
+            self.hi = max(self.lo, (self.start + self.extent).hi - 1)
         elif dtype == INDEX:
             self.lo = lo
 
@@ -188,7 +177,7 @@ class Var(Expr):
     def size(self) -> Size:
         """The extent of an axis, as an `int` if it is constant."""
         assert self.extent is not None
-        return arith.as_size(self.extent)
+        return as_size(self.extent)
 
     @property
     def var(self) -> Var:
@@ -229,11 +218,46 @@ class Op(Expr):
         super().__init__(dtype, args)
         self.name = name
         if dtype == INDEX:
-            self.lo, self.hi = arith.interval(name, args)
+            self.lo, self.hi = _interval(name, args)
 
     @staticmethod
     def make(name: str, dtype: str, args: tuple[Expr, ...]) -> Op:
         return _intern(Op, (name, dtype, *[arg.serial for arg in args]), name, dtype, args)
+
+
+def _interval(name: str, args: tuple[Expr, ...]) -> tuple[float, float]:
+    """Constant bounds on an atom."""
+    a, b = args[0], args[-1]
+    if name == "mul":
+        lo, hi = a.lo, a.hi
+        for factor in args[1:]:
+            corners = [x * y if x and y else 0 for x in (lo, hi) for y in (factor.lo, factor.hi)]
+            lo, hi = min(corners), max(corners)
+        return lo, hi
+    if name == "floordiv" and isinstance(b, Const):
+        lo, hi = (bound // b.value if math.isfinite(bound) else bound for bound in (a.lo, a.hi))
+        return lo, hi
+    if name == "floordiv" and b.lo >= 0:
+        return min(a.lo, 0), max(a.hi, 0)
+    if name == "mod" and b.lo >= 0:
+        return 0, min(b.hi - 1, a.hi if a.lo >= 0 else math.inf)
+    if name in ("min", "max"):
+        pick = min if name == "min" else max
+        return pick(a.lo, b.lo), pick(a.hi, b.hi)
+    if name == "select":
+        return min(args[1].lo, b.lo), max(args[1].hi, b.hi)
+    if name == "cast" and a.dtype not in ("int64", "uint64"):
+        return dtypes.limits(a.dtype)
+    return -math.inf, math.inf
+
+
+class Wording(Protocol):
+    """A text that quotes the values of expressions, such as an `ir.message.Message`."""
+
+    @property
+    def values(self) -> tuple[Expr, ...]: ...
+
+    def with_values(self, values: Iterable[Expr | str]) -> Self: ...
 
 
 class Fail(Expr):
@@ -244,7 +268,7 @@ class Fail(Expr):
 
     __slots__ = ("culprit", "message")
 
-    def __init__(self, message: Message, dtype: str, culprit: int = 0) -> None:
+    def __init__(self, message: Wording, dtype: str, culprit: int = 0) -> None:
         super().__init__(dtype, message.values)
         self.message = message
         self.culprit = culprit
@@ -263,7 +287,7 @@ class Buffer:
         table: np.ndarray | None = None,
     ) -> None:
         self.name = name
-        self.shape = tuple(arith.as_size(size) for size in shape)
+        self.shape = tuple(as_size(size) for size in shape)
         self.dtype = dtype
         self.scope = scope  # "heap", "stack", or "register" for accumulators.
         self.table = table
@@ -271,11 +295,9 @@ class Buffer:
 
     @property
     def size(self) -> Size:
-        return arith.product(self.shape)
+        return as_size(math.prod(self.shape))
 
-    def offset(self, indices: Sequence[Size]) -> Expr:
-        """The position of an element, counted in elements from the first."""
-        return arith.index(indices[0]) if len(self.shape) == 1 else arith.ravel(indices, self.shape)
+    offset: ClassVar[Callable[[Buffer, Sequence[Size]], Expr]]  # The position of an element; see `ir.methods`.
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
@@ -293,7 +315,7 @@ class Load(Expr):
 
     @staticmethod
     def make(buffer: Buffer, indices: tuple[Expr, ...]) -> Load:
-        return _intern(Load, ("load", buffer.serial, *[index.serial for index in indices]), buffer, indices)
+        return _intern(Load, ("load", buffer.serial, *[at.serial for at in indices]), buffer, indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -353,7 +375,3 @@ class Instruction(Expr):
     @property
     def operands(self) -> list[Load]:
         return [arg for arg in self.args[1:] if isinstance(arg, Load)]
-
-
-# Imported last: the operators above and the constructors there need each other.
-from tilewright.ir import arith, scalar  # noqa: E402

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.ir import dtypes, scalar
+from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr
+from tilewright.ir.folding import choose, fold, number, reinterpret
 
 _FRACTION_BITS, _BIAS = 23, 127  # Of float32.
 _EXPONENT_MASK, _SIGN_MASK = 0x7F800000, -(2**31)
@@ -54,12 +55,18 @@ def code_of(value: object, dtype: str) -> int:
         return int(np.asarray(value).astype(dtype).view(dtypes.carrier(dtype)))
 
 
+def _select(test: Expr, *sides: Expr | float) -> Expr:
+    """A choice in which a number takes the type of the other side, or else float32."""
+    dtype = next((side.dtype for side in sides if isinstance(side, Expr)), "float32")
+    return choose(test, *(side if isinstance(side, Expr) else number(side, dtype) for side in sides))
+
+
 def _bits(x: Expr) -> Expr:
-    return scalar.reinterpret(x, "int32")
+    return reinterpret(x, "int32")
 
 
 def _float(bits: Expr) -> Expr:
-    return scalar.reinterpret(bits, "float32")
+    return reinterpret(bits, "float32")
 
 
 def _wrapped(x: Expr, dtype: str) -> Expr:
@@ -70,29 +77,29 @@ def _wrapped(x: Expr, dtype: str) -> Expr:
 
 def widened(x: Expr) -> Expr:
     """The same number, as `dtypes.widen(x.dtype)`."""
-    code = scalar.reinterpret(x, dtypes.carrier(x.dtype))
+    code = reinterpret(x, dtypes.carrier(x.dtype))
     if x.dtype in dtypes.NARROW_INTEGERS:
-        return _wrapped(scalar.cast(code, dtypes.widen(x.dtype)), x.dtype)
-    code, form = scalar.cast(code, "int32"), _format(x.dtype)
+        return _wrapped(code.astype(dtypes.widen(x.dtype)), x.dtype)
+    code, form = code.astype("int32"), _format(x.dtype)
     if x.dtype == "bfloat16":
         return _float(code << 16)
     magnitude = code & (form.sign - 1)
-    size = scalar.select(
+    size = _select(
         magnitude < 1 << form.fraction_bits,
-        scalar.cast(magnitude, "float32") * 2.0 ** (form.least_exponent - form.fraction_bits),
+        magnitude.astype("float32") * 2.0 ** (form.least_exponent - form.fraction_bits),
         _float((magnitude + form.rebias) << (_FRACTION_BITS - form.fraction_bits)),
     )
     last = code_of(form.largest, x.dtype)
-    size = scalar.select(magnitude > last, scalar.select(magnitude > last + 1, math.nan, form.overflow), size)
-    size = size if form.signed_zero else scalar.select(code.equal(form.sign), math.nan, size)
+    size = _select(magnitude > last, _select(magnitude > last + 1, math.nan, form.overflow), size)
+    size = size if form.signed_zero else _select(code.equal(form.sign), math.nan, size)
     return _float(_bits(size) | ((code & form.sign) << (32 - form.bits)))
 
 
 def _to_odd_float32(x: Expr) -> Expr:
     """An inexact result gets an odd last bit, so that rounding it further is as good as rounding once."""
-    near = scalar.cast(x, "float32")
-    toward_zero = _bits(near) - scalar.cast(abs(near) > abs(x), "int32")
-    return _float(toward_zero | scalar.cast((near < x) | (near > x), "int32"))
+    near = x.astype("float32")
+    toward_zero = _bits(near) - (abs(near) > abs(x)).astype("int32")
+    return _float(toward_zero | ((near < x) | (near > x)).astype("int32"))
 
 
 def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
@@ -102,19 +109,19 @@ def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
     """
     if dtype in dtypes.NARROW_INTEGERS:
         low, high = dtypes.limits(dtype)
-        x = scalar.select((x > low - 1) & (x < high + 1), x, 0) if dtypes.is_float(x.dtype) else x
-        return _wrapped(scalar.cast(scalar.cast(x, "int64"), dtypes.widen(dtype)), dtype)
-    x, form = _to_odd_float32(x) if x.dtype == "float64" else scalar.cast(x, "float32"), _format(dtype)
+        x = _select((x > low - 1) & (x < high + 1), x, 0) if dtypes.is_float(x.dtype) else x
+        return _wrapped(x.astype("int64").astype(dtypes.widen(dtype)), dtype)
+    x, form = _to_odd_float32(x) if x.dtype == "float64" else x.astype("float32"), _format(dtype)
     if dtype == "bfloat16":
-        return scalar.select(x.equal(x), _float((_bits(x) + 0x7FFF + ((_bits(x) >> 16) & 1)) & -0x10000), math.nan)
-    size = scalar.binary("min", abs(x), 2 * form.largest)
+        return _select(x.equal(x), _float((_bits(x) + 0x7FFF + ((_bits(x) >> 16) & 1)) & -0x10000), math.nan)
+    size = fold("min", "float32", abs(x), number(2 * form.largest, "float32"))
     # In a sum with this power of two, the last bit of a float32 is the last bit that the narrow type has.
-    power = _float(_bits(scalar.binary("max", size, 2.0**form.least_exponent)) & _EXPONENT_MASK)
+    power = _float(_bits(fold("max", "float32", size, number(2.0**form.least_exponent, "float32"))) & _EXPONENT_MASK)
     anchor = power * 2.0 ** (_FRACTION_BITS - form.fraction_bits)
     size = size + anchor - anchor
-    size = scalar.select(size > form.largest, form.largest if saturate else form.overflow, size)
+    size = _select(size > form.largest, form.largest if saturate else form.overflow, size)
     result = _float(_bits(size) | (_bits(x) & _SIGN_MASK))
-    result = result if form.has_nan else scalar.select(x.equal(x), result, -0.0)
+    result = result if form.has_nan else _select(x.equal(x), result, -0.0)
     return result if form.signed_zero else result + 0.0
 
 
@@ -126,11 +133,11 @@ def encoded(x: Expr, dtype: str) -> Expr:
         code = _bits(x) >> 16
     else:
         form, size = _format(dtype), abs(x)
-        code = scalar.select(
+        code = _select(
             size < 2.0**form.least_exponent,
             _bits(size + 2.0 ** (_FRACTION_BITS + form.least_exponent - form.fraction_bits)) & (form.sign - 1),
             (_bits(size) >> (_FRACTION_BITS - form.fraction_bits)) - form.rebias,
         )
-        code = scalar.select(size > form.largest, code_of(math.inf, dtype), code)
-        code = scalar.select(x.equal(x), code, code_of(math.nan, dtype)) | ((_bits(x) >> 31) & form.sign)
-    return scalar.reinterpret(scalar.cast(code, dtypes.carrier(dtype)), dtype)
+        code = _select(size > form.largest, code_of(math.inf, dtype), code)
+        code = _select(x.equal(x), code, code_of(math.nan, dtype)) | ((_bits(x) >> 31) & form.sign)
+    return reinterpret(code.astype(dtypes.carrier(dtype)), dtype)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tilewright.errors import unknown_node
 from tilewright.ir import arith
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Reduce, Var
 from tilewright.ir.stmt import (
@@ -36,7 +37,7 @@ _MAX_DEPTH = 24
 
 
 def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
-    """`outer` is the precedence of the surrounding operator."""
+    """An expression as text. `outer` is the precedence of the surrounding operator."""
 
     def show(child: Expr, level: int = 0) -> str:
         return format_expr(child, level, depth + 1)
@@ -72,7 +73,8 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
         which = f"[{node.position}]" if len(node.sources) > 1 else ""
         axes = ", ".join(axis.name for axis in node.axes)
         return f"{node.reducer.name}({', '.join(map(show, node.sources))}, axis=[{axes}]){which}"
-    assert isinstance(node, Op)
+    if not isinstance(node, Op):
+        raise unknown_node("the printer", node)
     if (negative := arith.negative_part(node)) is not None:
         terms, constant = arith.terms_of(negative)
         left = arith.from_terms({atom: c for atom, c in terms.items() if c > 0})
@@ -133,6 +135,8 @@ def _lines(stmt: Stmt) -> Iterator[str]:
                 for arg in args
             ]
             yield f"{name}({', '.join(shown)})"
+        case _:
+            raise unknown_node("the printer", stmt)
 
 
 def format_stmt(stmt: Stmt) -> str:

@@ -13,6 +13,7 @@ from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, narrow, semantics
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Operand, Size
+from tilewright.ir.folding import choose, fold, number, reinterpret
 
 _COMPARISONS = ("lt", "le", "eq", "ne")
 _BITWISE = ("and", "or", "xor", "shl", "shr")
@@ -36,7 +37,7 @@ def const(value: Any, dtype: str) -> Expr:
         return reinterpret(Const.make(narrow.code_of(value, dtype), dtypes.carrier(dtype)), dtype)
     if dtype == INDEX and isinstance(value, int):
         return Const.make(int(value))
-    return Const.make(semantics.apply("cast", dtype, np.asarray(value)).item(), dtype)
+    return number(value, dtype)
 
 
 def convert(value: Any, beside: str = INDEX) -> Expr:
@@ -69,13 +70,6 @@ def unify(a: Any, b: Any) -> tuple[Expr, Expr]:
     return cast(a, dtype), cast(b, dtype)
 
 
-def _node(name: str, dtype: str, *args: Expr) -> Expr:
-    values = [np.asarray(arg.value, dtypes.to_numpy(arg.dtype)) for arg in args if isinstance(arg, Const)]
-    if len(values) == len(args):
-        return Const.make(semantics.apply(name, dtype, *values).item(), dtype)
-    return Op.make(name, dtype, args)
-
-
 def is_const(node: Expr, value: float) -> bool:
     """Whether `node` is exactly `value`, the sign of a float zero included."""
     if not isinstance(node, Const) or node.value != value:
@@ -99,14 +93,7 @@ def cast(value: Operand, dtype: str) -> Expr:
             return select(value.args[0], *(cast(arg, INDEX) for arg in value.args[1:]))
         if value.name == "cast" and value.args[0].dtype == INDEX:
             return value.args[0]
-    return _node("cast", dtype, value)
-
-
-def reinterpret(value: Expr, dtype: str) -> Expr:
-    value = value.args[0] if arith.is_op(value, "reinterpret") else value
-    if value.dtype == dtype:
-        return value
-    return Op.make("reinterpret", dtype, (value,)) if dtype in dtypes.NARROW else _node("reinterpret", dtype, value)
+    return fold("cast", dtype, value)
 
 
 def _in_wide_type(function: Callable[..., Expr], name: str, *args: Expr) -> Expr:
@@ -159,7 +146,7 @@ def binary(name: str, left: Any, right: Any) -> Expr:
         rest = binary("truncmod", a, b)
         return select(binary("ne", rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
     shortcut = _identity(name, a, b)
-    return _node(name, BOOL if name in _COMPARISONS else dtype, a, b) if shortcut is None else shortcut
+    return fold(name, BOOL if name in _COMPARISONS else dtype, a, b) if shortcut is None else shortcut
 
 
 def _logical(name: str, a: Expr, b: Expr) -> Expr:
@@ -172,7 +159,7 @@ def _logical(name: str, a: Expr, b: Expr) -> Expr:
                 return other if known.value == (name == "and") else known
         if a is b:
             return a
-    return _node(name, BOOL, a, b)
+    return fold(name, BOOL, a, b)
 
 
 def _is_table_entry(node: Expr) -> bool:
@@ -220,7 +207,7 @@ def unary(name: str, operand: Any) -> Expr:
         x = cast(x, "int32")
     if name != "abs" and arith.is_op(x, name):
         return x.args[0]
-    return _node(name, x.dtype, x)
+    return fold(name, x.dtype, x)
 
 
 def call(name: str, *operands: Any) -> Expr:
@@ -232,20 +219,16 @@ def call(name: str, *operands: Any) -> Expr:
         if name in ("floor", "ceil", "trunc", "round"):
             return args[0]
         args = tuple(cast(arg, "float32") for arg in args)
-    return _node(name, args[0].dtype, *args)
+    return fold(name, args[0].dtype, *args)
 
 
 def select(condition: Any, then: Any, otherwise: Any) -> Expr:
     """`then if condition else otherwise`. Only the chosen side reads memory."""
-    test = cast(convert(condition), BOOL)
-    a, b = unify(then, otherwise)
-    if isinstance(test, Const):
-        return a if test.value else b
-    return a if a is b else Op.make("select", a.dtype, (test, a, b))
+    return choose(cast(convert(condition), BOOL), *unify(then, otherwise))
 
 
 def _joined(name: str, conditions: list[Expr]) -> Expr:
-    """From left to right, but in runs, so that the depth grows only with the logarithm of their number."""
+    """Conditions joined from left to right, but in runs, so that the depth is logarithmic in their number."""
     while len(conditions) > _LONGEST_RUN:
         runs = range(0, len(conditions), _LONGEST_RUN)
         conditions = [_joined(name, conditions[at : at + _LONGEST_RUN]) for at in runs]

@@ -49,6 +49,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "scale": lambda entry, x: np.where(entry == 0, -0.0, entry * x),
     **MATH_FUNCTIONS,
 }  # fmt: skip
+OPERATIONS = frozenset([*_RULES, "cast", "reinterpret", "offset"])  # The last moves a pointer by so many bytes.
 
 
 def cast(value: np.ndarray, dtype: str) -> np.ndarray:

@@ -29,10 +29,7 @@ BUILT_IN = (THREAD_COUNT, THREAD, RUN_NUMBER)
 
 
 class Stmt:
-    def __repr__(self) -> str:
-        from tilewright.ir.printer import format_stmt
-
-        return format_stmt(self)
+    """A statement. Like a function, it prints as `ir.printer` writes it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +76,7 @@ class While(Stmt):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class If(Stmt):
-    """`otherwise` is `NOTHING` if there is no other side."""
+    """A branch. `otherwise` is `NOTHING` if there is no other side."""
 
     condition: Expr
     then: Stmt
@@ -155,20 +152,15 @@ class Shuffle(Let):
     distance: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Function:
-    """Takes the addresses of `buffers`, then the values of `sizes`; returns zero or an error number."""
+    """A function that takes the addresses of `buffers`, then the values of `sizes`, and returns an error number."""
 
     name: str
     buffers: tuple[Buffer, ...]
     sizes: tuple[Var, ...]
     body: Stmt
     variables: tuple[Buffer, ...] = ()  # Small buffers that live throughout.
-
-    def __repr__(self) -> str:
-        from tilewright.ir.printer import format_function
-
-        return format_function(self)
 
 
 def block(stmts: Iterable[Stmt]) -> Stmt:

@@ -8,7 +8,7 @@ from tilewright.ir.rewrite import loads, substitute
 from tilewright.ir.stmt import Prefetch, Stmt
 from tilewright.lower.nesting import is_tile_loop
 from tilewright.lower.tree import Loop, Nest
-from tilewright.schedule.stage import Lookahead
+from tilewright.schedule.state import Lookahead
 from tilewright.target import Target
 
 _MAX_LINES = 4  # Fetched in one iteration; more would crowd out the real loads.

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var
 from tilewright.ir.stmt import THREAD_KINDS
+from tilewright.schedule.state import StageState
 from tilewright.schedule.steps import primitive
 from tilewright.schedule.threads import ThreadAxis, ThreadVar, parse_tag
 from tilewright.tensor.reductions import is_sum
-
-if TYPE_CHECKING:
-    from tilewright.schedule.stage import Stage
 
 _SCOPES = ("global", "local", "shared")
 _PRAGMAS = ("auto_unroll_max_step", "unroll_explicit")
@@ -26,7 +24,7 @@ def check_scope(scope: str) -> str:
     return scope
 
 
-def contracted_factors(stage: Stage) -> tuple[Expr, ...]:
+def contracted_factors(stage: StageState) -> tuple[Expr, ...]:
     """The two factors, if the stage sums a product over ranges that are the same for every element."""
     reduction = stage.reduction
     if reduction is None or not is_sum(reduction.reducer) or not arith.is_op(reduction.sources[0], "mul"):
@@ -37,19 +35,8 @@ def contracted_factors(stage: Stage) -> tuple[Expr, ...]:
     return reduction.sources[0].args
 
 
-class Placement:
-    """The half of `Stage` that matters on a GPU. On a CPU, scopes and hints have no effect."""
-
-    def __init__(self) -> None:
-        self.scope = "global"
-        self.double_buffered = False
-        self.unroll_budget = 0
-        self.alignments: dict[int, tuple[int, int]] = {}
-        self.operand_cache: Var | None = None  # The loop at which its operands are cached.
-
-    @property
-    def _stage(self) -> Stage:
-        return cast("Stage", self)
+class Placement(StageState):
+    """The methods of a `Stage` that matter on a GPU. On a CPU, scopes and hints have no effect."""
 
     @primitive
     def bind(self, ivar: Var, thread_ivar: ThreadAxis | str) -> None:
@@ -60,25 +47,25 @@ class Placement:
         Threads fill a shared stage together, and those of a reduction loop combine their results.
         The iterations of a virtual thread are interleaved within each real one.
         """
-        stage, tag = self._stage, parse_tag(thread_ivar)
-        stage.position_of(ivar)
-        if ivar in stage.reducing and tag not in THREAD_KINDS:
+        tag = parse_tag(thread_ivar)
+        self.position_of(ivar)
+        if ivar in self.reducing and tag not in THREAD_KINDS:
             raise ScheduleError(
-                f"{ivar.name!r} is a reduction loop of {stage.name!r}, so it can be bound only to a threadIdx; "
+                f"{ivar.name!r} is a reduction loop of {self.name!r}, so it can be bound only to a threadIdx; "
                 "use rfactor to make it spatial"
             )
-        for other, kind in stage.kinds.items():
+        for other, kind in self.kinds.items():
             if kind == tag != "vthread" and other is not ivar:
                 raise ScheduleError(
-                    f"{stage.name!r} already binds {other.name!r} to {tag}; fuse it with {ivar.name!r} first"
+                    f"{self.name!r} already binds {other.name!r} to {tag}; fuse it with {ivar.name!r} first"
                 )
-        stage.kinds[ivar] = tag
+        self.kinds[ivar] = tag
 
     @primitive
     def set_scope(self, scope: str) -> None:
         """Keeps the result in a block's "shared" memory or a thread's "local" registers. See `compute_at`."""
         if check_scope(scope) != "global":
-            self._stage.require_movable(f"kept in {scope} memory")
+            self.require_movable(f"kept in {scope} memory")
         self.scope = scope
 
     @primitive
@@ -92,13 +79,12 @@ class Placement:
         Unlike those of `cache_read`, the tiles are indexed by loops, so any fused nest (the pixels
         and taps of a convolution) is a matrix product. Tails are filled with zeros.
         """
-        stage = self._stage
-        stage.position_of(var)
-        if not contracted_factors(stage):
-            raise ScheduleError(f"{stage.name!r} is not a sum of products over fixed ranges; use cache_read")
-        if var not in stage.reducing:
-            choices = ", ".join(loop.name for loop in stage.loops if loop in stage.reducing)
-            raise ScheduleError(f"cache_operands needs a reduction loop of {stage.name!r}; those are: {choices}")
+        self.position_of(var)
+        if not contracted_factors(self):
+            raise ScheduleError(f"{self.name!r} is not a sum of products over fixed ranges; use cache_read")
+        if var not in self.reducing:
+            choices = ", ".join(loop.name for loop in self.loops if loop in self.reducing)
+            raise ScheduleError(f"cache_operands needs a reduction loop of {self.name!r}; those are: {choices}")
         self.operand_cache = var
 
     @primitive
@@ -108,20 +94,19 @@ class Placement:
 
     def storage_align(self, axis: Var, factor: int, offset: int) -> None:
         """`align_dimension`, for the dimension that has this axis."""
-        self._stage.require_movable("padded")
-        dim = next((at for at, var in enumerate(self._stage.op.axis) if var is axis), -1)
+        self.require_movable("padded")
+        dim = next((at for at, var in enumerate(self.op.axis) if var is axis), -1)
         self.align_dimension(dim, factor, offset)
 
     @primitive
     def align_dimension(self, dim: int, factor: int, offset: int) -> None:
         """Pads the storage so that a dimension's stride, in elements, leaves the remainder `offset` by `factor`."""
-        stage = self._stage
-        stage.require_movable("padded")
-        if dim not in range(len(stage.op.axis)):
-            names = ", ".join(var.name for var in stage.op.axis)
-            raise ScheduleError(f"only a dimension of {stage.name!r} can be aligned; those are: {names}")
+        self.require_movable("padded")
+        if dim not in range(len(self.op.axis)):
+            names = ", ".join(var.name for var in self.op.axis)
+            raise ScheduleError(f"only a dimension of {self.name!r} can be aligned; those are: {names}")
         if not 0 <= operator.index(offset) < operator.index(factor):
-            raise ScheduleError(f"aligning {stage.name!r} needs 0 <= offset < factor, not {offset} and {factor}")
+            raise ScheduleError(f"aligning {self.name!r} needs 0 <= offset < factor, not {offset} and {factor}")
         self.alignments = self.alignments | {dim: (operator.index(factor), operator.index(offset))}
 
     @primitive
@@ -130,7 +115,7 @@ class Placement:
 
         "unroll_explicit" is accepted too; it only ever chose who writes the copies out.
         """
-        self._stage.position_of(var)
+        self.position_of(var)
         if pragma_type not in _PRAGMAS:
             raise ScheduleError(f"{pragma_type!r} is not a pragma; choose from {', '.join(_PRAGMAS)}")
         if pragma_type == "auto_unroll_max_step":
@@ -144,12 +129,12 @@ class Placement:
         The compiler lets one thread store in any case, so this is no step. Any other predicate
         would leave elements unwritten, and is refused.
         """
-        stage, condition = self._stage, scalar.convert(predicate)
-        spread = {kind for loop, kind in stage.kinds.items() if loop not in stage.reducing}
+        condition = scalar.convert(predicate)
+        spread = {kind for loop, kind in self.kinds.items() if loop not in self.reducing}
         spare = set(THREAD_KINDS) - spread
         chooses = all(isinstance(var, ThreadVar) and var.name in spare for var in condition.vars)
         if condition.reads or not chooses or scalar.is_const(condition, 0):
             raise ScheduleError(
-                f"the store predicate {condition} would leave part of {stage.name!r} unwritten; "
+                f"the store predicate {condition} would leave part of {self.name!r} unwritten; "
                 "it may only choose among the threads that hold the same result"
             )

@@ -15,9 +15,10 @@ from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import Rewriter, loads, rewriter, substituter, walk
 from tilewright.ir.stmt import all_exprs
 from tilewright.schedule import steps
+from tilewright.schedule.loops import LoopPrimitives
 from tilewright.schedule.placement import check_scope
 from tilewright.schedule.relations import Split, derive_extents, derive_positions
-from tilewright.schedule.stage import Stage
+from tilewright.schedule.script import write_script
 from tilewright.schedule.steps import Step, primitive
 from tilewright.tensor import Compute, Operation, Procedure, Tensor
 from tilewright.tensor.core import tensors_read, topological_order
@@ -34,6 +35,12 @@ def create_schedule(ops: Any) -> Schedule:
     return Schedule(outputs)
 
 
+class Stage(LoopPrimitives):
+    """One tensor's part of a schedule, or that of several which are computed together."""
+
+    schedule: Schedule
+
+
 class _Expansion(NamedTuple):
     """The `body` of `op` with the `inlined` definitions written out, and the `inputs` that it then reads."""
 
@@ -44,7 +51,7 @@ class _Expansion(NamedTuple):
 
 
 class Schedule:
-    """`stages` are in order of execution; `steps` is how they came to be as they are."""
+    """How a formula is computed. `stages` are in order of execution; `steps` is how they came to be as they are."""
 
     def __init__(self, outputs: Sequence[Tensor]) -> None:
         self.outputs = tuple(outputs)
@@ -106,7 +113,7 @@ class Schedule:
         return tensor in self._stage_of and self._stage_of[tensor].inlined
 
     def _expand(self, wanted: Stage) -> _Expansion:
-        """Producers go first, so that a long chain of inlined stages needs no recursion."""
+        """A stage with its inlined producers written out. They go first, so that a long chain needs no recursion."""
         pending = [wanted]
         while pending:
             stage = pending[-1]
@@ -282,7 +289,7 @@ class Schedule:
         return op.outputs[0] if len(op.outputs) == 1 else op.outputs
 
     def why_not_epilogue(self, producer: Stage, reader: Stage) -> str | None:
-        """None if `fuse_epilogue` would work."""
+        """Why `fuse_epilogue` would refuse, or None if it would work."""
         if not isinstance(producer.op, Compute) or producer.op.reduction is None:
             return f"{producer.name!r} is not a reduction; use compute_inline"
         if any(tensor in self.outputs for tensor in producer.tensors) or self.readers_of(producer) != [reader]:
@@ -346,8 +353,6 @@ class Schedule:
 
     def to_python(self) -> str:
         """The source of a function `schedule(outputs)` that makes this schedule again."""
-        from tilewright.schedule.script import write_script
-
         return write_script(Schedule(self.outputs), self.steps)
 
 

@@ -6,19 +6,16 @@ import inspect
 import keyword
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilewright.ir.expr import Var
 from tilewright.schedule import steps
-from tilewright.schedule.stage import Stage
+from tilewright.schedule.state import Owner, StageState
 from tilewright.tensor import Tensor
-
-if TYPE_CHECKING:
-    from tilewright.schedule.schedule import Schedule
 
 
 class _Script:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Owner) -> None:
         self.schedule = schedule
         self.lines = ["s = te.create_schedule(outputs)"]
         self.names: dict[Any, str] = {}
@@ -39,7 +36,7 @@ class _Script:
     def show(self, value: Any) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(self.show, value))}]"
-        if isinstance(value, Stage):
+        if isinstance(value, StageState):
             return f"s[{self.show(value.tensors[0])}]"
         if isinstance(value, Tensor) and value not in self.names:
             stage = self.schedule[value]
@@ -66,7 +63,7 @@ class _Script:
         self.lines.append(f"{', '.join(map(self.declare, results))} = {call}" if results else call)
 
 
-def write_script(fresh: Schedule, recorded: Sequence[steps.Step]) -> str:
+def write_script(fresh: Owner, recorded: Sequence[steps.Step]) -> str:
     script = _Script(fresh)
     for step in recorded:
         script.add(step)

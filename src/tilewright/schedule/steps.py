@@ -10,16 +10,13 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from tilewright.errors import ScheduleError
 from tilewright.ir.expr import Var
+from tilewright.schedule.state import Owner, StageState
 from tilewright.schedule.threads import ThreadAxis
 from tilewright.tensor import Operation, Tensor
-
-if TYPE_CHECKING:
-    from tilewright.schedule.schedule import Schedule
-    from tilewright.schedule.stage import Stage
 
 Step = list[Any]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -45,8 +42,8 @@ def primitive(method: _Method) -> _Method:
     return cast(_Method, recorded)
 
 
-def _encode(schedule: Schedule, arguments: Sequence[Any]) -> list[Any]:
-    current: Stage | None = None
+def _encode(schedule: Owner, arguments: Sequence[Any]) -> list[Any]:
+    current: StageState | None = None
 
     def encode(value: Any) -> Any:
         nonlocal current
@@ -54,7 +51,7 @@ def _encode(schedule: Schedule, arguments: Sequence[Any]) -> list[Any]:
             return [encode(item) for item in value]
         if isinstance(value, Var):
             return {"loop": (current or schedule.stages[-1]).position_of(value)}
-        if isinstance(value, Tensor | Operation) or hasattr(value, "loops"):
+        if isinstance(value, Tensor | Operation | StageState):
             stage = schedule[value]
             current = current if current and isinstance(value, Tensor) else stage
             output = {"output": stage.tensors.index(value)} if isinstance(value, Tensor) else {}
@@ -71,7 +68,7 @@ def _encode(schedule: Schedule, arguments: Sequence[Any]) -> list[Any]:
     return encode(arguments)
 
 
-def decode(schedule: Schedule, step: Step) -> tuple[str, list[Any]]:
+def decode(schedule: Owner, step: Step) -> tuple[str, list[Any]]:
     """The name of a step's primitive, and its arguments as objects of `schedule`."""
     loops: list[Var] = []
 
@@ -97,7 +94,7 @@ def decode(schedule: Schedule, step: Step) -> tuple[str, list[Any]]:
     raise ScheduleError(f"the step {step!r} does not fit this formula")
 
 
-def apply(schedule: Schedule, name: str, arguments: list[Any]) -> Any:
+def apply(schedule: Owner, name: str, arguments: list[Any]) -> Any:
     receiver = [schedule] if hasattr(schedule, name) else []
     try:
         return PRIMITIVES[name](*receiver, *arguments)

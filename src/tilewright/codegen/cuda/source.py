@@ -151,7 +151,7 @@ _HEADERS = (("map", "tw_memory"), ("memory", "std::unique_ptr"))
 
 
 class _HostWriter(CudaWriter):
-    """A failed check, or an index out of range, is reported as `cudaErrorInvalidValue`."""
+    """Writes the host's side of a function. A failed check or an index out of range is `cudaErrorInvalidValue`."""
 
     def __init__(self, file: CudaFile) -> None:
         super().__init__(file.names)
@@ -192,7 +192,9 @@ class _HostWriter(CudaWriter):
         match stmt:
             case Launch():
                 self._launch(stmt)
-            case Check(condition, message) if not scalar.is_const(condition, 1):
+            case Check(condition) if scalar.is_const(condition, 1):
+                pass
+            case Check(condition, message):
                 self.line(f"if ({self.text(~condition)}) return cudaErrorInvalidValue;  {comment(str(message))}")
             case Call(name, args) if name in _MEMORY_CALLS:
                 self.line(f"TW_TRY(memory.{_MEMORY_CALLS[name]}({', '.join(map(self._argument, args))}));")
@@ -204,6 +206,8 @@ class _HostWriter(CudaWriter):
                 texts = list(map(self._argument, args))
                 texts[: len(kinds)] = [f"{kind}({text})" for kind, text in zip(kinds, texts, strict=False)]
                 self.line(f"TW_TRY({name}({', '.join(texts)}, stream));")
+            case _:
+                super().special(stmt)
 
     def _launch(self, launch: Launch) -> None:
         launched = self._file.launches[launch]

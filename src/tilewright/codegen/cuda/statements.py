@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from tilewright.codegen.cuda import vectors
 from tilewright.codegen.cuda.spelling import c_type, type_of
 from tilewright.codegen.cuda.values import CudaValues, constant, indented
+from tilewright.errors import unknown_node
 from tilewright.ir import scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Var
 from tilewright.ir.stmt import (
@@ -58,10 +59,8 @@ class CudaWriter:
                     self.line(f"{place} += {values.of(value.args[1])};")
                 else:
                     self.line(f"{place} = {values.of(value)};")
-            case Let(var, value):
-                text = self.text(value)
-                text = f"__shfl_xor_sync(0xffffffff, {text}, {stmt.distance})" if isinstance(stmt, Shuffle) else text
-                self.line(f"{constant(type_of(var))} {values.declare(var)} = {text};")
+            case Let(var, value) if not isinstance(stmt, Shuffle):
+                self.let(var, self.text(value))
             case If(condition, then, otherwise):
                 with self.braces(f"if ({self.text(condition)})"):
                     self.statement(then)
@@ -80,6 +79,9 @@ class CudaWriter:
             case _:
                 self.special(stmt)
 
+    def let(self, var: Var, text: str) -> None:
+        self.line(f"{constant(type_of(var))} {self.values.declare(var)} = {text};")
+
     def loop(self, stmt: For, *pragmas: str) -> None:
         extent = self.text(stmt.extent)
         if not isinstance(stmt.extent, Const) and not extent.isidentifier():
@@ -96,7 +98,7 @@ class CudaWriter:
         self.line(f"{c_type(buffer.dtype)} {self.values.declare(buffer)}[{max(buffer.size, 1)}];")
 
     def special(self, stmt: Stmt) -> None:
-        raise NotImplementedError(type(stmt).__name__)
+        raise unknown_node("the CUDA emitter", stmt)
 
 
 class KernelWriter(CudaWriter):
@@ -109,7 +111,7 @@ class KernelWriter(CudaWriter):
             super().loop(stmt, *["#pragma unroll"] * (stmt.kind != "serial"))
 
     def _vector(self, lane: Var, body: Stmt) -> bool:
-        """Writes nothing, and says so, unless vectors would help."""
+        """Writes a vectorized loop with vector loads and stores, if they would help. Returns whether it did."""
         guard: Expr | None = scalar.convert(True)
         if isinstance(body, If) and body.otherwise is NOTHING:
             guard, body = vectors.same_in_all_lanes(body.condition, lane), body.then
@@ -131,9 +133,12 @@ class KernelWriter(CudaWriter):
         if isinstance(stmt, _Vector):
             for store in stmt.stores:
                 vectors.store_vector(self.values, store, stmt.lane)
-        else:
-            assert isinstance(stmt, Barrier), stmt
+        elif isinstance(stmt, Shuffle):
+            self.let(stmt.var, f"__shfl_xor_sync(0xffffffff, {self.text(stmt.value)}, {stmt.distance})")
+        elif isinstance(stmt, Barrier):
             self.line("__syncthreads();")
+        else:
+            super().special(stmt)
 
 
 class _Vector(Stmt):

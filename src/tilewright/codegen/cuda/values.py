@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewright.codegen.cuda.spelling import MATH_NAMES, c_type, identifier, is_wide, literal, type_of
+from tilewright.errors import unknown_node
 from tilewright.ir import arith, dtypes
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
 from tilewright.ir.rewrite import walk
+from tilewright.ir.semantics import OPERATIONS
 from tilewright.runtime import abi
 
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(8)
@@ -141,7 +143,8 @@ class CudaValues:
             number = abi.error_number(str(node.message))
             self.messages[number] = str(node.message)
             return _Code(f"tw_fail<{c_type(node.dtype)}>(status, {number})")
-        assert isinstance(node, Op), node
+        if not isinstance(node, Op) or node.name not in OPERATIONS:
+            raise unknown_node("the CUDA emitter", node.name if isinstance(node, Op) else node)
         if node.name == "select":
             return self._select(node)
         if node.name in ("cast", "reinterpret"):
@@ -206,7 +209,7 @@ class CudaValues:
         return _converted(code, wanted)
 
     def _select(self, node: Op) -> _Code:
-        """Only the chosen side may run, so what it needs named stays inside it."""
+        """A choice. Only the chosen side may run, so what it needs named stays inside it."""
         test, sides = self._code(node.args[0]), []
         for side in node.args[1:]:
             with self.scope() as scope:
@@ -231,7 +234,7 @@ def constant(type_name: str) -> str:
 
 
 def _stored_type(buffer: Buffer) -> str:
-    """A table holds bits where C++ has no literal for an entry."""
+    """The type of a buffer's elements in C++. A table holds bits where there is no literal for an entry."""
     if buffer.table is None:
         return buffer.dtype
     odd = buffer.dtype in dtypes.NARROW or (

@@ -6,6 +6,7 @@ from tilewright.codegen.draft import Source
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import IrBuilder, IrModule, IrValue, constant, memory_type, scalar_type
 from tilewright.codegen.llvm.values import CONTEXT, IrValues
+from tilewright.errors import unknown_node
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
 from tilewright.ir.rewrite import buffers_read, free_vars
@@ -23,6 +24,7 @@ from tilewright.ir.stmt import (
     If,
     Let,
     Prefetch,
+    Shuffle,
     Stmt,
     Store,
     While,
@@ -77,7 +79,7 @@ class _FunctionWriter:
                     self.statement(part)
             case Store(buffer, indices, value):
                 memory.store(values, buffer, buffer.offset(indices), value)
-            case Let(var, value):
+            case Let(var, value) if not isinstance(stmt, Shuffle):
                 values.bind(var, values.of(value))
             case If():
                 self._branch(stmt)
@@ -86,7 +88,7 @@ class _FunctionWriter:
                     self.statement(body)
             case For(_, "parallel"):
                 self._parallel(stmt)
-            case For():
+            case For(_, "serial" | "unrolled"):
                 self._count(stmt, constant(0, "i64"), values.of(stmt.extent))
             case While(condition, body):
                 with b.repeat() as continue_if:
@@ -98,12 +100,15 @@ class _FunctionWriter:
                 # Into the second-level cache, which can have far more misses in flight than the first.
                 read_data = [constant(flag, "i32") for flag in (0, 2, 1)]
                 b.call("llvm.prefetch.p0", [values.address(buffer, buffer.offset(indices)), *read_data], "void")
-            case Check(condition, message) if not scalar.is_const(condition, 1):
-                with b.when(values.of(~condition)):
-                    self._return_if(constant(True, "i1"), values.report(message))
+            case Check(condition, message):
+                if not scalar.is_const(condition, 1):
+                    with b.when(values.of(~condition)):
+                        self._return_if(constant(True, "i1"), values.report(message))
             case Call(name, args):
                 status = b.call(name, [CONTEXT, *map(self._argument, args)], "i32")
                 self._return_if(b.op("icmp ne", status, 0), status)
+            case _:
+                raise unknown_node("the LLVM emitter", stmt)
 
     def _argument(self, arg: Expr | Buffer | tuple[Buffer, int]) -> IrValue:
         if isinstance(arg, Expr):
@@ -166,7 +171,7 @@ class _FunctionWriter:
         b.call("tw_release", [CONTEXT, pointer], "i32")
 
     def _parallel(self, loop: For) -> None:
-        """The body becomes a function of a range of iterations; what it uses travels in an array."""
+        """A parallel loop. Its body becomes a function of a range of iterations; what that uses travels in an array."""
         b, module = self.b, self.b.module
         captured = _captured_by(loop)
         passed = [self.values.pointers[item] if isinstance(item, Buffer) else self.values.of(item) for item in captured]

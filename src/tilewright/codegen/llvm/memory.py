@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
 from tilewright.codegen.llvm.shuffles import shuffled_load
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Buffer, Expr, Size
+from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import at_step, walk
-
-if TYPE_CHECKING:
-    from tilewright.codegen.llvm.values import IrValues
 
 
 class Predicate(NamedTuple):
@@ -31,16 +28,31 @@ class Predicate(NamedTuple):
         return _both(b, self.uniform and b.splat(self.uniform, lanes), self.mask) or constant(True, "i1", lanes)
 
 
+class Lanes(Protocol):
+    """What an access needs to know of its surroundings: the vector loop, the predicate and the values of indices."""
+
+    b: IrBuilder
+    lane: Var | None
+    lanes: int
+    varying: set[Var]
+    predicate: Predicate
+
+    def varies(self, node: Expr) -> bool: ...
+    def of(self, node: Expr) -> IrValue: ...
+    def widened(self, node: Expr, lanes: int) -> IrValue: ...
+    def address(self, buffer: Buffer, offset: Expr) -> IrValue: ...
+
+
 def _both(b: IrBuilder, first: IrValue | None, second: IrValue | None) -> IrValue | None:
     return b.op("and", first, second) if first and second else first or second
 
 
 def needs_predicate(buffer: Buffer, offset: Expr) -> bool:
-    """A read that stays inside its buffer is harmless even where it is not wanted."""
+    """Whether a read may leave its buffer. One that cannot is harmless even where it is not wanted."""
     return not (offset.lo >= 0 and offset.hi < arith.index(buffer.size).lo)
 
 
-def _lane_stride(values: IrValues, offset: Expr) -> Size | None:
+def _lane_stride(values: Lanes, offset: Expr) -> Size | None:
     assert values.lane is not None
     return arith.stride(offset, values.lane) if offset.vars & values.varying == {values.lane} else None
 
@@ -50,12 +62,12 @@ def _is_computed(offset: Expr) -> bool:
     return offset.reads or any(dtypes.is_float(node.dtype) for node in walk(offset))
 
 
-def _in_lane(values: IrValues, offset: Expr, lane: int) -> Expr:
+def _in_lane(values: Lanes, offset: Expr, lane: int) -> Expr:
     assert values.lane is not None
     return at_step(offset, values.lane, lane)
 
 
-def _lane_address(values: IrValues, buffer: Buffer, offset: Expr, lane: int) -> IrValue:
+def _lane_address(values: Lanes, buffer: Buffer, offset: Expr, lane: int) -> IrValue:
     return values.address(buffer, _in_lane(values, offset, lane))
 
 
@@ -68,13 +80,13 @@ def _masked(b: IrBuilder, name: str, data: IrValue, pointer: IrValue, mask: IrVa
     return b.call(function, [data, aligned, mask], "void")
 
 
-def load(values: IrValues, buffer: Buffer, offset: Expr) -> IrValue:
-    """Gives zero where the predicate is off, unless the read needs no predicate."""
+def load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
+    """A read. It gives zero where the predicate is off, unless it needs no predicate."""
     value = _load(values, buffer, offset)
     return values.b.op("icmp ne", value, 0) if buffer.dtype == dtypes.BOOL else value
 
 
-def _load(values: IrValues, buffer: Buffer, offset: Expr) -> IrValue:
+def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
     b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
     predicate = values.predicate if needs_predicate(buffer, offset) else Predicate()
 
@@ -103,8 +115,8 @@ def _load(values: IrValues, buffer: Buffer, offset: Expr) -> IrValue:
     return shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
 
 
-def store(values: IrValues, buffer: Buffer, offset: Expr, node: Expr) -> None:
-    """Uniform conditions on statements are real branches, so only a mask can apply here."""
+def store(values: Lanes, buffer: Buffer, offset: Expr, node: Expr) -> None:
+    """A write. Uniform conditions on statements are real branches, so only a mask can apply here."""
     b, element, align = values.b, memory_type(buffer.dtype), dtypes.itemsize(buffer.dtype)
     lanes, mask = values.lanes, values.predicate.mask
     data = b.convert("zext", values.widened(node, lanes), element)

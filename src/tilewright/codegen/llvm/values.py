@@ -16,11 +16,12 @@ from tilewright.codegen.llvm.builder import IrBuilder, IrValue, constant, consta
 from tilewright.codegen.llvm.instructions import as_words, call_intrinsic
 from tilewright.codegen.llvm.memory import Predicate
 from tilewright.codegen.llvm.operations import emit_operation
+from tilewright.errors import unknown_node
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.dtypes import INDEX
-from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Var
-from tilewright.ir.message import Message
+from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Var, Wording
 from tilewright.ir.rewrite import loads
+from tilewright.ir.semantics import OPERATIONS
 from tilewright.runtime import abi
 
 CONTEXT = IrValue("%context", "ptr")  # Its first field is the error number.
@@ -49,7 +50,7 @@ class IrValues:
     def varies(self, node: Expr) -> bool:
         return not node.vars.isdisjoint(self.varying)
 
-    def report(self, message: Message, culprit: int = 0) -> IrValue:
+    def report(self, message: Wording, culprit: int = 0) -> IrValue:
         """Puts what `message` quotes into the context, and gives its error number."""
         b, quoted, loaded = self.b, message.values[: abi.MAX_QUOTED], self._loaded
         self._loaded = loaded.new_child()
@@ -59,7 +60,7 @@ class IrValues:
             b.line(f"store {word}, {b.advance(CONTEXT, 'i8', constant(abi.Context.culprit.offset + 8 * at, 'i64'))}")
         return self.error_number(message)
 
-    def error_number(self, message: Message) -> IrValue:
+    def error_number(self, message: Wording) -> IrValue:
         marks = (abi.VALUE_MARK if at < abi.MAX_QUOTED else str(value) for at, value in enumerate(message.values))
         text = str(message.with_values(marks))
         self.b.module.messages[abi.error_number(text)] = text
@@ -75,7 +76,7 @@ class IrValues:
         return b.emit(f"extractelement {value}, {lane}", value.element)
 
     def _fail(self, node: Fail) -> None:
-        """Of the threads that fail, only the first reports, so that the message's values belong together."""
+        """Marks the run as failed. Only the first thread to fail reports, so the message's values belong together."""
         b, number = self.b, self.error_number(node.message)
         with b.when(self.predicate.any_lane(b) or constant(True, "i1")):
             exchange = b.emit(f"cmpxchg {CONTEXT}, i32 0, {number} monotonic monotonic", "{ i32, i1 }")
@@ -174,7 +175,8 @@ class IrValues:
             return constant(0, scalar_type(node.dtype))
         if isinstance(node, Instruction):
             return self._instruction(node)
-        assert isinstance(node, Op)
+        if not isinstance(node, Op) or node.name not in OPERATIONS:
+            raise unknown_node("the LLVM emitter", node.name if isinstance(node, Op) else node)
         if node.name == "select":
             return self._select(node, lanes)
         if node.name == "offset":

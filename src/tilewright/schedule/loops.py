@@ -1,76 +1,24 @@
-"""One stage of a schedule, and the primitives that rearrange its loops."""
+"""The primitives that rearrange a stage's loops."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
 from tilewright import intrinsics
 from tilewright.errors import ScheduleError
-from tilewright.ir import arith
-from tilewright.ir.expr import Reduce, Var
-from tilewright.ir.rewrite import walk
-from tilewright.ir.stmt import LoopKind
+from tilewright.ir.expr import Var
 from tilewright.schedule.placement import Placement
-from tilewright.schedule.relations import Fuse, Relation, Split, fused_extent, split_extents
+from tilewright.schedule.relations import Fuse, Split, fused_extent, split_extents
+from tilewright.schedule.state import Lookahead
 from tilewright.schedule.steps import primitive
 from tilewright.schedule.tensorizing import Tensorization
-from tilewright.tensor import Compute, Operation, Tensor
-
-if TYPE_CHECKING:
-    from tilewright.schedule.schedule import Schedule
+from tilewright.tensor import Tensor
 
 
-@dataclass(frozen=True, eq=False)
-class Lookahead:
-    """While an iteration of `loop` reads one block of `tensor`, fetch the one `distance` blocks on."""
-
-    tensor: Tensor
-    loop: Var
-    distance: int
-
-
-class Stage(Placement):
-    """Computes `tensors`. `op` is their current definition and `loops` the current nest, outermost first."""
-
-    def __init__(self, schedule: Schedule, tensors: tuple[Tensor, ...], op: Operation) -> None:
-        super().__init__()
-        self.schedule = schedule
-        self.tensors = tensors
-        self.name = tensors[0].op.name
-        self.op: Any = op
-        self.loops: list[Var] = [*op.axis, *op.reduce_axis] if isinstance(op, Compute) else []
-        self.reducing: set[Var] = set(op.reduce_axis) if isinstance(op, Compute) else set()
-        self.relations: list[Relation] = []
-        self.kinds: dict[Var, LoopKind] = {}
-        self.lookaheads: list[Lookahead] = []
-        self.tensorization: Tensorization | None = None
-        self.attachment: tuple[Stage, Var] | None = None
-        self.inlined = False
-        self.storage_order = tuple(range(tensors[0].ndim))
-
-    def __repr__(self) -> str:
-        return f"stage({self.name}, loops=[{self._loop_names()}])"
-
-    def _loop_names(self) -> str:
-        return ", ".join(loop.name for loop in self.loops)
-
-    @property
-    def reduction(self) -> Reduce | None:
-        """The one in its formula, with inlined stages written out."""
-        return next((node for node in walk(*self.schedule.body_of(self)) if isinstance(node, Reduce)), None)
-
-    def loops_within(self, axis: Var) -> list[Var]:
-        """Those inside `axis` that have more than one iteration."""
-        return [loop for loop in self.loops[self.position_of(axis) + 1 :] if not arith.same(loop.size, 1)]
-
-    def position_of(self, axis: Any) -> int:
-        for position, loop in enumerate(self.loops):
-            if loop is axis:
-                return position
-        raise ScheduleError(f"{axis!r} is not a loop of {self.name!r}; its loops are: {self._loop_names() or 'none'}")
+class LoopPrimitives(Placement):
+    """The methods of a `Stage` that rearrange its loops, and place it among those of others."""
 
     def _replace(self, old: list[Var], new: list[Var]) -> None:
         """Swaps adjacent loops for others. What hung on the old ones moves to the innermost new one."""
@@ -219,12 +167,6 @@ class Stage(Placement):
             raise ScheduleError(f"{self.name!r} does not read {tensor.name!r}, so there is nothing to prefetch")
         self.lookaheads.append(Lookahead(tensor, var, operator.index(offset)))
 
-    def require_movable(self, action: str) -> None:
-        if not isinstance(self.op, Compute):
-            raise ScheduleError(f"{self.name!r} is not made by te.compute, so it cannot be {action}")
-        if any(tensor in self.schedule.outputs for tensor in self.tensors):
-            raise ScheduleError(f"{self.name!r} is an output, so it cannot be {action}; try cache_write")
-
     @primitive
     def reorder_storage(self, order: Sequence[int]) -> None:
         """Stores the dimensions of an intermediate tensor in another order, outermost first.
@@ -236,12 +178,8 @@ class Stage(Placement):
             raise ScheduleError(f"the order {list(order)} must name each dimension of {self.name!r} once")
         self.storage_order = tuple(order)
 
-    def stored(self, by_dimension: Sequence[Any]) -> list[Any]:
-        """Something for each dimension, in the order of storage."""
-        return [by_dimension[dim] for dim in self.storage_order]
-
     @primitive
-    def compute_at(self, parent: Stage, axis: Var) -> None:
+    def compute_at(self, parent: Self, axis: Var) -> None:
         """Computes, inside a loop of `parent`, just the part that one iteration needs.
 
         for i: B[i] = ...                 ->   for i:
