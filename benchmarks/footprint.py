@@ -1,8 +1,11 @@
-"""Compile time, load time and peak memory of ResNet-50 with its real weights; and the cost of a large store."""
+"""The time and memory that compiling and loading take, and the cost of a large store of records."""
 
+import argparse
+import contextlib
 import functools
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +14,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
+import onnx
 from common import cached, export_torch, print_header, print_row
 
 import tilewright as tw
@@ -27,6 +31,11 @@ THEIRS = """
 import sys, numpy, onnxruntime
 numpy.savez("ort.npz", *onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load("in.npz"))))
 """
+FIRST_ANSWER = {
+    "Tilewright": "import tilewright; run = tilewright.compile(sys.argv[1], threads=2)",
+    "OpenVINO": 'from tilewright.tools.peers import RUNTIMES; run = lambda x: RUNTIMES["openvino"](sys.argv[1], 2)({0: x})',
+}
+COMPILE = "import sys, tilewright; tilewright.compile(sys.argv[1])"
 IMPORT = "import time; start = time.perf_counter(); import tilewright; print(time.perf_counter() - start)"
 LOAD = """
 import time, tilewright
@@ -41,6 +50,68 @@ def write_resnet50(path):
     import torch
 
     export_torch(timm.create_model("resnet50.a1_in1k", pretrained=True), torch.randn(1, 3, 224, 224), path)
+
+
+def cold(script, model):
+    """Starts a fresh process with an empty cache. Gives its seconds, and the most memory that it and its workers held."""
+    with tempfile.TemporaryDirectory() as home:
+        start, peak = time.monotonic(), 0
+        process = subprocess.Popen([sys.executable, "-c", script, model], env=os.environ | {"TILEWRIGHT_HOME": home})
+        while process.poll() is None:
+            peak = max(peak, memory_of(process.pid))
+            time.sleep(0.02)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, script)
+        return time.monotonic() - start, peak
+
+
+def memory_of(process):
+    """The resident bytes of a process at their highest, or those of it and its children now, shared pages twice."""
+
+    def field(pid, name):
+        return int(Path(f"/proc/{pid}/status").read_text().partition(name)[2].split()[0]) * 1024
+
+    with contextlib.suppress(OSError, IndexError):  # It has just ended.
+        children = Path(f"/proc/{process}/task/{process}/children").read_text().split()
+        return max(field(process, "VmHWM:"), sum(field(pid, "VmRSS:") for pid in (process, *children)))
+    return 0
+
+
+def first_answer(_):
+    model, times = cached("resnet50-timm", write_resnet50), {name: [] for name in FIRST_ANSWER}
+    for _, (name, start) in itertools.product(range(3), FIRST_ANSWER.items()):
+        script = f"import sys, numpy; {start}; run(numpy.ones((1, 3, 224, 224), 'float32'))"
+        times[name].append(cold(script, model)[0])
+    ours, theirs = map(statistics.median, times.values())
+    print_row("ResNet-50, from its file to a first answer: ours, OpenVINO", f"{ours:.1f} s, {theirs:.1f} s")
+
+
+def mask_rcnn(_):
+    def write(path):
+        import detector
+
+        detector.export(detector.make_detector(), detector.make_image(), path, any_size=True)
+
+    print_row("Mask R-CNN for any image size, cold compile", f"{cold(COMPILE, cached('maskrcnn', write))[0]:.1f} s")
+
+
+def write_language_model(path, vocabulary=49152, width=576, hidden=1536, layers=60):
+    """A table of embeddings and a stack of products, on 128 tokens: 538 MB of weights."""
+    rng = np.random.default_rng(0)
+    shapes = [(vocabulary, width), *[(width, hidden), (hidden, width)] * layers]
+    nodes = " ".join(f"p{at} = MatMul(x{at}, w{at}) x{at + 1} = Tanh(p{at})" for at in range(1, len(shapes)))
+    graph = f"stack (int64[1, 128] ids) => (x{len(shapes)}) {{ x1 = Gather(w0, ids) {nodes} }}"
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {graph}')
+    for at, shape in enumerate(shapes):
+        weight = rng.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, f"w{at}"))
+    onnx.save(model, path)
+
+
+def large_model(_):
+    model = cached("stack", write_language_model)
+    size, peak = model.stat().st_size, cold(COMPILE, model)[1]
+    print_row(f"Peak memory of compiling {size / 1e6:.0f} MB of weights", f"{peak / 1e6:.0f} MB")
 
 
 def resnet50(folder):
@@ -83,7 +154,11 @@ def large_store(folder):
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (first_answer, mask_rcnn, large_model, resnet50, large_store)}
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    chosen = [parts[name] for name in arguments.parse_args().parts]
     print_header("Measure", "Result")
-    with tempfile.TemporaryDirectory() as temporary:
-        resnet50(Path(temporary))
-        large_store(Path(temporary))
+    for part in chosen:
+        with tempfile.TemporaryDirectory() as temporary:
+            part(Path(temporary))

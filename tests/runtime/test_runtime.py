@@ -126,9 +126,9 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
 
 
 @on_x86_linux
-@pytest.mark.parametrize("name", ["version1.tw", "version2.tw"])
+@pytest.mark.parametrize("name", ["version1.tw", "version2.tw", "version3.tw"])
 def test_files_of_every_format_version_still_run(name, saved, tmp_path):
-    """They hold relu(x @ w) for x of shape (n, 3) and w = arange(6).reshape(3, 2); version 2 has three builds."""
+    """They hold relu(x @ w) for x of shape (n, 3) and w = arange(6).reshape(3, 2); later ones have three builds."""
     script = """
         import sys, numpy, tilewright as tw
         old, copy, new = sys.argv[1:]

@@ -17,7 +17,7 @@ from tilewright.runtime.executables import executable_for
 from tilewright.runtime.program import Program
 
 MAGIC = b"TILEWRT\0"
-VERSION = 2
+VERSION = 3
 _HEADER = struct.Struct("<8sIIQ")  # Magic, version, CRC-32 of everything after the header, bytes of manifest.
 _KERNEL_FIELDS = ("name", "tunable", "origin", "variant", "miss")
 _CHUNK = 1 << 22
