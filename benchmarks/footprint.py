@@ -32,8 +32,8 @@ import sys, numpy, onnxruntime
 numpy.savez("ort.npz", *onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load("in.npz"))))
 """
 FIRST_ANSWER = {
-    "Tilewright": "import tilewright; run = tilewright.compile(sys.argv[1], threads=2)",
-    "OpenVINO": 'from tilewright.tools.peers import RUNTIMES; run = lambda x: RUNTIMES["openvino"](sys.argv[1], 2)({0: x})',
+    "Tilewright": "import tilewright; run = tilewright.compile(path, threads=2)",
+    "OpenVINO": "from tilewright.tools.peers import RUNTIMES; run = lambda x: RUNTIMES['openvino'](path, 2)({0: x})",
 }
 COMPILE = "import sys, tilewright; tilewright.compile(sys.argv[1])"
 IMPORT = "import time; start = time.perf_counter(); import tilewright; print(time.perf_counter() - start)"
@@ -53,7 +53,7 @@ def write_resnet50(path):
 
 
 def cold(script, model):
-    """Starts a fresh process with an empty cache. Gives its seconds, and the most memory that it and its workers held."""
+    """Starts a fresh process with an empty cache. Gives its seconds, and the peak memory of it and its workers."""
     with tempfile.TemporaryDirectory() as home:
         start, peak = time.monotonic(), 0
         process = subprocess.Popen([sys.executable, "-c", script, model], env=os.environ | {"TILEWRIGHT_HOME": home})
@@ -80,7 +80,7 @@ def memory_of(process):
 def first_answer(_):
     model, times = cached("resnet50-timm", write_resnet50), {name: [] for name in FIRST_ANSWER}
     for _, (name, start) in itertools.product(range(3), FIRST_ANSWER.items()):
-        script = f"import sys, numpy; {start}; run(numpy.ones((1, 3, 224, 224), 'float32'))"
+        script = f"import sys, numpy; path = sys.argv[1]; {start}; run(numpy.ones((1, 3, 224, 224), 'float32'))"
         times[name].append(cold(script, model)[0])
     ours, theirs = map(statistics.median, times.values())
     print_row("ResNet-50, from its file to a first answer: ours, OpenVINO", f"{ours:.1f} s, {theirs:.1f} s")

@@ -112,6 +112,14 @@ def test_a_model_does_not_keep_the_stored_weights_alive(rng):
     assert "def schedule" in model.kernels[0].source("schedule")
 
 
+def test_a_plan_that_is_built_once_gives_up_its_stored_weights(rng):
+    model = normalised_convolution(rng)
+    plan = plan_for(model, Options.parse())
+    stored, plan.built_once = weakref.ref(max(stored_arrays(plan), key=np.size)), True
+    assert_matches(model, {"x": random_array(rng, [1, 32, 20, 20])}, build_plan(plan, False), 1e-4)
+    assert stored() is None
+
+
 @pytest.mark.parametrize("target", ["llvm -mtriple=aarch64-linux-gnu -mcpu=neoverse-n1", "cuda -arch=sm_80"])
 def test_weights_for_another_machine_are_prepared_here(target, rng):
     w = np.float16(rng.permutation(2000)[:, None] * [1, -1, 0.5])

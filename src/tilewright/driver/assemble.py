@@ -18,7 +18,7 @@ from tilewright.driver.kernels import TaskKernel, build_kernels, lower_task
 from tilewright.driver.plan import Plan, Use
 from tilewright.driver.selection import Selection
 from tilewright.graph.entry import EntryWriter, KernelCall
-from tilewright.graph.parameters import sources_of
+from tilewright.graph.parameters import forget_stored, sources_of
 from tilewright.graph.progress import report, showing_progress
 from tilewright.ir.verify import verify
 from tilewright.lower import Lowered
@@ -81,6 +81,8 @@ def _write(
         kernel, values, sizes = kernels[use.task], (*use.formulas.inputs, *region.outputs), tuple(use.symbols.values())
         arguments, symbols = tuple(values[at] for at in kernel.arguments), tuple(sizes[at] for at in kernel.symbols)
         calls[region] = KernelCall(positions[use.task], kernel.function, arguments, layout.place(use), symbols, sizes)
+    if plan.built_once:
+        forget_stored(value for use in plan.uses.values() for value in use.formulas.inputs)
     return {task: kernels[task] for task in plan.tasks}, EntryWriter(plan.graph, plan.layouts, calls), layout.fill()
 
 

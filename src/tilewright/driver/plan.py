@@ -59,6 +59,8 @@ class Plan:
     exported: Exported | None
     tasks: list[Task] = field(default_factory=list)
     uses: dict[Region, Use] = field(default_factory=dict)
+    # Whether it will be built just once, so that each stored weight can be freed as soon as it is prepared.
+    built_once: bool = False
     # Tuning builds a plan twice, with many kernels unchanged.
     kernels: dict[Task, tuple[str, TaskKernel]] = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ What an importer computes from one is only written down, as a `Derivation`. Prep
 from the stored array to the packed one, with nothing widened or copied in between.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -34,6 +34,16 @@ def elements(value: Value) -> np.ndarray:
         return Preparation(value.derivation.tensor, sources_of(value.derivation.inputs)).elements()
     assert value.known is not None, f"{value.name!r} is not a constant"
     return value.known
+
+
+def forget_stored(values: Iterable[Value]) -> None:
+    """Lets go of the stored arrays behind the parameters among `values`, which can then not be prepared again."""
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value.is_parameter:
+            pending += value.derivation.inputs.values() if value.derivation else ()
+            value.known = value.derivation = None
 
 
 class Weights(Mapping[Tensor, np.ndarray]):

@@ -1,6 +1,7 @@
 """Reading ONNX files and tensors, and saying what is wrong with one that cannot be read."""
 
 import math
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
@@ -21,6 +22,7 @@ _IMPOSTORS = {
 }
 _MAX_FILE_BYTES = 2**31 - 1  # Protobuf's limit.
 _MAX_SPARSE_ELEMENTS = 1 << 31
+_MAPPED_BYTES = range(1 << 18, 1 << 27)  # A larger weight is not worth holding twice, even for a moment.
 _DTYPES = {
     code: name
     for code in onnx.helper.get_all_tensor_dtypes()
@@ -54,7 +56,7 @@ def read_model(source: str | os.PathLike[str]) -> onnx.ModelProto:
 
 
 def _tensors(owners: Iterable[Any]) -> Iterator[onnx.TensorProto]:
-    """Those of graphs and functions, at any depth."""
+    """The tensors of graphs and functions, at any depth."""
     for owner in owners:
         attributes = [attribute for node in owner.node for attribute in node.attribute]
         yield from getattr(owner, "initializer", ())
@@ -65,7 +67,7 @@ def _tensors(owners: Iterable[Any]) -> Iterator[onnx.TensorProto]:
 
 
 def external_file(location: str, model: Path) -> Path:
-    """A link may lead beside the file that the model itself links to, as in Hugging Face's cache, but nowhere else."""
+    """The file that holds external data. A link may lead beside the model's own target, as in Hugging Face's cache."""
     file, written = (model.parent / location).resolve(), PurePath(location)
     inside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent
     if written.is_absolute() or ".." in written.parts or not inside:
@@ -114,7 +116,7 @@ def code_of(dtype: str) -> int:
 
 
 def type_name(dtype: str) -> str:
-    """As ONNX's schemas spell it."""
+    """A type's name, as ONNX's schemas spell it."""
     return onnx.TensorProto.DataType.Name(code_of(dtype)).lower()
 
 
@@ -134,7 +136,15 @@ def array_of(tensor: onnx.TensorProto) -> np.ndarray:
         array = onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError):
         raise ModelError(f"the tensor {tensor.name!r} does not hold the data of its shape {tensor.dims}") from None
-    return array.view(np.uint8) != 0 if dtype == dtypes.BOOL else array
+    array = array.view(np.uint8) != 0 if dtype == dtypes.BOOL else array
+    return _in_own_mapping(array) if array.nbytes in _MAPPED_BYTES else array
+
+
+def _in_own_mapping(array: np.ndarray) -> np.ndarray:
+    """A copy in shared memory, which a forked worker never maps in, and which the system gets back when it is freed."""
+    copy = np.ndarray(array.shape, array.dtype, mmap.mmap(-1, array.nbytes))
+    copy[...] = array
+    return copy
 
 
 def _capacity(tensor: onnx.TensorProto) -> int:
