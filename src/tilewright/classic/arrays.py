@@ -21,7 +21,7 @@ def numpy_dtype(dtype: Any) -> np.dtype:
 
 
 class NDArray:
-    """`data` is its memory, which compiled code reads and writes in place."""
+    """An array. `data` is its memory, which compiled code reads and writes in place."""
 
     def __init__(self, data: np.ndarray, device: Device | None = None) -> None:
         self.data = data

@@ -69,7 +69,7 @@ def download(url: str, path: str, overwrite: bool = False, **options: Any) -> No
 
 
 def download_testdata(url: str, relpath: str, module: Any = None, overwrite: bool = False) -> str:
-    """In TVM's own cache, so that what it once fetched is still there."""
+    """The path of a test file in TVM's own cache, so that what that once fetched is still there."""
     root = os.environ.get("TEST_DATA_ROOT_PATH") or Path.home() / ".tvm_test_data"
     path = str(Path(root, *([module] if isinstance(module, str) else module or ()), relpath))
     download(url, path, overwrite)
@@ -77,7 +77,7 @@ def download_testdata(url: str, relpath: str, module: Any = None, overwrite: boo
 
 
 def memoize(key: str, save_at_exit: bool = False) -> Callable[[Any], Any]:
-    """It kept test data on disk between runs; here the function is simply called."""
+    """A decorator that leaves a function as it is. The original kept test data on disk between runs."""
     del key, save_at_exit  # Calling the function gives what was saved.
     return lambda function: function
 

@@ -117,7 +117,7 @@ class _Importer:
         return (_Namespace if is_plain else _Callable)(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """Members are found on first use, so that `import tvm` loads little."""
+        """Fills in a module. Members are found on first use, so that `import tvm` loads little."""
 
 
 def install() -> None:

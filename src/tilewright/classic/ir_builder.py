@@ -53,7 +53,7 @@ class IRBuilder:
 
     @contextlib.contextmanager
     def for_range(self, begin: Any, end: Any, name: str = "i", dtype: str = "int32", kind: str = "serial") -> Iterator:
-        """Loops of the kinds "vectorize" and "unroll" are left to LLVM."""
+        """A context that writes a loop. Loops of the kinds "vectorize" and "unroll" are left to LLVM."""
         del dtype  # An index is wide enough for any extent.
         start = scalar.subscript(begin)
         with self._writer.loop(

@@ -52,7 +52,7 @@ class MeasureResult(NamedTuple):
 
 
 def result_of(record: Record, elapsed: float) -> MeasureResult:
-    """An estimate has no time, so it counts as a trial that could not run."""
+    """A record as a classic result. An estimate has no time, so it counts as a trial that could not run."""
     error = (
         _ERRORS.get(record.outcome, MeasureErrorNo.UNKNOWN_ERROR) if record.measured else MeasureErrorNo.RUNTIME_DEVICE
     )

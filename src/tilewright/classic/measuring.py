@@ -52,7 +52,10 @@ class LocalBuilder:
 
 @dataclass
 class LocalRunner:
-    """`ref_input` lists the arrays to measure with. Counts shrink if they would not fit in the time."""
+    """The options for timing.
+
+    `ref_input` lists the arrays to measure with. Counts shrink if they would not fit in the time.
+    """
 
     timeout: float = 10
     number: int = 4
@@ -70,7 +73,7 @@ class LocalRunner:
 
 
 def budget_of(builder: Any, runner: Any, trials: int, early_stopping: float | None, strategy: str) -> Budget:
-    """The builder and the runner may each be "local"."""
+    """The budget that classic options describe. The builder and the runner may each be "local"."""
     runner = LocalRunner() if isinstance(runner, str) else runner
     flush = getattr(runner, "enable_cpu_cache_flush", False)
     host = host_target()

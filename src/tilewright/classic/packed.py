@@ -88,7 +88,7 @@ def extern(
     tag: str = "",
     attrs: Any = None,
 ) -> Any:
-    """`fcompute` returns a `call_packed`, or the loops of an `ir_builder`."""
+    """A stage that is not a formula. `fcompute` returns a `call_packed`, or the loops of an `ir_builder`."""
     if in_buffers is not None or out_buffers is not None:
         raise UnsupportedError("te.extern with declared buffers", "leave them out: every buffer is dense")
     if dtype is None and len({tensor.dtype for tensor in inputs}) != 1:

@@ -15,7 +15,10 @@ _MET_SETTINGS = ("relay.backend.use_auto_scheduler", "tir.add_lower_pass")
 
 
 class PassContext:
-    """`opt_level` reaches models. The other settings chose among passes that gave the same results."""
+    """A context of build settings.
+
+    `opt_level` reaches models. The other settings chose among passes that gave the same results.
+    """
 
     _built: ClassVar[list[PassContext]] = []
 

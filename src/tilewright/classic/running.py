@@ -14,7 +14,7 @@ PYTEST_PLUGIN = "tilewright.classic.pytest_plugin"
 
 
 def run_as_main(arguments: Sequence[str]) -> None:
-    """`arguments` are `SCRIPT ARGS`, `-m MODULE ARGS` or `-c CODE ARGS`."""
+    """Runs a script as Python would. `arguments` are `SCRIPT ARGS`, `-m MODULE ARGS` or `-c CODE ARGS`."""
     first, *rest = arguments or [""]
     if not (rest if first in ("-m", "-c") else first and not first.startswith("-")):
         raise UsageError("give a script, as in `tilewright classic old.py ARGS`, or -m MODULE, or -c CODE")

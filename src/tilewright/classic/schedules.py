@@ -30,7 +30,7 @@ class ClassicStage(Stage):
         return self is other
 
     def fuse(self, *axes: Var) -> Var:
-        """With no axes, as for a tensor of no dimensions, it adds a loop of one step."""
+        """Fuses loops. With no axes, as for a tensor of no dimensions, it adds a loop of one step."""
         if axes:
             return super().fuse(*axes)
         single = Var("single", 1)

@@ -41,7 +41,7 @@ def _read(text: str) -> dict[str, Any]:
 
 
 class Target:
-    """Within a `with` block, it is the target of whatever is given none."""
+    """A classic target. Within a `with` block, it is the target of whatever is given none."""
 
     _built: ClassVar[list[Target]] = []
 
@@ -79,7 +79,7 @@ class Target:
 
     @property
     def native(self) -> str:
-        """As Tilewright's own functions take it."""
+        """The target string, as Tilewright's own functions take it."""
         if self.kind in _OTHER_KINDS:
             raise UnsupportedError(f"the target {self.kind.name!r}", 'build for "llvm" or "cuda"')
         options = {key: value for key, value in self.attrs.items() if key in _CODE_OPTIONS}
@@ -131,7 +131,7 @@ _DEVICE_ALIASES = dict.fromkeys(_CPU_KINDS, "cpu") | {"gpu": "cuda", "nvptx": "c
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """Only a label: arrays stay in main memory, and CUDA code copies them to the GPU and back."""
+    """A device, which is only a label: arrays stay in main memory, and CUDA code copies them to the GPU and back."""
 
     name: str
     device_id: int = 0
@@ -160,7 +160,7 @@ class Device:
         return f"{digits[:-1]}.{digits[-1]}"
 
     def sync(self) -> None:
-        """Every call returns only when its work is done."""
+        """Does nothing, since every call returns only when its work is done."""
 
 
 def device(dev_type: Any, dev_id: int = 0) -> Device:

@@ -40,7 +40,7 @@ def gradient(output: Tensor, inputs: Any, head: Tensor | None = None) -> list[Te
 
 @contextlib.contextmanager
 def tag_scope(tag: str) -> Iterator[None]:
-    """Also a decorator."""
+    """A context, or a decorator, that tags the tensors made in it."""
     _tags.append(tag)
     try:
         yield

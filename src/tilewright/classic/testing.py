@@ -100,7 +100,7 @@ requires_cuda = requires_gpu = _Requirement("a CUDA device", lambda: enabled("cu
 
 
 def requires_any(name: str) -> _Requirement:
-    """Every other `requires_` mark is for a device or library that Tilewright does not use."""
+    """A mark that skips. Every other `requires_` mark is for a device or library that Tilewright does not use."""
     return _Requirement(name.removeprefix("requires_"), lambda: False)
 
 

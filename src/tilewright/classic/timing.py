@@ -48,7 +48,7 @@ def timer(function: Callable[..., Any], number: int, repeat: int, min_repeat_ms:
 
 
 def runner_of(function: Callable[..., Any], values: Sequence[Any], written: Sequence[int]) -> Runner:
-    """A kernel's runner is its back end's, which on a device leaves out the copies that each call makes."""
+    """The runner that times a function. A kernel's is its back end's, which leaves out any copies to a device."""
     if not isinstance(function, Kernel):
         return Runner(functools.partial(function, *values))
     function(*values)  # It checks the arrays.

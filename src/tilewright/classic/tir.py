@@ -121,7 +121,7 @@ def cast(value: Anything, dtype: str) -> Anything:
 
 
 def round(x: Anything) -> Expr:
-    """Halves go away from zero, as in C; `nearbyint` sends them to the even side."""
+    """The nearest whole number. Halves go away from zero, as in C; `nearbyint` sends them to the even side."""
     x = scalar.convert(x)
     if not dtypes.is_float(x.dtype):
         return x

@@ -39,7 +39,7 @@ _USUAL = {"port": 9090, "output_format": "so", "mod_name": "default", "end_to_en
 
 
 class TVMCModel:
-    """Its default log and package last as long as it does."""
+    """A loaded model. Its default log and package last as long as it does."""
 
     def __init__(self, mod: IRModule, params: Mapping[str, Any] | None = None) -> None:
         self.mod, self.params, self.folder = mod, params or {}, TempDirectory()
@@ -122,7 +122,7 @@ def tune(
     desired_layout: Any = None,
     **options: Any,
 ) -> str:
-    """With no `trials`, it takes a minute."""
+    """Tunes a model. With no `trials`, it takes a minute."""
     del enable_autoscheduler  # Its rules are always searched.
     pacing = {name: value for name in _PACING if (value := options.pop(name, None))}
     target = target_or_current(target, options.pop("target_host", None))
@@ -173,7 +173,7 @@ def run(
     benchmark: bool = False,
     **options: Any,
 ) -> TVMCResult:
-    """`times` are of one run, unless `benchmark` asks for more."""
+    """Runs a package. `times` are of one run, unless `benchmark` asks for more."""
     warn_ignored("tvmc.run", "a package runs where it was compiled for", device=unless(device, "cpu", "cuda"))
     _check_others("run", options)
     model, feed = load_package(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})

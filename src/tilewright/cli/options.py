@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _only_target(target: str | None) -> str | None:
-    """The parser would keep the last of several, in silence."""
+    """The one target given. The parser would keep the last of several, in silence."""
     if sum(word.partition("=")[0] == "--target" for word in sys.argv) > 1:
         raise UsageError("only `compile` takes several targets; run this command once for each")
     return target
@@ -60,7 +60,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
-    """A name may itself hold colons, as "input:0" does."""
+    """The shapes that a flag gives, by input. A name may itself hold colons, as "input:0" does."""
     if text is None:
         return None
     entry, size = r"([^\s\[\],][^\[\]]*):\s*+\[([^\[\]]*)\][\s,]*", r"-1|[0-9]{1,18}|\?|[^\W\d]\w*"

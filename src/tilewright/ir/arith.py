@@ -21,7 +21,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def remembered(function: _Function) -> _Function:
-    """Nodes are immutable and compared by identity, and the same few come up again and again."""
+    """Caches a function of nodes.
+
+    Nodes are immutable and compared by identity, and the same few come up again and again.
+    """
     return cast(_Function, functools.lru_cache(maxsize=1 << 14)(function))
 
 

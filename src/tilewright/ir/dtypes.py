@@ -25,7 +25,7 @@ _BYTES |= {name: 2 if name.endswith("float16") else 1 for name in NARROW}
 
 
 def narrow_info(dtype: str) -> Any:
-    """Its `finfo` or `iinfo`. Asking also teaches NumPy the narrow types, which takes too long to do at import."""
+    """A narrow type's `finfo` or `iinfo`. Asking also teaches NumPy these types, which is too slow to do at import."""
     import ml_dtypes
 
     return (ml_dtypes.finfo if dtype in NARROW_FLOATS else ml_dtypes.iinfo)(dtype)

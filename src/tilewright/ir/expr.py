@@ -181,7 +181,7 @@ class Var(Expr):
 
     @property
     def var(self) -> Var:
-        """An axis is its own variable; `te` has this and `dom` from TVM, where the two were apart."""
+        """The axis itself. `te` has this and `dom` from TVM, where an axis and its variable were apart."""
         return self
 
     @property

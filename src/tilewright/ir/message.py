@@ -47,7 +47,7 @@ def failure(dtype: str, text: str, *values: Any) -> Expr:
 
 @contextmanager
 def blaming(culprit: int) -> Iterator[None]:
-    """Within it, each `failure` is put down to this `culprit`."""
+    """A context in which each `failure` is put down to this `culprit`."""
     token = _culprit.set(culprit)
     try:
         yield

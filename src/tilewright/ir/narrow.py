@@ -96,7 +96,10 @@ def widened(x: Expr) -> Expr:
 
 
 def _to_odd_float32(x: Expr) -> Expr:
-    """An inexact result gets an odd last bit, so that rounding it further is as good as rounding once."""
+    """A float64 as a float32.
+
+    An inexact result gets an odd last bit, so that rounding it further is as good as rounding once.
+    """
     near = x.astype("float32")
     toward_zero = _bits(near) - (abs(near) > abs(x)).astype("int32")
     return _float(toward_zero | ((near < x) | (near > x)).astype("int32"))

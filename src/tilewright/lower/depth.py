@@ -40,7 +40,10 @@ class _Cutter:
         self._done: dict[tuple[int, int], Expr] = {}
 
     def height(self, root: Expr) -> int:
-        """Its levels. Code for a choice is written a side at a time, so what the sides share counts twice."""
+        """The levels of an expression.
+
+        Code for a choice is written a side at a time, so what the sides share counts twice.
+        """
         for node in postorder(root, self._heights.__contains__):
             if arith.is_op(node, "select") and node.args[1].reads and node.args[2].reads:
                 test, then, otherwise = map(self._certain_choices, node.args)

@@ -32,7 +32,7 @@ def intrinsic_of(stage: Stage, extent: Size, lanes: int, target: Target) -> Intr
 
 
 def check_operands(body: Stmt) -> None:
-    """Each lane's elements must be one aligned word. `body` reads every tensor where it is really stored."""
+    """Refuses an instruction unless each lane's elements are one aligned word, where they are really stored."""
     for node in (node for node in walk(*all_exprs(body)) if isinstance(node, Instruction)):
         for read in node.operands:
             if fault := _misplacement(read.buffer.offset(read.args), node):

@@ -49,7 +49,7 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
 
 
 def _looked_up(nest: Nest, ahead: Lookahead, depth: int, host: Loop, offset: Expr, target: Target) -> list[Stmt]:
-    """For a read whose place comes from data: what this iteration of `host` will read, so many iterations on."""
+    """Prefetches for a read whose place comes from data: what `host` will read so many iterations on."""
     tensor, var = ahead.tensor, nest.loops[depth].var
     first = substitute(offset, {loop.var: 0 for loop in nest.loops[nest.loops.index(host) + 1 :]})
     later = substitute(first, {var: arith.minimum(var + ahead.distance, var.size - 1)})

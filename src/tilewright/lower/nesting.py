@@ -16,7 +16,7 @@ def is_tile_loop(loop: Loop) -> bool:
 
 
 def wrap(loops: Sequence[Loop], guards: Sequence[Expr], body: Stmt, decorate: Decorator | None = None) -> Stmt:
-    """`decorate` adds to the body of each loop, inside its guards."""
+    """A body inside its loops and guards. `decorate` adds to the body of each loop, inside its guards."""
     pending = list(dict.fromkeys(guards))
     for loop in reversed(loops):
         if decorate:

@@ -80,7 +80,7 @@ def _step(nest: Nest, registers: Accumulator) -> Stmt:
 
 
 def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
-    """`finish` makes the epilogue's stores from the totals."""
+    """The statements of a nest that reduces. `finish` makes the epilogue's stores from the totals."""
     assert nest.reduction is not None
     reducer, loops, name = nest.reduction.reducer, nest.loops, nest.stage.name
     first = next(at for at, loop in enumerate(loops) if loop.reduces)

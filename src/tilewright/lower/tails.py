@@ -21,7 +21,7 @@ _MAX_NESTED_GUARDS = 2
 
 @dataclass(frozen=True, eq=False)
 class _Condition:
-    """`varying + fixed < 0`."""
+    """The guard `varying + fixed < 0`."""
 
     node: Expr
     varying: Expr

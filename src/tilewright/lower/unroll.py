@@ -9,7 +9,7 @@ from tilewright.ir.stmt import For, Launch, Let, Stmt, all_exprs, block, map_chi
 
 
 def unroll_tables(launch: Launch) -> Launch:
-    """Only the loops that index a table, whose zeros must vanish. A GPU's own compiler writes out the rest."""
+    """Unrolls the loops that index a table, whose zeros must vanish. A GPU's own compiler writes out the rest."""
 
     def indexes_table(loop: For) -> bool:
         return any(read.buffer.table is not None and loop.var in read.vars for read in loads(*all_exprs(loop.body)))

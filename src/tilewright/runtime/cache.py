@@ -26,7 +26,7 @@ _written_since_trim = float("inf")
 
 
 def size_limit() -> int:
-    """In bytes; zero turns the cache off."""
+    """The most bytes that the cache may hold; zero turns it off."""
     text = os.environ.get("TILEWRIGHT_CACHE_MB") or str(DEFAULT_MEGABYTES)
     if not re.fullmatch(r"[0-9]{1,12}", text):
         raise UsageError(f"TILEWRIGHT_CACHE_MB must be a whole number of megabytes, or 0 for no cache; not {text!r}")
@@ -48,7 +48,7 @@ def source_digest() -> bytes:
 
 
 def source_is_unchanged() -> bool:
-    """False once the files on disk may no longer be the compiler that this process is running."""
+    """Whether the files on disk are surely still the compiler that this process is running."""
     try:
         return all(path.stat().st_ctime < IMPORTED_AT for path in _source_files())
     except OSError:

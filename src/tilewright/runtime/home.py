@@ -11,6 +11,6 @@ def home() -> Path:
 
 
 def cache_folder() -> Path:
-    """Everything in it can be made again, and may be deleted at any time."""
+    """The folder of the cache. Everything in it can be made again, and may be deleted at any time."""
     chosen = os.environ.get("TILEWRIGHT_HOME")
     return Path(chosen, "cache") if chosen else Path(user_cache_dir("tilewright", appauthor=False), "compiled")

@@ -28,7 +28,10 @@ class Kernel:
         self.tuned = tuned
 
     def __call__(self, *values: Any, stream: Any = None) -> None:
-        """On a GPU, the work is queued on `stream`: by default the current one of the arrays' library."""
+        """Runs the kernel.
+
+        On a GPU, the work is queued on `stream`: by default the current one of the arrays' library.
+        """
         ports = self._executable.program.inputs
         if len(values) != len(ports):
             names = ", ".join(port.name for port in ports)
@@ -50,7 +53,7 @@ class Kernel:
         return self._info.source(form)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It is copied and pickled as a model of one kernel."""
+        """Copies and pickles it as a model of one kernel."""
         return kernel_of, (model_of(self), self._written, self.tuned)
 
 

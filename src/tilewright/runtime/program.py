@@ -44,7 +44,10 @@ class Step:
 
 @dataclass(frozen=True)
 class DeviceKernel:
-    """If it `may_fail`, it takes the address of an error number after its other `arguments`."""
+    """One kernel of a device's module.
+
+    If it `may_fail`, it takes the address of an error number after its other `arguments`.
+    """
 
     name: str
     block: tuple[int, ...]
@@ -99,7 +102,7 @@ class Program:
         return self.device.runtime if self.device else "cpu"
 
     def to_json(self) -> dict[str, Any]:
-        """All but its object code."""
+        """The program as plain data, less its object code."""
         return {
             "triple": self.triple,
             "features": self.features,

@@ -20,7 +20,10 @@ def _listen(raised: list[BaseException]) -> Iterator[int]:
 
 
 class Listener:
-    """`address` is a C function that runs the pending handlers, and returns an error number if one raised."""
+    """Lets signals stop a run.
+
+    `address` is a C function that runs the pending handlers, and returns an error number if one raised.
+    """
 
     def __init__(self) -> None:
         self._raised: list[BaseException] = []

@@ -10,7 +10,10 @@ from tilewright.ir.prove import prove
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`parent = outer * extent(inner) + inner`. Either `factor` fixes the inner extent or `nparts` the outer."""
+    """One loop made into two.
+
+    `parent = outer * extent(inner) + inner`. Either `factor` fixes the inner extent or `nparts` the outer.
+    """
 
     parent: Var
     outer: Var

@@ -74,7 +74,7 @@ class StageState:
         return next((node for node in walk(*self.schedule.body_of(self)) if isinstance(node, Reduce)), None)
 
     def loops_within(self, axis: Var) -> list[Var]:
-        """Those inside `axis` that have more than one iteration."""
+        """The loops inside `axis` that have more than one iteration."""
         return [loop for loop in self.loops[self.position_of(axis) + 1 :] if not arith.same(loop.size, 1)]
 
     def position_of(self, axis: Any) -> int:
@@ -90,5 +90,5 @@ class StageState:
             raise ScheduleError(f"{self.name!r} is an output, so it cannot be {action}; try cache_write")
 
     def stored(self, by_dimension: Sequence[Any]) -> list[Any]:
-        """Something for each dimension, in the order of storage."""
+        """A list with an item for each dimension, put in the order of storage."""
         return [by_dimension[dim] for dim in self.storage_order]

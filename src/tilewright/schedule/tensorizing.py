@@ -14,7 +14,7 @@ from tilewright.tensor.reductions import is_sum
 
 @dataclass(frozen=True, eq=False)
 class Tensorization:
-    """The loop `lanes` and the reduction loop `steps` are one instruction: `intrinsic`, or else the target's best."""
+    """A request that the loops `lanes` and `steps` be one instruction: `intrinsic`, or else the target's best."""
 
     lanes: Var
     steps: Var

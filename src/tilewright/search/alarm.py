@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Overdue(BaseException):
-    """Not an `Exception`, so that the code that it interrupts does not catch it."""
+    """The end of a time limit. It is not an `Exception`, so that the code that it interrupts does not catch it."""
 
 
 @contextmanager

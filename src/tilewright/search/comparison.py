@@ -29,13 +29,13 @@ class Comparison:
 
     @classmethod
     def of(cls, before: Sequence[float], after: Sequence[float]) -> Comparison:
-        """From the times of the same rounds. These must have had no part in choosing what is raced."""
+        """A comparison of the times of the same rounds, which must have had no part in choosing what is raced."""
         saved = _median_bounds([old - new for old, new in zip(before, after, strict=True)])
         return cls(statistics.median(before), statistics.median(after), _spread(before), _spread(after), *saved)
 
     @classmethod
     def unchanged(cls, times: Sequence[float]) -> Comparison:
-        """For code that tuning left as it was, which has one time however often it is measured."""
+        """The comparison for code that tuning left as it was, which has one time however often it is measured."""
         median, spread = statistics.median(times), _spread(times)
         return cls(median, median, spread, spread, 0.0, 0.0)
 

@@ -9,7 +9,10 @@ _NAMES_SHOWN = 4
 
 
 class Coverage:
-    """`counts` are the tunable kernels by origin, and `misses` the names of those with no record, by reason."""
+    """How much of a model has been tuned.
+
+    `counts` are the tunable kernels by origin, and `misses` the names of those with no record, by reason.
+    """
 
     def __init__(self, kernels: Iterable[tuple[str, str, str | None]]) -> None:
         """Each tunable kernel comes as its name, its origin, and the reason if it has no record."""

@@ -51,7 +51,7 @@ class Search:
                 return
 
     def propose(self, out_of_time: Callable[[], bool], patience: float) -> Candidate | Refused | None:
-        """None if there is nothing new, or no time to find it."""
+        """The next candidate, or None if there is nothing new or no time to find it."""
         if start := self._start:
             self._start = None
             self._tried.add(start.identity)

@@ -20,7 +20,10 @@ _ROUNDINGS = ("cast", "floor", "trunc", "round", "ceil")
 
 @dataclass
 class Domain:
-    """From `lo` to `hi`, both included. The entries of an `ascending` tensor mark where rows start and end."""
+    """The values that an input of indices may hold.
+
+    From `lo` to `hi`, both included. The entries of an `ascending` tensor mark where rows start and end.
+    """
 
     lo: float = -math.inf
     hi: float = math.inf
@@ -28,7 +31,7 @@ class Domain:
 
 
 def index_domains(formula: Formula, sizes: dict[Var, int]) -> dict[Buffer, Domain]:
-    """For each input whose values choose what is read."""
+    """The domain of each input whose values choose what is read."""
     solver = _Solver(sizes)
     for op in formula.ops:
         if not isinstance(op, Compute):
@@ -49,7 +52,10 @@ class _Solver:
         self.ranges: dict[Var, tuple[Expr, Expr]] = {}  # Of the reduction at hand.
 
     def note_length(self, extent: Expr) -> None:
-        """A loop's extent may not be negative. If it is a difference within one tensor, that tensor ascends."""
+        """Notes what a loop's extent implies.
+
+        A loop's extent may not be negative. If it is a difference within one tensor, that tensor ascends.
+        """
         reads = self._sources(extent)
         for read in reads:
             domain = self.domains.setdefault(read.buffer, Domain())
@@ -130,7 +136,7 @@ class _Solver:
             self.confine(term, least, most)
 
     def _interval(self, node: Expr) -> tuple[float, float]:
-        """Of an expression that reads nothing."""
+        """The bounds of an expression that reads nothing."""
         if isinstance(node, Const):
             return node.value, node.value
         if arith.is_op(node, "cast"):

@@ -41,16 +41,19 @@ class WorkerPool(Protocol):
     width: int  # How many candidates a batch should hold to keep everyone busy.
 
     def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Program | WorkerFailure]:
-        """`drafts` are written as they are asked for. Returns when nothing is compiling any more."""
+        """Compiles drafts. `drafts` are written as they are asked for. Returns when nothing is compiling any more."""
 
     def measure(self, setup: TimingSetup, jobs: Sequence[Job]) -> list[Any]:
-        """The jobs are independent. Each has its cores to itself."""
+        """Runs timing jobs, which are independent. Each has its cores to itself."""
 
     def close(self) -> None: ...
 
 
 class LocalPool:
-    """This process writes code while the workers compile it. The first worker also does all the timing."""
+    """A worker pool on this machine.
+
+    This process writes code while the workers compile it. The first worker also does all the timing.
+    """
 
     def __init__(self, parallel: int | None = None, server: type = Stopwatch) -> None:
         self._workers = [Worker(server) for _ in range(max(1, min(parallel or 4, available_cores())))]

@@ -60,7 +60,7 @@ _FIELD_TYPES = {
 
 
 def _fields_of(line: str | bytes) -> dict[str, Any]:
-    """Empty unless the line is a JSON object."""
+    """The fields of a line, or none unless it is a JSON object."""
     try:
         data = json.loads(line)
         return {**data.get("tilewright", data)}  # A classic script's log wraps each record.
@@ -69,7 +69,7 @@ def _fields_of(line: str | bytes) -> dict[str, Any]:
 
 
 def parse_record(line: str | bytes) -> Record | None:
-    """None for a line that is torn, damaged or from a later release."""
+    """The record on a line, or None if that is torn, damaged or from a later release."""
     data = _fields_of(line)
     if data.get("version") != VERSION:
         return None
@@ -91,7 +91,7 @@ def _encoding_of(data: bytes) -> str:
 
 
 def lines_of(data: bytes) -> list[bytes]:
-    """As UTF-8, however an editor has saved them."""
+    """A file's lines as UTF-8, however an editor has saved them."""
     return data.decode(_encoding_of(data), errors="replace").encode().splitlines()
 
 
@@ -118,7 +118,9 @@ class _Line(NamedTuple):
 
 
 class RecordStore:
-    """`records` is a path, None for the user's own store, or False to keep nothing on disk.
+    """A store of tuning records.
+
+    `records` is a path, None for the user's own store, or False to keep nothing on disk.
 
     Most of a large store is of no interest to one model, so lines become records only when asked for.
     """
@@ -192,7 +194,7 @@ class RecordStore:
         return [record for line in latest if (record := parse_record(line.text))]
 
     def families_of_form(self, form: str) -> list[str]:
-        """Those with a record of the same formula, at any shapes."""
+        """The families with a record of the same formula, at any shapes."""
         return [family for family, lines in self._lines.items() if lines[-1].form == form]
 
     def winners(self, family: str) -> list[Record]:
@@ -206,7 +208,7 @@ class RecordStore:
         return self._winners[family]
 
     def add(self, *records: Record) -> None:
-        """With no records, only checks that the file can be written."""
+        """Appends records. With no records, only checks that the file can be written."""
         lines = [record.to_line() for record in records]
         for record, line in zip(records, lines, strict=True):
             self._index(line, vars(record))
@@ -217,7 +219,7 @@ class RecordStore:
 
 
 def append_lines(path: Path, lines: Iterable[bytes]) -> int:
-    """In the encoding that the file has. Returns the bytes written."""
+    """Appends lines in the encoding that the file has. Returns the bytes written."""
     with locked(path) as file:
         head = file.read(8)
         mark = "".encode(_encoding_of(head))  # The byte-order mark, which added lines must not repeat.

@@ -119,7 +119,7 @@ class Target:
         return self.instructions.vector_bytes // max(itemsize, 4)
 
     def why_no_device(self) -> str | None:
-        """None if this machine has whatever else the code needs to be timed, beside the CPU; otherwise the reason."""
+        """Why this machine lacks the device to time the code on, or None if it has one or the CPU is enough."""
         return None
 
     def __str__(self) -> str:

@@ -86,7 +86,7 @@ def host_target() -> Target:
 
 
 def why_cannot_run(triple: str, features: tuple[str, ...]) -> str | None:
-    """None if this machine can run code for `triple` that uses `features`; otherwise the reason."""
+    """Why this machine cannot run code for `triple` that uses `features`, or None if it can."""
     here = host_target().triple
     if (architecture_of(triple), system_of(triple)) != (architecture_of(here), system_of(here)):
         return f"the code is built for {triple} and this machine is {here}"
@@ -99,7 +99,7 @@ def runs_here(target: Target) -> bool:
 
 
 def why_cannot_time(target: Target) -> str | None:
-    """None if the speed of code for `target` can be measured here; otherwise the reason."""
+    """Why the speed of code for `target` cannot be measured here, or None if it can."""
     return target.why_no_device() or why_cannot_run(target.triple, target.features)
 
 

@@ -23,7 +23,10 @@ _PAUSE_SECONDS = 0.15  # For the last runtime's threads to stop spinning.
 
 @dataclass(frozen=True)
 class Score:
-    """`ratio` (of times, the median over rounds) and `error` compare this runtime with the first model."""
+    """One runtime's results.
+
+    `ratio` (of times, the median over rounds) and `error` compare this runtime with the first model.
+    """
 
     seconds: float
     ratio: float

@@ -34,7 +34,10 @@ class Difference:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`errors` has each output's relative error. If one is too large, `node` is where the difference starts."""
+    """The outcome of a check.
+
+    `errors` has each output's relative error. If one is too large, `node` is where the difference starts.
+    """
 
     reference: str
     tolerance: float
@@ -112,7 +115,7 @@ def _describe(result: np.ndarray, expected: np.ndarray, error: float) -> str:
 
 
 def _compare(source: onnx.ModelProto, model: Model, feed: Mapping[str, np.ndarray], tolerance: float) -> Verdict:
-    """Only tensors are compared, not sequences."""
+    """Compares a model with its reference. Only tensors are compared, not sequences."""
     name, expected = _reference(source, feed)
     pairs = {
         port.name: (result, np.asarray(expected[port.name]))

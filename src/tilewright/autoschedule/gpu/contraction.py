@@ -72,7 +72,7 @@ class GpuContraction:
 
     @cached_property
     def depth(self) -> list[Loop]:
-        """In the order in which an operand stores them. Weights come second, since they can be packed to match."""
+        """The reduction loops, as an operand stores them. Weights come second, since they can be packed to match."""
         view = self.view
         for access in sorted(view.operands, key=lambda access: access.tensor.op.constant):
             if any(access.is_contiguous(loop) and view.extent(loop) >= _RUN for loop in view.reducing):

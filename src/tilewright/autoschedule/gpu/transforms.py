@@ -20,7 +20,10 @@ _MAX_STATEMENTS = 1536
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`loops` stay within a thread, unrolled. `first_pass` is a producer that is computed there too."""
+    """A stage's multiplication by small constant tables.
+
+    `loops` stay within a thread, unrolled. `first_pass` is a producer that is computed there too.
+    """
 
     stage: Stage
     loops: list[Loop] = field(default_factory=list)

@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class MeasureInput:
-    """`state` is Tilewright's record of the trial, or None if TVM made it."""
+    """What a trial measured. `state` is Tilewright's record of the trial, or None if TVM made it."""
 
     task: Any
     state: Record | None
@@ -51,7 +51,7 @@ def save_records(filename: PathLike, inputs: Sequence[MeasureInput], results: Se
 
 
 def load_records(filename: PathLike) -> Iterator[Pair]:
-    """A missing file is an empty log."""
+    """The trials in a log. A missing file is an empty log."""
     for fields in logs.read(filename) if os.path.exists(filename) else ():
         try:
             key, target = fields["i"][0][:2]
@@ -108,7 +108,10 @@ class RecordReader:
 
 
 class ApplyHistoryBest(logs.History):
-    """`records` is a path, a pair of input and result, any number of either, or None."""
+    """A context in which builds use the best of some trials.
+
+    `records` is a path, a pair of input and result, any number of either, or None.
+    """
 
     def __init__(self, records: Any, n_lines: int | None = None, include_compatible: bool = False) -> None:
         warn_ignored(

@@ -38,7 +38,7 @@ class LocalRunner(measuring.LocalRunner):
 
 
 class LocalRPCMeasureContext:
-    """Every measurement is in a process of its own already, so this is only a runner."""
+    """The holder of a runner, and no more, since every measurement is in a process of its own already."""
 
     def __init__(self, priority: int = 1, n_parallel: int = 1, *args: Any, **options: Any) -> None:
         del priority  # Nobody else waits for this machine.
@@ -62,7 +62,7 @@ class TuningOptions:
 
 
 class HardwareParams:
-    """The hardware is described by the target."""
+    """A description of hardware that is not used, since the target describes it."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         del args  # The task that is given these says that they have no effect.

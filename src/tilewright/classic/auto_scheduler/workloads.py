@@ -80,7 +80,7 @@ class ComputeDAG:
         return "\n".join([*lines, ""])
 
     def apply_steps_from_state(self, state: Any, layout_rewrite: Any = None) -> tuple[Schedule, list[Tensor]]:
-        """`state` is that of the input that `load_best_record` gave."""
+        """A trial's schedule and its tensors. `state` is that of the input that `load_best_record` gave."""
         check_layout_rewrite(layout_rewrite)
         if not isinstance(state, Record) or not state.steps:
             raise ClassicRuntimeError("only a winner's record holds its schedule; take it from load_best_record")
@@ -91,13 +91,13 @@ class ComputeDAG:
 
 
 def check_layout_rewrite(option: Any) -> None:
-    """Of the three options, only the last changes how a function is called."""
+    """Checks a layout rewrite option. Of the three options, only the last changes how a function is called."""
     why = "arguments keep their layouts, so pass the weights untransformed"
     warn_ignored("the auto-scheduler", why, layout_rewrite_option=unless(option, 0, 1))
 
 
 def match_inputs(formula: Formula, task_inputs: Mapping[str, Any]) -> dict[Tensor, np.ndarray]:
-    """By a placeholder's name, or by the name that an operand of a block-sparse product goes by."""
+    """Matches given arrays to inputs, by a placeholder's name or that of an operand of a block-sparse product."""
     sparse = [op.attrs[SPARSE_OPERANDS][1:] for op in formula.ops if SPARSE_OPERANDS in op.attrs]
     given = {}
     for name, value in task_inputs.items():

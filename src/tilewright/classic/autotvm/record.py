@@ -91,7 +91,7 @@ def _rank(pair: Pair) -> float | None:
 
 
 def _best(pairs: Iterable[Pair]) -> dict[tuple[str, str, Workload], Pair]:
-    """By ("model", its name, workload), and by ("key", each of the target's keys, workload)."""
+    """The best trials, by ("model", its name, workload), and by ("key", each of the target's keys, workload)."""
     best: dict[tuple[str, str, Workload], Pair] = {}
     for pair in sorted((pair for pair in pairs if _rank(pair) is not None), key=lambda pair: _rank(pair) or 0):
         for place in _places(pair[0].target, pair[0].task.workload):
@@ -116,7 +116,10 @@ def pick_best(in_file: PathLike, out_file: Any) -> None:
 
 
 class ApplyHistoryBest(DispatchContext):
-    """`records` is a path, a pair of input and result, any number of either, or None."""
+    """A context in which templates use the best of some trials.
+
+    `records` is a path, a pair of input and result, any number of either, or None.
+    """
 
     def __init__(self, records: Any) -> None:
         self._history = logs.History()

@@ -52,7 +52,10 @@ def args_to_workload(args: Sequence[Any], task_name: str | None = None) -> Workl
 
 
 class DispatchContext:
-    """Within a `with` block, it is asked for each template's configuration before the blocks around it are."""
+    """A source of configurations.
+
+    Within a `with` block, it is asked for each template's configuration before the blocks around it are.
+    """
 
     _built: ClassVar[list[DispatchContext]] = []
     _missed: ClassVar[set[str]] = set()
@@ -171,7 +174,7 @@ def compute_flop(sch: ClassicSchedule) -> int:
 
 
 class Task:
-    """A task read from a log has only its name and arguments."""
+    """A template with its arguments, to be tuned. One that is read from a log has only its name and arguments."""
 
     def __init__(self, name: str, args: Sequence[Any], target: Any = None) -> None:
         self.name, self.args, self.kwargs = name, serialize_args(args), dict[str, Any]()
@@ -196,7 +199,10 @@ class Task:
 
     @cached_property
     def config_space(self) -> ConfigSpace:
-        """An illegal step ends the template before all its knobs are defined, so other choices are then tried."""
+        """The space of the template's knobs.
+
+        An illegal step ends the template before all its knobs are defined, so other choices are then tried.
+        """
         refusals = []
         for space in (ConfigSpace(), *(ConfigSpace(random.Random(seed).choice) for seed in range(_TRIES))):
             try:
@@ -236,7 +242,7 @@ class Task:
         return self.config_space.at({name: point.offered[name].index(label) for name, label in point.choices.items()})
 
     def point_of(self, config: ConfigEntity) -> search.Point | None:
-        """None if `config` is not in the space."""
+        """The point for `config`, or None if that is not in the space."""
         default, choices = self.native.default, {}
         for name, labels in default.offered.items():
             values = serialize_args([entity.value for entity in self.config_space.space_map[name]])

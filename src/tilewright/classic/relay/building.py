@@ -33,7 +33,7 @@ def build(
     executor: Any = None,
     runtime: Any = None,
 ) -> Library:
-    """With the records of the `apply_history_best` and `ApplyHistoryBest` blocks around the call."""
+    """Compiles a module, with the records of the `apply_history_best` and `ApplyHistoryBest` blocks around the call."""
     warn_ignored("relay.build", "every executor runs the one library", executor=executor, runtime=runtime)
     target = target_or_current(target, target_host)
     with tempfile.TemporaryDirectory() as folder:

@@ -35,7 +35,7 @@ class Library:
         self.params: dict[str, NDArray] = {}
 
     def get_graph_json(self) -> str:
-        """For people: executors need only the library."""
+        """A description of the graph, for people: executors need only the library."""
         inputs = [{"op": "null", "name": port.name} for port in self.model.inputs]
         return json.dumps({"nodes": inputs + [{"op": "tvm_op", "name": kernel.name} for kernel in self.model.kernels]})
 
@@ -109,7 +109,7 @@ class _Executor:
                 self.set_input(port.name, params[port.name])
 
     def get_input(self, index: str | int, out: NDArray | None = None) -> NDArray:
-        """Zeros until it is set."""
+        """An input's array, which is zeros until it is set."""
         port = self._port(index)
         if port.name not in self._inputs:
             if not all(isinstance(size, int) for size in port.shape):

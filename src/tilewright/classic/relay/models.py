@@ -32,7 +32,7 @@ Params = dict[str, arrays.NDArray]
 
 @dataclass(repr=False)
 class IRModule:
-    """It is also its own "main" function. Weights that are not bound are inputs of `model`."""
+    """A model. It is also its own "main" function. Weights that are not bound are inputs of `model`."""
 
     model: onnx.ModelProto = None  # type: ignore[assignment]
     shapes: dict[str, list[Any]] = field(default_factory=dict)
@@ -126,7 +126,7 @@ def with_params(model: onnx.ModelProto, shapes: Mapping[str, Any] | None = None)
 
 
 def _open_shapes(shapes: Mapping[str, Any] | None) -> dict[str, list[Any]]:
-    """With -1 for each `relay.Any()`."""
+    """The shapes, with -1 for each `relay.Any()`."""
     return {
         name: [-1 if isinstance(size, Expr) and size.vars else size for size in shape]
         for name, shape in (shapes or {}).items()
@@ -203,7 +203,7 @@ def load_json(json_str: str) -> IRModule:
 
 
 def save_param_dict(params: Mapping[str, Any]) -> bytes:
-    """As an .npz file."""
+    """The weights as the bytes of an .npz file."""
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in params.items():
@@ -254,5 +254,5 @@ def function_pass(pass_func: Any = None, opt_level: int | None = None, name: Any
 
 
 def get_op(op_name: str) -> str:
-    """An operator is just its name."""
+    """An operator, which is just its name."""
     return op_name

@@ -113,7 +113,7 @@ def vgg(
     num_layers: int = 11,
     batch_norm: bool = False,
 ) -> Workload:
-    """The normalisation is always there, folded into the weights."""
+    """A VGG network. The normalisation is always there, folded into the weights."""
     del batch_norm  # Folded, it gives the same layers.
 
     def scores(net: Network, x: str) -> str:

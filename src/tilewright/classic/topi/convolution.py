@@ -35,7 +35,10 @@ def _windows(sizes: Sequence[Any], sides: Sequence[Any], strides: Any, padding: 
 def _convolve(
     data: Tensor, kernel: Tensor, geometry: Sequence[Any], groups: int | None, layouts: Sequence[str], out_dtype: Any
 ) -> Tensor:
-    """`geometry` is the strides, padding and dilation. With no `groups` it is depthwise: O counts the channels."""
+    """A convolution.
+
+    `geometry` is the strides, padding and dilation. With no `groups` it is depthwise: O counts the channels.
+    """
     layout, kernel_layout = layouts[0], layouts[1] or _KERNEL_LAYOUTS.get(layouts[0], "")
     if layout not in _KERNEL_LAYOUTS or sorted(kernel_layout) != sorted(_KERNEL_LAYOUTS[layout]):
         raise UnsupportedError(f"the layout {layout!r}", f"use one of {', '.join(_KERNEL_LAYOUTS)}")

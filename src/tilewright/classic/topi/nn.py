@@ -71,7 +71,7 @@ def batch_norm(
     center: bool = True,
     scale: bool = True,
 ) -> list[Tensor]:
-    """For inference: the result, and copies of the two statistics."""
+    """Batch normalisation for inference: the result, and copies of the two statistics."""
 
     def element(*i: Expr) -> Expr:
         c = i[axis]
@@ -117,7 +117,7 @@ def dilate(data: Tensor, strides: Sequence[int], dilation_value: Any = 0.0, name
 
 
 def _product(a: Tensor, b: Tensor, out_dtype: str | None, a_turned: bool, b_turned: bool, tag: str) -> Tensor:
-    """Of the last two axes; the others broadcast."""
+    """The matrix product of the last two axes; the others broadcast."""
     (rows, depth), (other_depth, columns) = (
         a.shape[-2:][:: -1 if a_turned else 1],
         b.shape[-2:][:: -1 if b_turned else 1],
@@ -185,7 +185,7 @@ def sparse_dense(
 
 
 def _in_layout(data: Tensor, layout: str, operate: Any) -> Tensor:
-    """`operate` takes and gives a tensor whose batch and channels come first."""
+    """Applies an operation in any layout. `operate` takes and gives a tensor whose batch and channels come first."""
     if not layout.isupper() or not layout.isalpha() or len(layout) != data.ndim:
         raise UnsupportedError(f"the layout {layout!r} of {data}", "convert it with topi.layout_transform")
     order = [layout.index(axis) for axis in "NCDHW" if axis in layout]

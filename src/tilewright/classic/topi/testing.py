@@ -14,7 +14,7 @@ from tilewright.classic.topi.utils import each_axis, get_pad_tuple
 
 
 def conv2d_nchw_python(a_np: np.ndarray, w_np: np.ndarray, stride: Any, padding: Any, groups: int = 1) -> np.ndarray:
-    """In any number of dimensions."""
+    """A reference convolution, in any number of dimensions."""
     rank = a_np.ndim - 2
     pads, steps = get_pad_tuple(padding, w_np.shape[2:]), each_axis(stride, rank)
     wide = np.float64 if a_np.dtype.kind == "f" else np.int64
@@ -150,7 +150,7 @@ def one_hot(indices: np.ndarray, on_value: Any, off_value: Any, depth: int, axis
 
 
 def random_bsr_matrix(m: int, n: int, bs_r: int, bs_c: int, density: float, dtype: str) -> Any:
-    """From NumPy's global generator, so that a script's seed holds."""
+    """A random block-sparse matrix, from NumPy's global generator so that a script's seed holds."""
     import scipy.sparse
 
     blocks = m // bs_r * (n // bs_c)

@@ -32,7 +32,7 @@ def reshape(a: Tensor, newshape: Any) -> Tensor:
 
 
 def _flat(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """No axis means the one axis of the flattened tensor."""
+    """A tensor and the axis to work along. No axis means the one axis of the flattened tensor."""
     return (shapes.reshape(a, [a.size]), 0) if axis is None else (a, axis_of(axis, a.ndim))
 
 
@@ -132,7 +132,10 @@ def tile(a: Tensor, reps: Sequence[int]) -> Tensor:
 
 @tagged()
 def layout_transform(array: Tensor, src_layout: str, dst_layout: str) -> Tensor:
-    """In a layout such as "NCHW8c", the axis C counts blocks of 8, and c is the position within one."""
+    """A tensor in another layout.
+
+    In a layout such as "NCHW8c", the axis C counts blocks of 8, and c is the position within one.
+    """
     old, new = (re.findall(r"(\d*)([A-Za-z])", layout) for layout in (src_layout, dst_layout))
     same_axes = {name.upper() for _, name in old} == {name.upper() for _, name in new}
     require(same_axes and len(old) == array.ndim, f"{array} cannot go from {src_layout} to {dst_layout}")
@@ -152,7 +155,7 @@ def layout_transform(array: Tensor, src_layout: str, dst_layout: str) -> Tensor:
 
 @tagged()
 def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 0, mode: str = "clip") -> Tensor:
-    """With the mode "fast", an index out of range is an error."""
+    """The elements at some indices. With the mode "fast", an index out of range is an error."""
     if mode not in ("clip", "wrap", "fast"):
         raise ClassicValueError(f'the mode of take is "clip", "wrap" or "fast", not {mode!r}')
     source, dim = _flat(a, axis)

@@ -17,7 +17,10 @@ _CHECKSUM_WORDS = 1 << 20
 
 
 def weights_checksum(weights: np.ndarray) -> int:
-    """Any change to one word changes it, since each has an odd factor. It takes two lines of C to check."""
+    """A weighted sum of the weights' words.
+
+    Any change to one word changes it, since each has an odd factor. It takes two lines of C to check.
+    """
     words, total = weights[: weights.size // 8 * 8].view("<u8"), 0
     for start in range(0, words.size, _CHECKSUM_WORDS):
         part = words[start : start + _CHECKSUM_WORDS]
@@ -26,7 +29,7 @@ def weights_checksum(weights: np.ndarray) -> int:
 
 
 def greatest_rank(draft: Draft) -> int:
-    """At least one, since C has no empty arrays."""
+    """The most dimensions of any input or output; at least one, since C has no empty arrays."""
     return max(1, *(len(port.shape) for port in (*draft.inputs, *draft.outputs)))
 
 

@@ -34,7 +34,7 @@ def _shuffle(b: IrBuilder, low: IrValue, high: IrValue, picks: Sequence[int]) ->
 
 
 def _joined(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
-    """Of a power of two of vectors, end to end."""
+    """The vectors end to end. Their number is a power of two."""
     if len(parts) == 1:
         return parts[0]
     low, high = _joined(b, parts[: len(parts) // 2]), _joined(b, parts[len(parts) // 2 :])

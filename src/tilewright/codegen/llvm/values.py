@@ -95,7 +95,7 @@ class IrValues:
 
     @contextmanager
     def assuming(self, condition: Expr) -> Iterator[None]:
-        """Within it, memory is touched only where `condition` holds."""
+        """A context in which memory is touched only where `condition` holds."""
         outer, loaded = self.predicate, self._loaded
         parts = scalar.conjuncts(condition)
         uniform, mask = (

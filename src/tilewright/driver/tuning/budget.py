@@ -29,7 +29,10 @@ class Progress:
 
 @dataclass
 class Budget:
-    """`seconds` and `trials` are totals. From `number` to `early_stopping` they are tvmc's flags of those names."""
+    """What tuning may spend.
+
+    `seconds` and `trials` are totals. From `number` to `early_stopping` they are tvmc's flags of those names.
+    """
 
     seconds: float | None = None
     trials: int | None = None

@@ -40,7 +40,7 @@ Given = Mapping[Tensor, np.ndarray]
 
 @contextmanager
 def _open_measurer(store: RecordStore, budget: Budget, reserve: float, cold_bytes: int = 0) -> Iterator[Measurer]:
-    """`reserve` is the seconds to leave for what follows the search."""
+    """A measurer within the budget. `reserve` is the seconds to leave for what follows the search."""
     limit = min(budget.timeout / 4, budget.share(1 / 120, 1.0))
     pacing = Pacing(_RACE_SECONDS, limit, budget.number, budget.repeat, budget.min_repeat_ms / 1000)
     pacing = replace(pacing, cooldown=budget.cooldown, flush_bytes=budget.flush_bytes)
@@ -94,7 +94,10 @@ def _search(costs: Mapping[Tuner, float | None], fixed: float, measurer: Measure
 
 
 def tune_kernels(tasks: Mapping[Task, Given], store: RecordStore, budget: Budget) -> TuneResult:
-    """Each task comes with the inputs that are not to be made up, and weighs as its `count` calls."""
+    """Tunes tasks apart from any model.
+
+    Each task comes with the inputs that are not to be made up, and weighs as its `count` calls.
+    """
     with _open_measurer(store, budget, reserve=budget.share(0.05, 1.0)) as measurer:
         tuners = [Tuner(task, measurer, given) for task, given in tasks.items()]
         if budget.replay:

@@ -17,7 +17,10 @@ _TRIALS_BEFORE_ROOFLINE = 8  # Its probes cost a few trials' time, and one lucky
 
 
 class _Account:
-    """`cost` is the task's part in the latency when tuning started; None if that is its own time."""
+    """What has been spent on a task.
+
+    `cost` is the task's part in the latency when tuning started; None if that is its own time.
+    """
 
     def __init__(self, tuner: Tuner, cost: float | None) -> None:
         self.tuner, self._cost = tuner, cost

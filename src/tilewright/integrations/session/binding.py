@@ -43,7 +43,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, a run allocates the output."""
+        """Binds an output. Without `buffer_ptr`, a run allocates the output."""
         if buffer_ptr is None:
             self._note_device(device_type)
             self._outputs[name] = OrtValue(None)
@@ -74,7 +74,7 @@ class IOBinding:
         self._preallocated.clear()
 
     def synchronize_inputs(self) -> None:
-        """There is nothing to wait for: what is bound is in main memory, and a run ends before it returns."""
+        """Does nothing: what is bound is in main memory, and a run ends before it returns."""
 
     synchronize_outputs = synchronize_inputs
 

@@ -98,7 +98,7 @@ class InferenceSession:
         self._warn(*settings.unused_providers(requested, self._provider, why_not or ""))
 
     def _move_to_gpu(self) -> str | None:
-        """None if it worked; otherwise the reason."""
+        """Compiles the model for the GPU. Returns why that failed, or None if it worked."""
         if reason := why_no_gpu():
             return reason
         try:
@@ -111,7 +111,7 @@ class InferenceSession:
         return None
 
     def disable_fallback(self) -> None:
-        """From now on, a model that cannot be compiled for the GPU is an error, and does not go to the CPU."""
+        """Makes it an error if a model cannot be compiled for the GPU, where it would have gone to the CPU."""
         self._falls_back = False
 
     def enable_fallback(self) -> None:
@@ -249,11 +249,11 @@ class InferenceSession:
         return list(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None can be: weights are compiled in."""
+        """The weights that a run may replace: none, since they are compiled in."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        """Empty for a `.tw` file or a PyTorch module."""
+        """The model's metadata, which is empty for a `.tw` file or a PyTorch module."""
         return self._metadata
 
     def get_providers(self) -> list[str]:
@@ -301,10 +301,10 @@ class InferenceSession:
         self._warn(*(f"the dynamic option {name} has no effect: it configures ONNX Runtime" for name in options))
 
     def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
-        """No graph is ever captured."""
+        """Does nothing, since no graph is ever captured."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what cannot be copied: ONNX Runtime's own options, and threads."""
+        """Its state, less what cannot be copied: ONNX Runtime's own options, and threads."""
         state = vars(self) | {"_sess_options": SessionOptions.read(self._sess_options)}
         return {name: value for name, value in state.items() if name != "_background"}
 

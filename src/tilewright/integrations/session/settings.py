@@ -128,7 +128,7 @@ def requested_providers(providers: Any, provider_options: Any) -> dict[str, dict
 
 
 def unused_providers(requested: Mapping[str, Mapping[str, Any]], used: str, why_not: str) -> Iterator[str]:
-    """`why_not` says why the one of the CPU's and CUDA's that is not `used` is not."""
+    """The warnings about providers that are not `used`. `why_not` is the reason for the CPU's or CUDA's."""
     for name, options in requested.items():
         if name == used:
             if unused := [key for key, value in options.items() if (key, str(value)) != ("device_id", "0")]:

@@ -13,7 +13,7 @@ from tilewright.runtime.program import Port
 
 
 def dtype_of(element_type: Any) -> np.dtype:
-    """From a NumPy type, or ONNX's number for one."""
+    """The dtype for a NumPy type, or for ONNX's number for one."""
     try:
         if isinstance(element_type, numbers.Integral):
             from onnx.helper import tensor_dtype_to_np_dtype
@@ -40,7 +40,7 @@ def describe(dtype: np.dtype, shape: Any) -> str:
 
 
 class OrtValue:
-    """It shares the memory of the array, or list of arrays, that it holds."""
+    """An input or output value. It shares the memory of the array, or list of arrays, that it holds."""
 
     def __init__(self, held: np.ndarray | list[np.ndarray] | None) -> None:
         self.held = held

@@ -42,7 +42,10 @@ def _conflict(earlier: Accesses, later: Accesses) -> bool:
 
 
 def _place(stmt: Stmt, pending: Accesses) -> tuple[Stmt, Accesses]:
-    """`pending` are the accesses since the last barrier; the result has those after the statement."""
+    """A statement with its barriers.
+
+    `pending` are the accesses since the last barrier; the result has those after the statement.
+    """
     if isinstance(stmt, Barrier):
         return stmt, frozenset()
     own = _accesses(stmt)

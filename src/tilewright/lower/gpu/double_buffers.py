@@ -51,7 +51,7 @@ def double_buffers(launch: Launch) -> Launch:
 
 
 def _as_copy(producer: Producer, on_chip: set[Buffer]) -> tuple[list[Var], Store] | None:
-    """Its loops and its store, if it is nothing more."""
+    """A producer's loops and its store, if it is nothing more."""
     stmt, loops = producer.body, []
     while isinstance(stmt, For) or (isinstance(stmt, If) and stmt.otherwise is NOTHING):
         loops += [stmt.var] if isinstance(stmt, For) else []

@@ -106,7 +106,7 @@ class GpuArray:
 
     @staticmethod
     def copy_of(device: Device, array: np.ndarray, stream: int) -> GpuArray:
-        """`array` is dense."""
+        """A copy on the GPU of a dense `array`."""
         copy = GpuArray.empty(device, array.shape, array.dtype.name, stream)
         device.upload(copy.address, array.ctypes.data, array.nbytes, stream)
         return copy

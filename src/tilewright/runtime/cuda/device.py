@@ -21,11 +21,14 @@ _KEEP_EVERYTHING = 2**64 - 1
 
 
 class DriverError(ExecutionError):
-    """After some of these, such as an illegal address, every later call in the process fails too."""
+    """A failed call to the driver.
+
+    After some, such as an illegal address, every later call in the process fails too.
+    """
 
 
 def why_no_gpu() -> str | None:
-    """None if CUDA code can run here, emulated or not; otherwise the reason."""
+    """Why CUDA code cannot run here, emulated or not, or None if it can."""
     if emulating():
         from tilewright.runtime.cuda.emulator import why_cannot_emulate
 
@@ -35,7 +38,7 @@ def why_no_gpu() -> str | None:
 
 
 def open_device(ordinal: int = 0) -> Device:
-    """`ordinal` counts the GPUs that `CUDA_VISIBLE_DEVICES` leaves visible."""
+    """A GPU, ready for use. `ordinal` counts the GPUs that `CUDA_VISIBLE_DEVICES` leaves visible."""
     return _open(ordinal, emulating(), os.getpid())
 
 
@@ -130,7 +133,7 @@ class Device:
     def launch(
         self, function: Any, grid: Sequence[int], block: Sequence[int], words: Sequence[int], stream: int
     ) -> None:
-        """Each parameter is in a 64-bit word of its own; a narrower one is at the start of it."""
+        """Queues a kernel. Each parameter is in a 64-bit word of its own; a narrower one is at the start of it."""
         values = (ctypes.c_int64 * len(words))(*words)
         start = ctypes.addressof(values)
         pointers = (ctypes.c_void_p * len(words))(*range(start, start + 8 * len(words), 8))

@@ -138,7 +138,7 @@ class EmulatedDriver:
         self._arriving: dict[int, list[tuple[int, bytes]]] = {}  # By stream.
 
     def compile(self, text: str) -> bytes:
-        """In NVRTC's place. The image is the path of a library."""
+        """Compiles CUDA text for the host, in NVRTC's place. The image is the path of a library."""
         kernels = re.findall(r"__global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\(", text)
         parts = [_resource("emulated_device.h"), "#line 1", text, *(f"TW_LAUNCHER({name})" for name in kernels)]
         return os.fsencode(_library("\n".join(parts), [*_CHECKS, self._runtime._name]))
@@ -239,7 +239,7 @@ class EmulatedDriver:
 
     @_driver_call()
     def cuLaunchKernel(self, function: int, *arguments: int) -> None:
-        """As on a GPU, a fault is reported by the calls that follow."""
+        """Runs a kernel. As on a GPU, a fault is reported by the calls that follow."""
         sizes, (_, _, parameters, _) = arguments[:6], arguments[6:]
         limits = (*gpus.MAX_GRID, *gpus.MAX_BLOCK)
         if math.prod(sizes[3:]) > gpus.MAX_BLOCK_THREADS or not all(

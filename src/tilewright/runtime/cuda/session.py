@@ -13,7 +13,10 @@ _GENERAL = list(REQUESTS.items())
 
 
 class Session:
-    """`address` is the C function that takes the requests. If that stops the run, `raised` says why."""
+    """Answers the requests of one run.
+
+    `address` is the C function that takes the requests. If that stops the run, `raised` says why.
+    """
 
     def __init__(self, device: Device, kernels: Sequence[tuple[DeviceKernel, Any]], stream: int, wait: bool) -> None:
         """With `wait`, each launch is waited for, so that the host's clock can time it."""

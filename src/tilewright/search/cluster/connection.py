@@ -56,7 +56,7 @@ def _single_machine() -> Iterator[None]:
 
 @contextmanager
 def on_loopback(home: str) -> Iterator[None]:
-    """For importing Ray and starting its nodes. They get `home`, an empty folder that must outlast them."""
+    """A context for importing Ray and starting its nodes on loopback. `home` is an empty folder that outlasts them."""
     # Even with usage reporting off, a head node without this file asks cloud metadata servers where it is.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
     with (

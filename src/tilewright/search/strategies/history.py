@@ -12,7 +12,10 @@ KnobValues = tuple[str, dict[str, str]]  # A variant, and the values wanted for 
 
 @dataclass(frozen=True)
 class Trial:
-    """`seconds` is None if it failed. `offered` is empty for a trial that is known only from a record."""
+    """One tried point.
+
+    `seconds` is None if it failed. `offered` is empty for a trial that is known only from a record.
+    """
 
     variant: str
     choices: dict[str, str]

@@ -65,7 +65,7 @@ def _features(proposal: KnobValues) -> dict[str, float]:
 
 
 def _speeds(trials: Sequence[Trial]) -> list[float]:
-    """From zero for a failure to one for the fastest, so that differences among the best matter most."""
+    """The trials' speeds, from zero for a failure to one for the fastest, so that differences among the best count."""
     fastest = min((trial.seconds for trial in trials if trial.seconds), default=0.0)
     return [fastest / trial.seconds if trial.seconds else 0.0 for trial in trials]
 

@@ -16,7 +16,7 @@ def _duration(seconds: float) -> str:
 
 
 def render(title: str, findings: Findings) -> bytes:
-    """Every value is escaped, and the page's own policy forbids scripts and requests as well."""
+    """The report's page. Every value is escaped, and the page's own policy forbids scripts and requests as well."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["duration"] = _duration
     page = environment.from_string(resources.files(__name__).joinpath("page.html").read_text(encoding="utf-8"))

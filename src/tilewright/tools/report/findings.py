@@ -120,7 +120,10 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
 def _before_and_after(
     plan: Plan, model: Model, inputs: Mapping[str, Any] | None, changed: bool
 ) -> tuple[Profile, Profile]:
-    """Unless a schedule has changed, the two are one model, and are not passed off as differing."""
+    """The profiles of the model without and with its records.
+
+    Unless a schedule has changed, the two are one model, and are not passed off as differing.
+    """
     feeds = [feed_for(plan, model, inputs)]
     models = [build_plan(plan, False), model] if changed else [model]
     observe_sizes(plan, model, feeds)
