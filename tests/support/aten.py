@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from tilewright.driver.compile import build_plan
 from tilewright.driver.options import Options
 from tilewright.driver.plan import make_plan
-from tilewright.frontends.aten import decompositions, import_aten
+from tilewright.frontends.aten import decompositions, import_aten, partition
 from tilewright.frontends.aten.tensors import array_of
 
 
@@ -41,7 +41,7 @@ def compiled(function, dynamic=False, opt_level=3):
         return make_boxed_func(wrapped.graphs[-1])
 
     torch.compiler.reset()
-    backend = aot_autograd(fw_compiler=compiler, decompositions=decompositions())
+    backend = aot_autograd(fw_compiler=compiler, decompositions=decompositions(), partition_fn=partition)
     wrapped = torch.compile(lambda *arguments: function(*arguments), backend=backend, dynamic=dynamic, fullgraph=True)
     wrapped.graphs = []
     return wrapped

@@ -14,7 +14,8 @@ from tilewright.frontends.aten import (  # noqa: F401
     views,
 )
 from tilewright.frontends.aten.importer import ImportedAten, import_aten
+from tilewright.frontends.aten.saving import partition
 from tilewright.frontends.aten.signature import AtenSignature
 from tilewright.frontends.aten.support import decompositions, why_unsupported
 
-__all__ = ["AtenSignature", "ImportedAten", "decompositions", "import_aten", "why_unsupported"]
+__all__ = ["AtenSignature", "ImportedAten", "decompositions", "import_aten", "partition", "why_unsupported"]

@@ -73,6 +73,20 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Any:
     return x.contiguous()
 
 
+@_defines("_native_batch_norm_legit_functional.default")
+def _batch_norm(x: Tensor, scale: Tensor | None, shift: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
+    """With its elementwise part spelled out, a backward graph can compute that again, and need not have it saved."""
+    *running, trains, momentum, epsilon = rest
+    operands = x, scale, shift, *running, momentum, epsilon
+    if not trains:
+        return *torch.ops.aten._native_batch_norm_legit_no_training(*operands), *running
+    _, mean, inverse, _, *updated = torch.ops.aten._batch_norm_with_update_functional(*operands)
+    result = x.to(torch.promote_types(x.dtype, torch.float32))
+    for apply, vector in ((torch.sub, mean), (torch.mul, inverse), (torch.mul, scale), (torch.add, shift)):
+        result = result if vector is None else apply(result, vector.reshape(-1, *[1] * (x.ndim - 2)))
+    return result.to(x.dtype), mean, inverse, *updated
+
+
 @_defines("addbmm.default")
 def _add_batch_products(x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)

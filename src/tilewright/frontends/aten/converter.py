@@ -203,12 +203,12 @@ class AtenNode:
         self.builder.notes["unshaped", result] = source
         return result
 
-    def transposed(self, x: Value, order: Sequence[int]) -> Value:
+    def transposed(self, x: Value, order: Sequence[int], spatial: bool = False) -> Value:
         source, earlier = self.builder.notes.get(("untransposed", x), (x, range(x.ndim)))
         whole = [earlier[dim] for dim in order]
         if whole == sorted(whole):
             return source
-        result = self.apply(lambda t: shapes.transpose(t, whole), source, op="Transpose")
+        result = self.apply(lambda t: shapes.transpose(t, whole), source, op="Transpose", spatial=spatial)
         self.builder.notes["untransposed", result] = source, whole
         return result
 

@@ -135,7 +135,7 @@ class _AtenImporter:
         for node in placeholders:
             if node in tensors:
                 call = self._call(node)
-                given = call.transposed(self.values[node], inverse(self._order(examples[node])))
+                given = _logical(call, self.values[node], self._order(examples[node]))
                 self.values[node] = self._conformed(call, given, examples[node])
             elif node not in self.values:
                 self.values[node] = self.symbols.value(examples[node])
@@ -216,8 +216,13 @@ class _AtenImporter:
         order = tuple(range(value.ndim)) if example is None else self._order(example)
         outputs.append(self.builder.fresh_copy(call.transposed(value, order), node.name))
         if value.known is None and not value.is_parameter and not _is_view(node):  # Stored once, for every reader.
-            self.values[node] = call.transposed(outputs[-1], inverse(order))
+            self.values[node] = _logical(call, outputs[-1], order)
         return Returned(len(outputs) - 1, order)
+
+
+def _logical(call: AtenNode, stored: Value, order: tuple[int, ...]) -> Value:
+    """A tensor with its own axes, given it in their `order` in memory. What follows a channels-last image is so too."""
+    return call.transposed(stored, inverse(order), spatial=len(order) > 3 and order == (0, *range(2, len(order)), 1))
 
 
 def _is_view(node: torch.fx.Node) -> bool:

@@ -20,7 +20,7 @@ def _leading_sizes(call: AtenNode) -> list[Size]:
     """The sizes that tracing flattened into the first of a product's, as the view that follows it tells."""
     shape = call.shape
     for user in call.node.users:
-        is_view = hasattr(user.target, "_schema") and name_of(user.target) in ("view", "_unsafe_view")
+        is_view = hasattr(user.target, "_schema") and name_of(user.target) in ("view", "reshape", "_unsafe_view")
         if is_view and all(map(call.symbols.knows, example_of(user).shape)):
             viewed, kept = call.shape_of(example_of(user)), len(shape) - 1
             if len(viewed) > len(shape) and arith.same_shape(viewed[-kept:], shape[1:]):

@@ -17,7 +17,7 @@ from tilewright.graph.builder import MAX_RANK
 
 # Operators whose decompositions PyTorch has, but leaves out of its core set.
 _ALSO_DECOMPOSED = (
-    "_addmm_activation", "_batch_norm_no_update", "_batch_norm_with_update_functional", "batch_norm_backward",
+    "_addmm_activation", "_batch_norm_no_update", "batch_norm_backward",
     "cauchy", "dist", "exponential", "geometric", "ldexp", "linalg_vector_norm", "log_normal", "narrow_copy",
     "tril_indices", "triu_indices", "unbind_copy", "rrelu_with_noise_functional", "rrelu_with_noise_backward",
     "upsample_bicubic2d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_linear1d", "upsample_nearest1d",

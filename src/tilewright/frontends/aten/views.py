@@ -16,7 +16,7 @@ from tilewright.tensor import Tensor, compute
 _MAX_JOINED = 32  # In one kernel.
 
 
-@converts("view.default", "view_copy.default", "_unsafe_view", "squeeze", "unsqueeze", typed=True)
+@converts("view.default", "reshape.default", "view_copy.default", "_unsafe_view", "squeeze", "unsqueeze", typed=True)
 def _reshape(call: AtenNode, x: Value, *_: Any) -> Value:
     return call.reshaped(x, call.shape)
 
