@@ -152,9 +152,37 @@ def _distances(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
 
 @_defines("_trilinear.default")
 def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
-    def unsqueezed(x: Tensor, added: Sequence[int]) -> Tensor:
-        sizes = iter(x.shape)
-        return x.reshape([1 if dim in added else next(sizes) for dim in range(x.ndim + len(added))])
+    """`axes` lists, for each operand, those of the whole product that it lacks, and then those that are summed."""
+    rank = a.ndim + len(axes[0])
+    *operands, result = ("".join(chr(97 + dim) for dim in range(rank) if dim not in absent) for absent in axes[:4])
+    return torch.einsum(f"{','.join(operands)}->{result}", a, b, c).contiguous()
 
-    terms: Any = math.prod(map(unsqueezed, (a, b, c), axes))
-    return terms.sum(axes[3]) if axes[3] else terms
+
+@_defines("_pdist_forward.default")
+def _pairwise_distances(x: Tensor, p: float = 2) -> Any:
+    rows, others = torch.triu_indices(x.shape[0], x.shape[0], 1, device=x.device)
+    return torch.linalg.vector_norm(x[rows] - x[others], p, -1) if x.numel() else NotImplemented
+
+
+@_defines("repeat_interleave.Tensor")
+def _repeated_positions(repeats: Tensor, *, output_size: Any = None) -> Any:
+    if output_size is None or repeats.numel() == 0:
+        return NotImplemented
+    ends = repeats.cumsum(0, dtype=repeats.dtype)
+    torch._assert_async((repeats >= 0).all() & (ends[-1] == output_size), "the repeats must add up to output_size")
+    places = torch.arange(output_size, dtype=repeats.dtype, device=repeats.device)
+    return torch.searchsorted(ends, places, right=True).to(repeats.dtype)
+
+
+@_defines(*(f"replication_pad{rank}d_backward.default" for rank in (1, 2, 3)))
+def _replication_pad_backward(grad: Tensor, x: Tensor, pads: Sequence[int]) -> Tensor:
+    for dim, before in zip(range(x.ndim - 1, -1, -1), pads[::2], strict=False):
+        sources = (torch.arange(grad.shape[dim], device=x.device) - before).clamp(0, x.shape[dim] - 1)
+        grad = grad.new_zeros([*grad.shape[:dim], x.shape[dim], *grad.shape[dim + 1 :]]).index_add(dim, sources, grad)
+    return grad
+
+
+@_defines("_weight_norm_interface_backward.default")
+def _weight_norm_backward(grad: Tensor, v: Tensor, gain: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    along = (grad * v).sum([other for other in range(v.ndim) if other != dim], True) if v.ndim > 1 else grad * v
+    return (gain / norms * (grad - v * along / norms**2)).to(v.dtype), (along / norms).to(gain.dtype)

@@ -38,7 +38,14 @@ def _inverse_deviation(variance: Tensor, epsilon: Expr) -> Tensor:
 
 
 def _batch_norm(
-    call: AtenNode, x: Value, scale: Given, shift: Given, running: Sequence[Any], trains: bool, momentum: Any, epsilon: Any
+    call: AtenNode,
+    x: Value,
+    scale: Given,
+    shift: Given,
+    running: Sequence[Any],
+    trains: bool,
+    momentum: Any,
+    epsilon: Any,
 ) -> list[Any]:
     """The result, the batch's mean and inverse deviation, and the new running mean and variance.
 

@@ -23,7 +23,9 @@ def partition(
     forward, backward = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
     nodes = [*forward.graph.nodes, *backward.graph.nodes]
     targets = {node.target for node in nodes}
-    sees_strides = any("as_strided" in str(target) for target in targets) or any(map(why_unsupported, forward.graph.nodes))
+    sees_strides = any("as_strided" in str(target) for target in targets) or any(
+        map(why_unsupported, forward.graph.nodes)
+    )
     if _ATEN.convolution.default not in targets or sees_strides:
         return forward, backward
     results = list(forward.graph.find_nodes(op="output")[0].args[0])
@@ -44,7 +46,11 @@ def partition(
 def _is_new_image(node: torch.fx.Node) -> bool:
     """Whether it is computed, not viewed, and has the batch and channels of some convolution's input or result."""
     image = example_of(node)
-    if node.op != "call_function" or getattr(node.target, "is_view", False) or getattr(image, "ndim", 0) not in (3, 4, 5):
+    if (
+        node.op != "call_function"
+        or getattr(node.target, "is_view", False)
+        or getattr(image, "ndim", 0) not in (3, 4, 5)
+    ):
         return False
     convolutions = node.graph.find_nodes(op="call_function", target=_ATEN.convolution.default)
     shapes = [example_of(side).shape for each in convolutions for side in (each, each.args[0])]
