@@ -196,6 +196,8 @@ class _HostWriter(CudaWriter):
                 pass
             case Check(condition, message):
                 self.line(f"if ({self.text(~condition)}) return cudaErrorInvalidValue;  {comment(str(message))}")
+            case Call("tw_step" | "tw_note"):
+                pass  # They serve the profiler and error messages, and a file that stands alone has neither.
             case Call(name, args) if name in _MEMORY_CALLS:
                 self.line(f"TW_TRY(memory.{_MEMORY_CALLS[name]}({', '.join(map(self._argument, args))}));")
             case Call(name, args) if name in (DOWNLOAD, UPLOAD, "tw_copy"):
