@@ -139,12 +139,6 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     return torch.where(mask, source.flatten()[places].view(x.shape), x).contiguous()
 
 
-@_defines("masked_select.default")
-def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
-    x, mask = torch.broadcast_tensors(x, mask)
-    return x.flatten()[mask.flatten()]
-
-
 @_defines("_cdist_forward.default")
 def _distances(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1) if a.shape[-1] else NotImplemented

@@ -170,6 +170,12 @@ def _add(call: AtenNode, a: Any, b: Any, alpha: Any) -> Value:
     return call.map(getattr(operator, call.op), call.cast(a, call.dtype), scaled(call, b, alpha))
 
 
+@converts("true_divide.Tensor")
+def _true_divide(call: AtenNode, a: Any, b: Any) -> Value:
+    """AOTAutograd writes this alias after decomposing, when it turns symbolic floats into tensors."""
+    return call.map(operator.truediv, *_promoted(call, a, b), op="Div")
+
+
 @converts("pow")
 def _pow(call: AtenNode, base: Any, exponent: Any) -> Value:
     if dtypes.is_float(call.dtype) and isinstance(exponent, int | float) and exponent in _POWERS:

@@ -84,6 +84,14 @@ def _index(call: AtenNode, x: Value, indices: Sequence[Value | None]) -> Value:
     return call.apply(lambda t, *at: indexing.gather_along(t, at, place), x, *by_axis.values(), op="Gather")
 
 
+@converts("masked_select", typed=True)
+def _masked_select(call: AtenNode, x: Value, mask: Value) -> Value:
+    with call.builder.checking(call.node.name):
+        shape = broadcast_shape(x.shape, mask.shape)
+    x, mask = (call.reshaped(expanded(call, each, shape), [arith.product(shape)]) for each in (x, mask))
+    return _index(call, x, [mask])
+
+
 def _put(call: AtenNode, x: Value, by_axis: dict[int, Value], values: Value, how: str | None, wraps: bool) -> Value:
     axes, place = list(by_axis), _result_axis(list(by_axis))
     with call.builder.checking(call.node.name):
