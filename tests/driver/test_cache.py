@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from support.commands import python
+from support.gpu import needs_nvrtc
 from support.models import assert_matches, parse, random_feed, small_classifier
 
 import tilewright as tw
@@ -43,6 +44,16 @@ def test_a_second_compile_builds_nothing_and_gives_the_same_model(builds, rng, t
     assert_matches(source, random_feed(source, rng), second)
     assert (first.kernels, first.inputs, first.outputs) == (second.kernels, second.inputs, second.outputs)
     for form in ("llvm", "asm", "loops", "schedule"):
+        assert first.kernels[0].source(form) == second.kernels[0].source(form)
+
+
+@needs_nvrtc
+@pytest.mark.gpu
+def test_a_model_for_a_gpu_is_cached_too(builds):
+    first, second = (tw.compile(scaling(3), target="cuda") for _ in range(2))
+    assert len(builds) == 1
+    assert second(np.eye(1, 300, dtype="f")).item() == 3
+    for form in (None, "ptx", "loops"):
         assert first.kernels[0].source(form) == second.kernels[0].source(form)
 
 

@@ -65,6 +65,3 @@ def model_of(kernel: Kernel) -> Model:
 def kernel_of(model: Model, written: Collection[int], tuned: bool = False) -> Kernel:
     """The inverse of `model_of`."""
     return Kernel(executable_of(model), written, model.kernels[0].source, model.kernels[0].language, tuned)
-
-
-_from_model = kernel_of  # Its name in older pickles.
