@@ -76,8 +76,18 @@ def _independent_samples(model, feed, name, seed):
     outputs = [info.name for info in model.graph.output]
     inner = [value for node in model.graph.node for value in node.output if value not in outputs]
     model.graph.output.extend(onnx.ValueInfoProto(name=value) for value in inner)
+    values = dict(zip([*outputs, *inner], reference(model, feed), strict=True))
+    for node in model.graph.node:
+        # ONNX Runtime's extremes may drop a NaN, and then nothing shows that they have combined it with other values.
+        if node.op_type in ("ReduceMax", "ReduceMin") and values[node.output[0]].dtype.kind == "f":
+            node.op_type = "ReduceMean"
     session = reference_session(model)
-    clean = session.run(None, feed)
+    try:
+        clean = session.run(None, feed)
+    except Exception:
+        return []
+    if any(array.shape != real.shape for array, real in zip(clean, values.values(), strict=True)):
+        return []
 
     def reach(axis, samples):
         """For each value of the model, the elements that depend on `samples`; None if a shape does."""
