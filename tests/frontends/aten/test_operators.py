@@ -110,8 +110,9 @@ def test_a_training_step_with_open_sizes():
     check(lambda x, y, *_: F.cross_entropy(network(x), y), *batch(4, 3, 17, 14), also=[batch(7, 3, 20, 23)])
 
 
-def test_batch_norm_updates_its_history():
-    x, ours, eager = torch.randn(4, 3, 5, 5) + 100, nn.BatchNorm2d(3), nn.BatchNorm2d(3)
+@pytest.mark.parametrize("affine", [False, True])
+def test_batch_norm_updates_its_history(affine):
+    x, ours, eager = torch.randn(4, 3, 5, 5) + 100, nn.BatchNorm2d(3, affine=affine), nn.BatchNorm2d(3, affine=affine)
     torch.testing.assert_close(compiled(ours)(x), eager(x), rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(ours.state_dict(), eager.state_dict(), rtol=1e-5, atol=1e-5)
 

@@ -77,10 +77,13 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Any:
 def _batch_norm(x: Tensor, scale: Tensor | None, shift: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
     """With its elementwise part spelled out, a backward graph can compute that again, and need not have it saved."""
     *running, trains, momentum, epsilon = rest
-    operands = x, scale, shift, *running, momentum, epsilon
     if not trains:
-        return *torch.ops.aten._native_batch_norm_legit_no_training(*operands), *running
-    _, mean, inverse, _, *updated = torch.ops.aten._batch_norm_with_update_functional(*operands)
+        results = torch.ops.aten._native_batch_norm_legit_no_training(x, scale, shift, *running, momentum, epsilon)
+        return *results, *running
+    plain = torch.ones_like(running[0]), torch.zeros_like(running[0])  # It cannot be traced without a scale and shift.
+    _, mean, inverse, _, *updated = torch.ops.aten._batch_norm_with_update_functional(
+        x, *plain, *running, momentum, epsilon
+    )
     result = x.to(torch.promote_types(x.dtype, torch.float32))
     for apply, vector in ((torch.sub, mean), (torch.mul, inverse), (torch.mul, scale), (torch.add, shift)):
         result = result if vector is None else apply(result, vector.reshape(-1, *[1] * (x.ndim - 2)))

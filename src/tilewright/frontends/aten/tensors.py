@@ -9,7 +9,9 @@ from tilewright.frontends.aten.symbols import hint_of
 from tilewright.ir import dtypes
 
 DTYPES: dict[torch.dtype, str] = {
-    getattr(torch, name): dtypes.parse(name) for name in (*dtypes.STORABLE, "float16", "bfloat16") if hasattr(torch, name)
+    getattr(torch, name): dtypes.parse(name)
+    for name in (*dtypes.STORABLE, "float16", "bfloat16")
+    if hasattr(torch, name)
 }
 
 
