@@ -1,4 +1,7 @@
-"""The whole backward pass of common layers, from `te.gradient` and tuned, against PyTorch's on the same NCHW arrays."""
+"""The whole backward pass of common layers, from `te.gradient` and tuned, against PyTorch's on the same NCHW arrays.
+
+Both are given the result of the forward pass.
+"""
 
 import statistics
 import tempfile
@@ -59,13 +62,14 @@ def measure(formula, reference, shapes, threads, options):
     inputs = [te.placeholder(v.shape, str(v.dtype).removeprefix("torch.")) for v in values]
     result, wanted = reference(*values), [v for v in values if v.requires_grad]
     head, seed = te.placeholder(result.shape), torch.randn(result.shape)
-    tensors = [*inputs, head, *te.gradient(formula(*inputs), inputs[: len(wanted)], head)]
+    saved, output = te.placeholder(result.shape), formula(*inputs)
+    tensors = [*inputs, saved, head, *te.gradient(output, inputs[: len(wanted)], head, saved={output: saved})]
     with tempfile.TemporaryDirectory() as folder:
         records = Path(folder, "records.jsonl") if options.seconds else False
         if records:
             tw.tune(tensors, seconds=options.seconds, threads=threads, records=records)
         kernel = tw.build(tensors, threads=threads, records=records)
-    arrays = [value.detach().numpy() for value in (*values, seed, *map(torch.empty_like, wanted))]
+    arrays = [value.detach().numpy() for value in (*values, result, seed, *map(torch.empty_like, wanted))]
 
     def theirs():
         return torch.autograd.grad(result, wanted, seed, retain_graph=True)

@@ -137,3 +137,44 @@ def test_what_cannot_be_differentiated_is_refused_by_name():
     either = te.comm_reducer(lambda a, b: a + b - a * b, lambda dtype: te.const(0, dtype), "either")
     with pytest.raises(FormulaError, match="cannot differentiate 'odds': its reducer 'either'"):
         te.gradient(te.compute((), lambda: either(X[k], k), "odds"), X)
+
+
+def spelled_softmax(x, total_of=lambda power, i, k: power[i, k]):
+    """As a user would write it: along the last axis, by a division, and of scaled values."""
+    k, m = te.reduce_axis((0, x.shape[1])), te.reduce_axis((0, x.shape[1]))
+    top = te.compute(x.shape[:1], lambda i: te.max(x[i, m], m))
+    power = te.compute(x.shape, lambda i, j: te.exp(x[i, j] * x[i, j] - top[i]))
+    total = te.compute(x.shape[:1], lambda i: te.sum(total_of(power, i, k), k))
+    return te.compute(x.shape, lambda i, j: power[i, j] / total[i])
+
+
+_SAVED_LAYERS = {name: _LAYERS[name] for name in ("max pool", "softmax", "layer norm", "strided")} | {
+    "softmax over two axes": (lambda x: reductions.softmax(x, [0, 2]), [(3, 4, 5)]),
+    "spelled softmax": (spelled_softmax, [(5, 5)]),
+    "total of another row": (lambda x: spelled_softmax(x, lambda power, i, k: power[4 - i, k]), [(5, 5)]),
+    "total of a column": (lambda x: spelled_softmax(x, lambda power, i, k: power[k, i]), [(5, 5)]),
+    "total of squares": (lambda x: spelled_softmax(x, lambda power, i, k: power[i, k] * power[i, k]), [(5, 5)]),
+}
+
+
+@pytest.mark.parametrize("name", _SAVED_LAYERS)
+def test_a_saved_result_gives_the_same_gradient(name, rng):
+    layer, shapes = _SAVED_LAYERS[name]
+    inputs, arrays = [te.placeholder(s, "float64") for s in shapes], [rng.standard_normal(s).round(1) for s in shapes]
+    output = layer(*inputs)
+    head, holder = te.placeholder((2, *output.shape), "float64"), te.placeholder(output.shape, "float64")
+    weights, result = rng.standard_normal(head.shape), run([*inputs, output], arrays)
+    expected = run([*inputs, head, *te.gradient(output, inputs[0], head)], [*arrays, weights])
+    reusing = te.gradient(output, inputs[0], head, saved={output: holder})
+    assert_close(run([*inputs, holder, head, *reusing], [*arrays, result, weights]), expected)
+
+
+def test_what_is_saved_is_not_computed_again():
+    x = te.placeholder((2, 3, 12, 12))
+    for output in [reductions.softmax(x, [3]), pooling.max_pool(x, [slide(12, 2, 2)] * 2)]:
+        head, holder = te.placeholder(output.shape), te.placeholder(output.shape)
+        assert iterations([x, holder, head], te.gradient(output, x, head, saved={output: holder})) == x.size
+    with pytest.raises(FormulaError, match="same shape and dtype"):
+        te.gradient(output, x, head, saved={output: x})
+    with pytest.raises(FormulaError, match="neither the output nor a stage"):
+        te.gradient(output, x, head, saved={head: holder})

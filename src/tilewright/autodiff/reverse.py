@@ -2,12 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilewright.analysis.regions import upper_bound
 from tilewright.analysis.safety import guard_reads
 from tilewright.autodiff.derivatives import derivative
+from tilewright.autodiff.reuse import Softmax, as_softmax, axes_in_memory, saved_stages
 from tilewright.autodiff.transposing import transpose_read
 from tilewright.errors import FormulaError
 from tilewright.ir import arith, dtypes, scalar
@@ -16,16 +17,20 @@ from tilewright.ir.rewrite import loads, substitute, substituter, walk
 from tilewright.tensor import Compute, Tensor, compute
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.core import topological_order
+from tilewright.tensor.restating import restated
 
 _MAX_JACOBIAN = 1 << 27  # Elements.
 Contributions = Iterator[tuple[Tensor, Tensor]]  # A tensor, and one term of its gradient.
 
 
-def gradient(output: Tensor, inputs: Any, head: Tensor | None = None) -> list[Tensor]:
+def gradient(
+    output: Tensor, inputs: Any, head: Tensor | None = None, *, saved: Mapping[Tensor, Tensor] | None = None
+) -> list[Tensor]:
     """The gradient of `output` with respect to each of `inputs`, weighted by `head`.
 
     `head` has the shape `prefix + output.shape`, and each result `prefix + input.shape`. With no head,
     the result is the full Jacobian. Values that tie for a maximum or minimum share its gradient equally.
+    `saved` maps stages of the forward pass to tensors that hold their values, which are read and not computed again.
     """
     wanted = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
     for tensor in (output, *wanted, *([] if head is None else [head])):
@@ -37,6 +42,7 @@ def gradient(output: Tensor, inputs: Any, head: Tensor | None = None) -> list[Te
         raise FormulaError(f"the shape of the head, {head}, must end with that of the output, {output}")
 
     ops = topological_order([output])
+    held = {} if saved is None else saved_stages(saved, ops)
     affected = set(wanted)
     for op in ops:
         if not affected.isdisjoint(op.input_tensors):
@@ -56,10 +62,14 @@ def gradient(output: Tensor, inputs: Any, head: Tensor | None = None) -> list[Te
             if tensor in terms and not affected.isdisjoint(op.input_tensors):
                 if not isinstance(op, Compute):
                     raise FormulaError(f"cannot differentiate {op.name!r}: it is not made by te.compute")
-                stage = _Stage(op, prefix, affected)
-                for source, term in stage.backward(guard_reads(op)[0][position], total(tensor)):
+                stage = _Stage(op, prefix, affected, held.get(tensor))
+                if tensor in held and (softmax := as_softmax(op, wanted)):
+                    contributions = stage.backward_of_softmax(softmax, total(tensor))
+                else:
+                    contributions = stage.backward(guard_reads(op)[0][position], total(tensor))
+                for source, term in contributions:
                     terms.setdefault(source, []).append(term)
-    return [total(tensor) for tensor in wanted]
+    return restated([total(tensor) for tensor in wanted], held)
 
 
 def _identity(output: Tensor, wanted: Sequence[Tensor]) -> Tensor:
@@ -77,8 +87,11 @@ def _identity(output: Tensor, wanted: Sequence[Tensor]) -> Tensor:
 
 
 class _Stage:
-    def __init__(self, op: Compute, prefix: Sequence[Size], affected: set[Tensor]) -> None:
+    """One stage of the forward pass, which hands the gradient of its result on to what it reads."""
+
+    def __init__(self, op: Compute, prefix: Sequence[Size], affected: set[Tensor], holder: Tensor | None) -> None:
         self.op, self.affected = op, affected
+        self.stored_axes = op.axis if holder is None else axes_in_memory(op, holder)
         # A slope that contains the stage's own result, as that of exp does, reads it instead.
         bodies = zip(guard_reads(op)[0], op.outputs, strict=True)
         self.known: dict[Expr, Expr] = {
@@ -88,7 +101,7 @@ class _Stage:
 
     def _stage_of(self, value: Expr, suffix: str, prefixed: bool = False) -> Expr:
         """`value` as a read of a new stage over the same axes."""
-        axes = [*(self.prefix if prefixed else ()), *self.op.axis]
+        axes = [*(self.prefix if prefixed else ()), *self.stored_axes]
         tensor = compute(
             [axis.size for axis in axes],
             lambda *i: substitute(value, dict(zip(axes, i, strict=True))),
@@ -135,6 +148,19 @@ class _Stage:
                     weight if value is node else self._stage_of(_guarded_product(weight, slope), "_total_grad", True)
                 )
                 yield from self._reduction(node, result, inner)
+
+    def backward_of_softmax(self, softmax: Softmax, adjoint: Tensor) -> Contributions:
+        axes = [*self.prefix, *self.op.axis]
+        weight, result = adjoint[axes], self.op.outputs[0][self.op.axis]
+        over = {axis: reduce.reduce_axis((0, axis.size), axis.name) for axis in softmax.along}
+        rows = [axis for axis in axes if axis not in over]
+
+        def row_total(*i: Expr) -> Expr:
+            term = substitute(weight * result, over | dict(zip(rows, i, strict=True)))
+            return reduce.sum(term, list(over.values()))
+
+        mean = compute([axis.size for axis in rows], row_total, f"{self.op.name}_mean_grad")
+        return self._reads(softmax.logit, result * (weight - mean[rows]), self.op.axis)
 
     def _reduction(self, node: Reduce, result: Expr, weight: Expr) -> Contributions:
         source, kind = node.sources[0], reduce.kind_of(node.reducer)
