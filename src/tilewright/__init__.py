@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from tilewright.driver.compile import compile
     from tilewright.driver.tune import tasks, tune
     from tilewright.frontends.custom import onnx_operator
+    from tilewright.integrations.pytorch.operators import torch_operator as torch_operator
     from tilewright.integrations.session import InferenceSession
-    from tilewright.integrations.torch_operators import torch_operator as torch_operator
     from tilewright.runtime.model import load
     from tilewright.search.templates import Knobs
 
@@ -38,7 +38,7 @@ _HOMES = {
     "load": "runtime.model",
     "onnx_operator": "frontends.custom",
     "InferenceSession": "integrations.session",
-    "torch_operator": "integrations.torch_operators",  # Not in __all__, since it needs PyTorch.
+    "torch_operator": "integrations.pytorch.operators",  # Not in __all__, since it needs PyTorch.
 }
 
 

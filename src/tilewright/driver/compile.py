@@ -10,11 +10,13 @@ from typing import Any
 from tilewright.driver.assemble import assemble
 from tilewright.driver.cached import cached_model
 from tilewright.driver.collector import seldom_collecting
-from tilewright.driver.hints import with_names_as_hints
+from tilewright.driver.hints import expect_sizes, with_names_as_hints
 from tilewright.driver.options import Options, Shapes
 from tilewright.driver.plan import Plan, plan_for
 from tilewright.driver.selection import coverage_of, log_coverage, select
 from tilewright.driver.sources import (
+    as_aten,
+    cache_key_of,
     is_formula,
     traced,
 )
@@ -24,7 +26,7 @@ from tilewright.runtime.build import preference
 from tilewright.runtime.model import Model, builds_of, bundle, executable_of
 from tilewright.search.records import RecordsArgument
 from tilewright.target import Target, parse_target
-from tilewright.target.host import architecture_of, system_of
+from tilewright.target.host import architecture_of, system_of, why_cannot_run
 
 
 def compile(
@@ -40,7 +42,7 @@ def compile(
     fast_algorithms: bool = True,
     require_tuned: bool = False,
 ) -> Model:
-    """Compiles an ONNX file or ModelProto, a "zoo:" name, or a PyTorch module traced on `example_inputs`.
+    """Compiles an ONNX model, a "zoo:" name, a PyTorch module on `example_inputs`, or a program of `torch.export`.
 
     Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
     are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
@@ -51,17 +53,31 @@ def compile(
     exported = traced(source, example_inputs, options[0])
     builds = [_build(exported.model if exported else source, each, records, require_tuned) for each in options]
     best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
+    if exported and exported.verify:
+        exported.verify(best if _runs_here(best) else _build(exported.model, _for_host(options[0]), False, False))
     settings: dict[str, Any] = vars(options[0]) | {"target": target, "records": records, "require_tuned": require_tuned}
     again = functools.partial(compile, **settings)
     best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
     return bundle(best, lambda: [each for build in builds for each in builds_of(build)]) if len(builds) > 1 else best
 
 
+def _runs_here(model: Model) -> bool:
+    program = executable_of(model).program
+    return not program.device and why_cannot_run(program.triple, program.features) is None
+
+
+def _for_host(options: Options) -> Options:
+    return replace(options, target=parse_target(None))
+
+
 def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool) -> Model:
     def build_anew() -> Model:
-        return build_plan(plan_for(source, options), records, require_tuned)
+        plan = plan_for(source, options)
+        if program := as_aten(source):
+            expect_sizes(plan, program.expected_sizes)
+        return build_plan(plan, records, require_tuned)
 
-    model = cached_model(build_anew, source, options, records, require_tuned)
+    model = cached_model(build_anew, cache_key_of(source), options, records, require_tuned)
     log_coverage(coverage_of(model))
     return model
 

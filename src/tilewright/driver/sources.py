@@ -6,6 +6,7 @@ to build, or a cached model to load.
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import onnx
 
     from tilewright.frontends.pytorch import Exported
+    from tilewright.frontends.pytorch.program import AtenProgram
 
 
 def is_formula(source: Any) -> bool:
@@ -26,23 +28,55 @@ def is_formula(source: Any) -> bool:
 
 
 def is_template(source: Any) -> bool:
-    return callable(source) and not isinstance(source, Tensor) and not _is_module(source)
+    return callable(source) and not isinstance(source, Tensor) and not _is_module(source) and not _is_program(source)
 
 
 def _is_module(source: Any) -> bool:
-    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
+    return _is_instance(source, "torch.nn", "Module")
+
+
+def _is_program(source: Any) -> bool:
+    return _is_instance(source, "torch.export", "ExportedProgram")
+
+
+def _is_instance(source: Any, package: str, name: str) -> bool:
+    """`isinstance`, without importing the class: if nobody has, there are no instances."""
+    return isinstance(source, getattr(sys.modules.get(package), name, ()))
+
+
+def is_program_file(source: Any) -> bool:
+    """Whether it names a file of `torch.export.save`."""
+    return isinstance(source, str | os.PathLike) and str(os.fspath(source)).lower().endswith(".pt2")
+
+
+def as_aten(source: Any) -> AtenProgram | None:
+    return source if _is_instance(source, "tilewright.frontends.pytorch.program", "AtenProgram") else None
 
 
 def traced(source: Any, example_inputs: Any, options: Options) -> Exported | None:
-    """What a PyTorch module does on its examples. None for any other model."""
+    """A PyTorch module, exported program or `.pt2` file, as it runs on its examples. None for any other model."""
     options.check_for_model()
-    if _is_module(source):
-        from tilewright.frontends.pytorch import export_module
+    if is_program_file(source) and not importlib.util.find_spec("torch"):
+        raise UsageError(f"reading {os.fspath(source)!r} needs PyTorch; install Tilewright's torch extra")
+    if _is_module(source) or _is_program(source) or is_program_file(source):
+        from tilewright.frontends import pytorch
 
-        return export_module(source, example_inputs, options.shapes)
+        if _is_module(source):
+            return pytorch.capture_module(source, example_inputs, options.shapes)
+        program = pytorch.read_program(source) if is_program_file(source) else source
+        return pytorch.capture_program(program, example_inputs, options.shapes)
     if example_inputs is not None:
         raise UsageError("example_inputs is for tracing a PyTorch module; give an ONNX model's sizes with shapes=")
     return None
+
+
+def cache_key_of(source: Any) -> Any:
+    """What the cache digests for a source. It reads only ONNX, so an ATen graph is an empty model with a label."""
+    if (program := as_aten(source)) and (digest := program.digest()):
+        import onnx
+
+        return onnx.ModelProto(doc_string=digest)
+    return source
 
 
 def load_onnx(source: Any) -> onnx.ModelProto:
@@ -58,12 +92,14 @@ def load_onnx(source: Any) -> onnx.ModelProto:
     if isinstance(source, str | os.PathLike):
         return read_model(source)
     raise UsageError(
-        f'a model is the path of an ONNX file, an onnx.ModelProto, a torch.nn.Module or a name such as "zoo:resnet18"; '
-        f"not a {type(source).__name__}"
+        "a model is the path of an ONNX or .pt2 file, an onnx.ModelProto, a torch.nn.Module, an ExportedProgram "
+        f'or a name such as "zoo:resnet18"; not a {type(source).__name__}'
     )
 
 
 def import_graph(source: Any, options: Options) -> Graph:
+    if program := as_aten(source):
+        return program.graph()
     from tilewright.frontends.onnx import import_model
 
     return import_model(load_onnx(source), options.shapes, integer_products=options.opt_level >= 1)

@@ -1,1 +1,1 @@
-"""Where models come from: ONNX, PyTorch by way of ONNX, and the zoo."""
+"""Where models come from: ONNX, PyTorch, and the zoo."""

@@ -1,83 +1,86 @@
-"""`torch.compile(module, backend="tilewright")`."""
+"""`torch.compile(module, backend="tilewright")`.
 
-from collections.abc import Callable, Mapping, Sequence
+AOTAutograd turns what Dynamo has captured into functional ATen graphs, forward and backward, and itself sees to
+mutation and to outputs that alias inputs. Each graph is compiled when it first runs, since that is when its weights
+are at hand.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis
+from torch._functorch import config as autograd_config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 
-from tilewright.driver.compile import compile
-from tilewright.errors import ModelError
-from tilewright.frontends.pytorch import tensor_state
-
-_MAX_BUILDS = 8  # Kept for one graph; each is for one set of shapes and weights.
-
-
-def _is_weight(value: Any) -> bool:
-    """Dynamo passes a module's parameters and buffers as arguments, and marks the buffers."""
-    return isinstance(value, torch.nn.Parameter) or hasattr(value, "_dynamo_static_input_type")
-
-
-class _Bound(torch.nn.Module):
-    """The graph with its weights and integers fixed, so that they can be folded and packed."""
-
-    def __init__(self, graph: Callable[..., Any], arguments: Sequence[Any], free: Sequence[int]) -> None:
-        super().__init__()
-        self.call = lambda *values: graph(*values)
-        self.fixed = [
-            value.detach() if torch.is_tensor(value) and at not in free else value for at, value in enumerate(arguments)
-        ]
-        self.free = free
-
-    def forward(self, *tensors: Any) -> Any:
-        given = dict(zip(self.free, tensors, strict=True))
-        return self.call(*(given.get(at, value) for at, value in enumerate(self.fixed)))
+from tilewright.frontends.aten import decompositions
+from tilewright.integrations.pytorch.segments import Segment
+from tilewright.integrations.pytorch.settings import Settings
+from tilewright.integrations.pytorch.splitting import refusals, split
 
 
-class _NoBackward(torch.autograd.Function):
-    """Keeps a result attached to what it came from, so that asking for gradients fails and is not ignored."""
+def backend(
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """Compiles a graph of Dynamo's. `options` are "freeze", "fallback", and those of `tilewright.compile`."""
+    settings = Settings.parse(options or {}, mode)
+    devices = {value.device.type for value in example_inputs if isinstance(value, torch.Tensor) and value.ndim}
+    if devices and "cpu" not in devices:  # Decomposing its operators would only slow it down.
+        return _uncompiled(graph, settings, f"its tensors are on the device {min(devices)!r}")
 
-    @staticmethod
-    def forward(context: Any, result: Any, *sources: Any) -> Any:
-        return result.detach()
+    def for_inference(module: torch.fx.GraphModule, _: Any) -> _Compiled:
+        written = TracingContext.get().fw_metadata.mutated_inp_runtime_indices
+        inputs = module.graph.find_nodes(op="placeholder")
+        unchanged = [node.name for at, node in enumerate(inputs) if at not in written]
+        return _Compiled(module, settings, unchanged if settings.freeze else ())
 
-    @staticmethod
-    def backward(context: Any, *gradients: Any) -> Any:
-        raise ModelError("the tilewright backend compiles inference only; use another backend for training")
+    def for_training(module: torch.fx.GraphModule, _: Any) -> _Compiled:
+        if settings.freeze:
+            settings.report("weights that need gradients are not frozen; for inference, call under torch.no_grad()")
+        return _Compiled(module, settings, ())
+
+    compiler = aot_autograd(
+        inference_compiler=for_inference,
+        fw_compiler=for_training,
+        bw_compiler=lambda module, _: _Compiled(module, settings, ()),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions(),
+    )
+    try:
+        # No saved tensor is overwritten, and to promise otherwise would rule out `retain_graph`.
+        with autograd_config.patch(donated_buffer=False):
+            return compiler(graph, example_inputs)
+    except RestartAnalysis:
+        raise
+    except Exception as error:
+        return _uncompiled(graph, settings, f"AOTAutograd cannot trace it: {error}")
 
 
-def _refuse_mutation(graph: Callable[..., Any], arguments: Sequence[Any]) -> None:
-    with torch.inference_mode(False), torch.no_grad():
-        copies = [value.clone() if torch.is_tensor(value) else value for value in arguments]
-        graph(*copies)
-    if any(copy._version for copy in copies if torch.is_tensor(copy)):
-        raise ModelError(
-            "the graph changes an input or a buffer in place, which is not supported; is the module in training mode?"
-        )
+def _uncompiled(graph: torch.fx.GraphModule, settings: Settings, reason: str) -> Callable[..., Any]:
+    settings.leave_to_pytorch({"a whole graph": reason})
+    return graph.forward
 
 
-def backend(graph: Any, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None) -> Callable[..., Any]:
-    """`options` are those of `tilewright.compile`. New shapes or changed weights cause a new build."""
-    builds: dict[tuple, Callable[..., Any]] = {}
+class _Compiled:
+    """An ATen graph, as segments of compiled code with PyTorch's operators between them."""
 
-    def run(*arguments: Any) -> Any:
-        free = [at for at, value in enumerate(arguments) if torch.is_tensor(value) and not _is_weight(value)]
-        key = tuple(
-            (value.shape, value.dtype) if at in free else tensor_state(value) if torch.is_tensor(value) else value
-            for at, value in enumerate(arguments)
-        )
-        inputs = tuple(arguments[at].detach() for at in free)
-        if key not in builds:
-            if len(builds) == _MAX_BUILDS:
-                del builds[next(iter(builds))]
-            _refuse_mutation(graph, arguments)
-            builds[key] = compile(_Bound(graph, arguments, free).eval(), inputs, **(options or {}))
-        results = builds[key](*inputs)
-        sources = [value for value in arguments if torch.is_grad_enabled() and getattr(value, "requires_grad", False)]
-        return [
-            _NoBackward.apply(result, *sources)
-            if sources and torch.is_tensor(result) and result.is_floating_point()
-            else result
-            for result in results
-        ]
+    def __init__(self, module: torch.fx.GraphModule, settings: Settings, freezable: Collection[str]) -> None:
+        self._module, self._settings, self._freezable = module, settings, freezable
+        self._boxed_call = True  # It takes a list, and empties it, so that saved tensors are freed early.
 
-    return run
+    @functools.cached_property
+    def _run(self) -> Callable[..., Any]:
+        refused = refusals(self._module)
+        self._settings.leave_to_pytorch({str(node.target): reason for node, reason in refused.items()})
+        return split(self._module, refused, lambda part: Segment(part, self._settings, self._freezable)).forward
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        results = self._run(*arguments)
+        arguments.clear()
+        return results

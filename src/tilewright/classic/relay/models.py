@@ -166,7 +166,7 @@ def from_pytorch(
 ) -> tuple[IRModule, Params]:
     import torch
 
-    from tilewright.frontends.pytorch import export_flat
+    from tilewright.frontends.pytorch.tracing import export_flat
 
     given = {name: value or None for name, value in naming_options.items()}
     warn_ignored("from_pytorch", "names and weights are as PyTorch exports them", **given)

@@ -1,0 +1,1 @@
+"""Tilewright inside PyTorch: the parts of the `torch.compile` back end, and formulas as PyTorch operators."""
