@@ -52,7 +52,7 @@ class Mixing:
         return self._last_mark
 
     def input(self, shape: Sequence[Size], made_from: Iterable[Lineage] = ()) -> Lineage:
-        """For an input, or for a tensor that is `made_from` others in a way that cannot be followed."""
+        """The lineage of an input, or of a tensor that is `made_from` others in a way that cannot be followed."""
         axes = tuple(Var("i", size) for size in shape)
         positions: dict[Marks, Expr] = {self._new_mark(): axis for axis in axes if axis.hi > 0}
         return Lineage(axes, positions, watched=_union(lineage.watched for lineage in made_from))
@@ -101,6 +101,15 @@ class Mixing:
         return _joined(op.axis, places, [known[read.buffer] for read in reads])
 
 
+def combined_along(formula: Formula, axes: Mapping[Operation, Var]) -> set[Operation]:
+    """The stages among `axes` along whose axis the formula itself combines all values, before any is an output."""
+    mixing = Mixing()
+    results, questions = mixing.follow(formula, {t: mixing.input(t.shape) for t in formula.inputs}, axes)
+    for result in results:
+        mixing.output(result)
+    return {op for op, question in questions.items() if mixing.combines(question)}
+
+
 def _union(marks: Iterable[Marks]) -> Marks:
     return functools.reduce(operator.or_, marks, 0)
 
@@ -116,7 +125,7 @@ def _unknown(*positions: Expr) -> Expr:
 
 
 def _joined(axes: Sequence[Var], places: Iterable[tuple[Marks, Expr | None]], operands: list[Lineage]) -> Lineage:
-    """`places` has a position for each read of a source, or None where the read combines it."""
+    """The lineage of a result. `places` has a position for each read of a source, or None where that combines it."""
     combined = _union(operand.combined for operand in operands)
     positions: dict[Marks, Expr] = {}
     for source, position in places:
@@ -152,7 +161,7 @@ def _overlap(position: Expr, axis: Var, step: Var) -> bool:
 
 
 def _of_procedure(op: Procedure, result: Tensor, known: Mapping[Buffer, Lineage]) -> Lineage:
-    """A dimension is followed if it is read and written at the same index. The others may go anywhere else."""
+    """The lineage of a procedure's result. Only a dimension that is read and written at the same index is followed."""
     axes = [Var("i", size) for size in result.shape]
     stores = [stmt.indices for stmt in walk_stmts(op.body) if isinstance(stmt, Store) and stmt.buffer is result]
     reads = [read for read in loads(*all_exprs(op.body)) if read.buffer in known]

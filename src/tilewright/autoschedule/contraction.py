@@ -16,10 +16,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilewright import intrinsics
+from tilewright.analysis.contraction import contractions_of
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.packing import Packer
 from tilewright.autoschedule.threads import imbalance, wants_threads
+from tilewright.autoschedule.tiles import Tile, TileProblem, tile_costs
 from tilewright.autoschedule.view import Access, View
 from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith
@@ -29,36 +32,23 @@ from tilewright.lower.nests import Loop
 from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
-_MAX_VECTORS = 8
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
-_FMA_LATENCY = 4
-_LOADS_PER_CYCLE = 2
-_L2_BYTES_PER_CYCLE = 32
-_TILE_OVERHEAD = 24  # Cycles to enter and leave a tile's loop.
 _TILES_OFFERED = 8
-
-
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """(size, count) of the full tiles and of the tail."""
-    return [(part, count) for part, count in ((size, extent // size), (extent % size, 1)) if part and count]
+_PLAUSIBLE = 1.3
 
 
 @dataclass(frozen=True, eq=False)
-class Contraction:
+class CpuContraction:
+    """A way to schedule a contraction: with vectors along one of its columns, and tiles over the `tiled` rows."""
+
     view: View
     vector: Loop
+    tiled: list[Loop]
     panel: list[Access]
     broadcast: list[Access]
 
     def __str__(self) -> str:
         return f"contraction{self.view.nest.loops.index(self.vector)}"
-
-    @cached_property
-    def tiled(self) -> list[Loop]:
-        others = [
-            loop for loop in self.view.spatial if loop is not self.vector and loop.var not in self.view.range_vars
-        ]
-        return [loop for loop in others if not any(access.uses(loop) for access in self.panel)]
 
     @cached_property
     def batch(self) -> list[Loop]:
@@ -98,66 +88,56 @@ class Contraction:
         """The loops by which the stage can be cut into blocks."""
         return [loop for loop in self.view.spatial if loop is not self.vector]
 
-    @cached_property
-    def tiles(self) -> list[tuple[float, tuple[int, int]]]:
-        """The cycles of the whole stage with each (rows, vectors) that fits the registers, best first."""
-        view, target = self.view, self.view.setting.target
-        rows, depth = view.extent(*self.tiled), view.extent(*view.reducing) // self.group
-        vectors = -(-view.extent(self.vector) // view.lanes)
+    def _tile_problem(self) -> TileProblem:
+        view, vector, target = self.view, self.vector, self.view.setting.target
         arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
-        if self.intrinsic:
-            arithmetic = math.ceil(self.intrinsic.slots)
-        gathered = sum(
-            not access.is_contiguous(self.vector) and view.packing_dim(access, self.vector) is None
-            for access in self.panel
+        gathered = sum(not a.is_contiguous(vector) and view.packing_dim(a, vector) is None for a in self.panel)
+        finished = [*view.epilogue, view.store]
+        scattered = sum(access.uses(vector) and not access.is_contiguous(vector) for access in finished)
+        return TileProblem(
+            target,
+            rows=view.extent(*self.tiled),
+            vectors=-(-view.extent(vector) // view.lanes),
+            depth=view.extent(*view.reducing) // self.group,
+            tallest=_MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS,
+            sums=len(view.nest.sources),
+            arithmetic=math.ceil(self.intrinsic.slots) if self.intrinsic else arithmetic,
+            broadcasts=len(self.broadcast),
+            panels=len(self.panel),
+            panel_loads=len(self.panel) + 2 * gathered * view.lanes,
+            index_checks=sum(isinstance(node, Fail) for node in walk(*view.nest.sources)),
+            epilogue_operations=instructions_in(*view.nest.values) + len(finished) - scattered,
+            epilogue_lanes=scattered * view.lanes,
         )
-        finish = 1 + instructions_in(*view.nest.values) / 2 + sum(
-            0.5 if access.is_contiguous(self.vector) or not access.uses(self.vector) else view.lanes
-            for access in (*view.epilogue, view.store)
-        )  # fmt: skip
 
-        checks = sum(isinstance(node, Fail) for node in walk(*view.nest.sources))  # Of indices that come from data.
-
-        def tile_cycles(height: int, width: int) -> float:
-            loads = height * len(self.broadcast) + width * (len(self.panel) + 2 * gathered * view.lanes)
-            streamed = width * target.instructions.vector_bytes
-            from_l2 = streamed / _L2_BYTES_PER_CYCLE if streamed * depth > target.l1_cache / 2 or rows == 1 else 0
-            step = max(
-                height * width * arithmetic / target.vector_units, loads / _LOADS_PER_CYCLE, from_l2, _FMA_LATENCY
-            )
-            return depth * (step + 0.04 * loads + 0.2 + checks) + height * width * finish + _TILE_OVERHEAD
-
-        tallest = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
-        spare = arithmetic  # A broadcast value, and temporaries.
-        found = []
-        for width in range(1, min(vectors, _MAX_VECTORS) + 1):
-            for height in range(1, min(rows, tallest) + 1):
-                live = height * width * len(view.nest.sources) + (width * len(self.panel) if height > 1 else 1) + spare
-                if live <= target.instructions.registers or height == width == 1:
-                    cycles = sum(
-                        m * n * tile_cycles(h, w) for h, m in _pieces(rows, height) for w, n in _pieces(vectors, width)
-                    )
-                    # With no register to spare, LLVM now and then spills inside the loop.
-                    cycles *= 1.05 if target.instructions.registers - live < target.instructions.registers // 16 else 1
-                    found.append((cycles * view.extent(*self.batch), (height, width)))
-        return sorted(found)
+    @cached_property
+    def tiles(self) -> dict[Tile, Cost]:
+        """The plausible register tiles, best first, each with the cost of the whole stage."""
+        view, costs = self.view, tile_costs(self._tile_problem())
+        ranked = sorted((cost.cycles, tile) for tile, cost in costs.items())[:_TILES_OFFERED]
+        transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
+        packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
+        return {
+            tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)])
+            for cycles, tile in ranked
+            if cycles < _PLAUSIBLE * ranked[0][0]
+        }
 
     @property
-    def cycles(self) -> float:
-        view = self.view
-        transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
-        return self.tiles[0][0] + sum(view.footprint(a, view.nest.loops) / view.itemsize for a in transposed)
+    def cost(self) -> Cost:
+        return next(iter(self.tiles.values()))
 
-    def apply(self, choices: Choices, knob: str) -> None:
+    def apply(self, choices: Choices, knob: str) -> Cost:
+        """Schedules the stage, and returns the cost of what was chosen."""
         view, stage, target = self.view, self.view.stage, self.view.setting.target
-        close = [tile for cycles, tile in self.tiles[:_TILES_OFFERED] if cycles < 1.3 * self.tiles[0][0]]
-        height, vectors = choices.pick(f"{knob}.tile", close)
+        height, vectors = choices.pick(f"{knob}.tile", list(self.tiles))
         width = vectors * view.lanes
         row_tiles, panels = -(-view.extent(*self.tiled) // height), -(-view.extent(self.vector) // width)
         panel_bytes = width * view.itemsize * view.extent(*view.reducing) // self.group
         all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
-        threaded = wants_threads(view, self.cycles)
-        block = self._pick_block(choices, knob, height, row_tiles, panels, all_panels_fit, threaded)
+        threaded = wants_threads(view, self.cost)
+        blocks = self._row_blocks(height, row_tiles, panels, all_panels_fit, threaded)
+        block = choices.pick(f"{knob}.block", sorted(blocks, key=lambda size: blocks[size].cycles))
         # Whichever is not outermost is read again and again, and had better be the one that some cache holds.
         by_rows = (
             all_panels_fit or sum(view.footprint(a, view.nest.loops) for a in self.broadcast) > target.l3_cache / 4
@@ -207,18 +187,13 @@ class Contraction:
                 stage.schedule[source].compute_at(stage, panel_loop)
             elif choices.pick(f"{knob}.prefetch", [True, False]):
                 stage.prefetch(source, panel_loop)
+        cost = self.tiles[height, vectors]
+        return cost + blocks[block] * cost.nominal if view.is_root else cost
 
-    def _pick_block(
-        self,
-        choices: Choices,
-        knob: str,
-        height: int,
-        row_tiles: int,
-        panels: int,
-        all_panels_fit: bool,
-        threaded: bool,
-    ) -> int | None:
-        """The row tiles in a block, or None for all of them."""
+    def _row_blocks(
+        self, height: int, row_tiles: int, panels: int, all_panels_fit: bool, threaded: bool
+    ) -> dict[int | None, Cost]:
+        """The likely numbers of row tiles in a block, None for all, and what each adds to a cycle of the stage."""
         view, threads = self.view, self.view.setting.threads
         row_bytes = sum(
             view.footprint(a, [self.vector, *view.reducing]) for a in (*self.broadcast, *view.epilogue, view.store)
@@ -226,22 +201,24 @@ class Contraction:
         cached = max(1, view.setting.target.l2_cache // 8 // (height * row_bytes))
         others = panels * view.extent(*self.batch)
 
-        def badness(block: int | None) -> float:
-            size = block or row_tiles
+        def loss(size: int) -> Cost:
             tasks = others * -(-row_tiles // size)
-            waiting = (imbalance(tasks, threads) - 1 + 0.5 / tasks) if threaded else 0
+            waiting = Cost(idle_threads=imbalance(tasks, threads) - 1, last_task=1 / tasks) if threaded else Cost()
             # Small panels stay in cache, so the rows should too; large ones are fetched again for each block.
-            traffic = 0.02 * max(size / cached, cached / size) ** 0.5 if all_panels_fit and panels > 1 else 0.25 / size
-            return waiting + traffic
+            if all_panels_fit and panels > 1:
+                return waiting + Cost(misfit_rows=max(size / cached, cached / size) ** 0.5 - 1)
+            return waiting + Cost(panel_refetches=1 / size - 1 / largest)
 
         sizes = {-(-row_tiles // count) for count in (2, 3, 4, 6, 8, 16, 32, 64)} | {1, 2, 4, 8, 16}
         symbolic_rows = any(not isinstance(loop.var.size, int) for loop in self.tiled)
         options: list[int | None] = [None, *sorted(size for size in sizes if size < row_tiles)]
         if symbolic_rows and threaded and others < 4:
             options = [4, 16, 64] if len(options) == 1 else options[1:]  # There may be many more rows than expected.
-        return choices.pick(f"{knob}.block", sorted(options, key=badness)) if self.tiled else None
+        largest = max(size or row_tiles for size in options)
+        return {size: loss(size or row_tiles) for size in options}
 
     def _depth_parts(self, panel_bytes: int, outermost: int) -> list[int]:
+        """The numbers of blocks that the depth could be cut into, best first."""
         view, target = self.view, self.view.setting.target
         if not isinstance(self.depth[0].var.size, int) or view.range_vars:
             return [1]
@@ -262,11 +239,12 @@ class Contraction:
             stage.unroll(depth[-1])
 
 
-def contractions(view: View) -> list[Contraction]:
-    found = []
-    for vector in reversed(view.spatial) if view.reducing and not view.table_vars else ():
-        panel = [access for access in view.operands if access.uses(vector)]
-        broadcast = [access for access in view.operands if not access.uses(vector)]
-        if panel and broadcast and vector.var not in view.range_vars:
-            found.append(Contraction(view, vector, panel, broadcast))
-    return found
+def contractions(view: View) -> list[CpuContraction]:
+    """The rule: a way for each loop that vectors could run along. One that a sum's range depends on stays outside."""
+    if not view.reducing or view.table_vars:
+        return []
+    loops = {loop.var: loop for loop in view.spatial if loop.var not in view.range_vars}
+    return [
+        CpuContraction(view, loops[found.column], [loops[row] for row in found.rows], found.right, found.left)
+        for found in contractions_of(list(loops), view.operands)
+    ]

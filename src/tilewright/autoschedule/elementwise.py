@@ -10,6 +10,7 @@ from functools import cached_property
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
+from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
 from tilewright.autoschedule.view import Access, View
 from tilewright.ir.expr import Var
@@ -22,12 +23,13 @@ _MAX_TABLE_EXTENT = 12
 _MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
 _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
-_LANE_MERGE_CYCLES = 12
 _LONG_ROW = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Elementwise:
+    """A way to schedule a stage: with vectors along one loop, or with none."""
+
     view: View
     vector: Loop | None
 
@@ -46,24 +48,41 @@ class Elementwise:
         return {a: dim for a in weights if vector and (dim := view.packing_dim(a, vector)) is not None}
 
     @cached_property
-    def cycles(self) -> float:
+    def cost(self) -> Cost:
         view, vector = self.view, self.vector
-        width = 1.0
-        if vector:
-            width = view.extent(vector) / -(-view.extent(vector) // view.lanes)
-
-        def cost(accesses: list[Access], instructions: int, loop: Loop | None) -> float:
-            scattered = sum(bool(loop and a.is_scattered(loop)) for a in accesses if a not in self.repacked)
-            return (0.5 * len(accesses) + 0.5 * instructions) / (width if loop else 1) + 0.8 * scattered
-
         across = vector if vector and not vector.reduces else None
-        each = cost([*view.epilogue, view.store], instructions_in(*view.nest.values) + 1, across)
+        finished, width = [*view.epilogue, view.store], self._filled_lanes(across)
+        scattered, by_squares = self._count_scattered(finished, across), self._transposed is not None
+        each = Cost(
+            accesses=len(finished) / width,
+            instructions=(instructions_in(*view.nest.values) + 1) / width,
+            scattered_elements=0 if by_squares else scattered,
+            shuffled_elements=scattered if by_squares else 0,
+            lane_merges=bool(vector and vector.reduces),
+        )
         if view.nest.reduction is not None:
-            step = cost(view.operands, instructions_in(*view.nest.sources), vector)
-            # Unrolling shares the loads and drops the zeros of a table; a lone scalar sum waits on itself.
-            step *= 0.4 if view.table_vars else 1 if vector else 2
-            each += view.extent(*view.reducing) * step + (_LANE_MERGE_CYCLES if vector and vector.reduces else 0)
+            each += self._step_cost() * view.extent(*view.reducing)
         return each * view.extent(*view.spatial)
+
+    def _step_cost(self) -> Cost:
+        """The cost of one term of the reduction."""
+        view, width = self.view, self._filled_lanes(self.vector)
+        step = Cost(
+            reduction_accesses=len(view.operands) / width,
+            reduction_instructions=instructions_in(*view.nest.sources) / width,
+            scattered_elements=self._count_scattered(view.operands, self.vector),
+        )
+        if view.table_vars:
+            ragged = width < view.lanes
+            return Cost(table_steps=step.nominal, ragged_table_steps=step.nominal * ragged)
+        return step if self.vector else step + Cost(scalar_sums=step.nominal)
+
+    def _filled_lanes(self, loop: Loop | None) -> float:
+        """The average number of elements in a vector along `loop`."""
+        return self.view.extent(loop) / -(-self.view.extent(loop) // self.view.lanes) if loop else 1
+
+    def _count_scattered(self, accesses: list[Access], loop: Loop | None) -> int:
+        return sum(access.is_scattered(loop) for access in accesses if access not in self.repacked) if loop else 0
 
     @property
     def unrolled(self) -> list[Loop]:
@@ -85,8 +104,21 @@ class Elementwise:
         inner = [self.vector, *self.unrolled]
         return [loop for loop in self.view.spatial if loop not in inner]
 
-    def apply(self, choices: Choices, knob: str) -> None:
+    @cached_property
+    def _strided(self) -> list[Access]:
+        """The loads and stores outside any reduction that move with the vector loop, but not element by element."""
         view, vector = self.view, self.vector
+        return [a for a in (*view.epilogue, view.store) if vector and a.uses(vector) and not a.is_contiguous(vector)]
+
+    @cached_property
+    def _transposed(self) -> Loop | None:
+        """If the stage is a transpose, the loop along which its other side is contiguous."""
+        strided = [] if self.view.reducing else [access for access in self._strided if access not in self.repacked]
+        return next((loop for access in strided for loop in self.rows if access.is_contiguous(loop)), None)
+
+    def apply(self, choices: Choices, knob: str) -> Cost:
+        """Schedules the stage, and returns its cost."""
+        view, vector, cost = self.view, self.vector, self.cost
         for access, last in self.repacked.items():
             order = sorted(range(access.tensor.ndim), key=lambda dim: dim == last)
             view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
@@ -100,25 +132,23 @@ class Elementwise:
             self._map(vector)
         else:
             self._finish([loop.axis for loop in view.spatial], [loop.axis for loop in view.reducing])
+        return cost
 
     def _finish(self, outer: list[Var], inner: list[Var]) -> list[Var]:
         self.view.arrange(*outer, *inner)
-        return parallelise_outer(self.view, outer) if wants_threads(self.view, self.cycles) else outer
+        return parallelise_outer(self.view, outer) if wants_threads(self.view, self.cost) else outer
 
     def _map(self, vector: Loop) -> None:
         view, stage = self.view, self.view.stage
         rows = self.rows
-        strided = [a for a in (*view.epilogue, view.store) if a.uses(vector) and not a.is_contiguous(vector)]
-        transposed = next(
-            (loop for a in strided if a not in self.repacked for loop in rows if a.is_contiguous(loop)), None
-        )
+        transposed = self._transposed
         long_and_few = view.extent(vector) > 4 * _CHUNK and view.extent(*rows) < ENOUGH_TASKS
         outer, inner = [loop.axis for loop in rows if loop is not transposed], [vector.axis]
         if transposed is not None:  # A transpose goes by squares, so that both sides use whole cache lines.
             transposed_outer, transposed_inner = stage.split(transposed.axis, 64 // view.itemsize)
             vector_outer, lanes = stage.split(vector.axis, view.lanes)
             outer, inner = [*outer, transposed_outer, vector_outer], [transposed_inner, lanes]
-            if view.store not in strided and instructions_in(*view.nest.values) <= 8:
+            if view.store not in self._strided and instructions_in(*view.nest.values) <= 8:
                 inner[:1] = stage.split(transposed_inner, 4)  # Four neighbours share their loads and shuffles.
                 stage.unroll(inner[1])
         elif view.is_root and (long_and_few or not rows):
@@ -128,7 +158,7 @@ class Elementwise:
         self._finish(outer, inner)
 
     def _by_tables(self, vector: Loop) -> None:
-        """Everything short is unrolled, so that the tables' entries become constants."""
+        """Schedules a transform by tables. Everything short is unrolled, so that their entries become constants."""
         view, stage = self.view, self.view.stage
         short = self.unrolled
         if stage.attachment and stage in register_producers(stage.attachment[0]):
@@ -145,7 +175,7 @@ class Elementwise:
             producer.compute_at(stage, outer[-1])
 
     def _reduce_across(self, vector: Loop, choices: Choices, knob: str) -> None:
-        """A tile of several vectors, or of neighbouring rows, which then share the loads of a window."""
+        """Schedules a reduction by tiles of several vectors, or of neighbouring rows, which share a window's loads."""
         view, stage = self.view, self.view.stage
         registers = view.setting.target.instructions.registers // len(view.nest.sources)
         rows = self.rows
@@ -199,7 +229,7 @@ class Elementwise:
         fixed_range = not any(
             bound.reads or not bound.vars.isdisjoint(loop.var for loop in view.spatial) for bound in view.nest.ranges
         )
-        if view.is_root and few_rows and fixed_range and self.cycles > 4 * WORTH_THREADS:
+        if view.is_root and few_rows and fixed_range and self.cost.nominal > 4 * WORTH_THREADS:
             # Too few rows to share out, so the reduction itself is cut into parts.
             longest = max(view.reducing, key=view.extent)
             extent = view.extent(longest)
@@ -225,6 +255,7 @@ class Elementwise:
 
 
 def elementwise_ways(view: View) -> list[Elementwise]:
+    """The rule: a way for each loop that vectors could run along, and one with no vectors."""
     loops = [loop for loop in (*view.spatial, *view.reducing) if loop.var not in view.range_vars]
     long = [loop for loop in loops if not (loop.var in view.table_vars and _is_short(loop))]
     return [Elementwise(view, loop) for loop in reversed(long or loops)] + [Elementwise(view, None)]

@@ -1,39 +1,64 @@
 """Applies the CPU's rules to every stage of a formula, readers first."""
 
+from dataclasses import replace
+
 from tilewright.analysis.work import count_operations
+from tilewright.autoschedule.chains import Work
 from tilewright.autoschedule.choices import Choices, Setting
-from tilewright.autoschedule.contraction import Contraction, contractions
-from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways
+from tilewright.autoschedule.contraction import CpuContraction, contractions
+from tilewright.autoschedule.cost import Cost, fetching_weights
+from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways, register_producers
 from tilewright.autoschedule.inlining import inline_stages
-from tilewright.autoschedule.pipeline import BlockPlanner, Work, overlapped, separate_cycles, upstream
+from tilewright.autoschedule.pipeline import Blocking, BlockPlanner, upstream
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
-from tilewright.ir.dtypes import itemsize
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Formula
 
-# Each takes a view of a stage and offers the ways in which it could schedule it, with their cycles.
+# Each takes a view of a stage and offers the ways in which it could schedule it, with their costs.
 RULES = (contractions, elementwise_ways)
 _MAX_PIPELINED = 40  # With more stages to store, each is finished before the next; planning blocks would take too long.
 
-
-def _ways(view: View) -> list[Contraction | Elementwise]:
-    ways = sorted((way for rule in RULES for way in rule(view)), key=lambda way: way.cycles)
-    return [way for way in ways if way.cycles <= 2 * ways[0].cycles]
+_Way = CpuContraction | Elementwise
 
 
-def _work(stages: list[Stage], setting: Setting) -> dict[Stage, Work]:
-    """Estimated on a copy, since looking at a stage splits its loops."""
-    schedule = stages[0].schedule
-    trial = schedule.copy()
-    work = {}
-    for stage in stages:
-        way = _ways(split_phases(View(trial[stage.tensors[0]], setting)))[0]
-        tile_rows = way.tiles[0][1][0] if isinstance(way, Contraction) else 1
-        work[stage] = Work(
-            way.cycles, way.view.extent(*(way.tiled if isinstance(way, Contraction) else way.rows)), tile_rows
-        )
-    return work
+def _ways(view: View) -> list[_Way]:
+    """The plausible ways to schedule a stage, best first."""
+    ways = sorted(((way.cost.cycles, way) for rule in RULES for way in rule(view)), key=lambda entry: entry[0])
+    return [way for cycles, way in ways if cycles <= 2 * ways[0][0]]
+
+
+def _work(way: _Way, stored: bool = False) -> Work:
+    """What a stage asks for when it is done `way`. It is `stored` if it is an intermediate result in memory."""
+    view, stage = way.view, way.view.stage
+    weights = view.setting.bytes_of(tensor for tensor in stage.schedule.inputs_of(stage) if tensor.op.constant)
+    rows, tile_rows = (way.tiled, next(iter(way.tiles))[0]) if isinstance(way, CpuContraction) else (way.rows, 1)
+    return Work(way.cost, weights, view.setting.bytes_of(stage.tensors) if stored else 0, view.extent(*rows), tile_rows)
+
+
+def _work_of_producers(stage: Stage, producers: list[Stage], setting: Setting) -> dict[Stage, Work]:
+    """The work of each producer, estimated on a copy, since looking at a stage splits its loops."""
+    trial = stage.schedule.copy()
+    in_registers = {producer for reader in (stage, *producers) for producer in register_producers(reader)}
+    views = {producer: split_phases(View(trial[producer.tensors[0]], setting)) for producer in producers}
+    return {producer: _work(_ways(view)[0], producer not in in_registers) for producer, view in views.items()}
+
+
+def _times_run(way: _Way, whole: Work) -> float:
+    """How many times the best `way` for a stage's loops makes up the `whole`. In blocks, it covers only one's part."""
+    view = way.view
+    if view.is_root:
+        return 1
+    if whole.tile_rows > 1 and not isinstance(way, CpuContraction):  # The blocks have cost it its register tile.
+        return view.setting.typical(view.stage.tensors[0].size) / view.extent(*view.spatial)
+    return whole.nominal / way.cost.nominal
+
+
+def _argument_cost(formula: Formula, setting: Setting) -> Cost:
+    """The cost of moving the inputs and outputs, which is the same for every schedule."""
+    target = setting.target
+    each = setting.bytes_of(tensor for tensor in formula.arguments if not tensor.op.constant) / setting.threads
+    return Cost(argument_traffic=each / target.l3_bytes_per_cycle if each > target.l2_cache else 0)
 
 
 def least_cycles(formula: Formula, setting: Setting) -> float:
@@ -42,35 +67,39 @@ def least_cycles(formula: Formula, setting: Setting) -> float:
     arithmetic = count_operations(formula, setting.sizes) / (2 * target.vector_units * target.lanes(4))
     running = [op for op in formula.ops if not op.constant]
     weights = {tensor for op in running for tensor in op.input_tensors if tensor.op.constant}
-    streaming = sum(setting.typical(t.size) * itemsize(t.dtype) for t in weights) / target.memory_bytes_per_cycle
-    return overlapped(arithmetic, streaming) / setting.threads
+    fetching = fetching_weights(arithmetic, setting.bytes_of(weights) / target.memory_bytes_per_cycle)
+    return (Cost(multiply_adds=arithmetic) + fetching).cycles / setting.threads
 
 
 def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
-    """A schedule, and an estimate of its cycles that is good for ranking formulas of the same result."""
+    """A schedule, and an estimate of its cycles. The features behind that are left in `choices.features`."""
     choices = choices or Choices()
     schedule = Schedule(formula.outputs)
     inline_stages(schedule, setting, choices)
     done: set[Stage] = set()
-    estimated: set[Stage] = set()
-    cycles = 0.0
+    chains: list[Blocking] = []  # Each stage whose cost counts is in one.
+    work: dict[Stage, Work] = {}
     while pending := [
         s for s in running_stages(schedule, formula.outputs) if s not in done and isinstance(s.op, Compute)
     ]:
         stage, knob = pending[0], f"stage{len(done)}"
         done.add(stage)
         view = split_phases(View(stage, setting))
-        if not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED:
-            producers, rows = upstream(stage), [loop.axis for loop in _ways(view)[0].rows]
-            if producers and rows:
-                plan, fixed = BlockPlanner(view, rows, producers, _work([stage, *producers], setting)).apply(
-                    choices, knob
-                )
-                cycles += plan.cycles if stage not in estimated else 0
-                estimated.update([stage, *producers])
-                view = View(stage, setting, fixed)
-        way = choices.pick(f"{knob}.rule", _ways(merge_contiguous(view)))
-        if stage not in estimated and not stage.attachment:
-            cycles += separate_cycles([stage], {stage: Work(way.cycles, 1, 1)}, setting)
-        way.apply(choices, knob)
-    return schedule, cycles
+        may_block = not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED
+        if may_block and (producers := upstream(stage)) and (whole := _ways(view)[0]).rows:
+            own = {stage: _work(whole)} | _work_of_producers(stage, producers, setting)
+            chain, fixed = BlockPlanner(view, [loop.axis for loop in whole.rows], producers, own).apply(choices, knob)
+            if stage not in work or chain.cut:  # It takes over what an earlier chain left outside its blocks.
+                chains = [*(earlier.without(chain.stages) for earlier in chains), chain]
+                work = own | work
+            view = View(stage, setting, fixed) if fixed else view
+        ways = _ways(merge_contiguous(view))
+        if stage not in work and not stage.attachment:
+            chains.append(Blocking((stage,)))
+            work[stage] = _work(ways[0], stored=stage.tensors[0] not in formula.outputs)
+        chosen = choices.pick(f"{knob}.rule", ways).apply(choices, knob)
+        if stage in work:
+            work[stage] = replace(work[stage], cost=chosen * _times_run(ways[0], work[stage]))
+    cost = sum((chain.cost(work, setting) for chain in chains), _argument_cost(formula, setting))
+    choices.features = cost.features
+    return schedule, cost.cycles

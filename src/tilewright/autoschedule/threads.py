@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.view import View
 from tilewright.ir.expr import Var
 
-WORTH_THREADS = 12_000  # Cycles. Below this, waking other cores and moving data to them costs more than it saves.
+WORTH_THREADS = (
+    12_000  # Nominal cycles. Below this, waking other cores and moving data to them costs more than it saves.
+)
 ENOUGH_TASKS = 48  # Balances well at any likely thread count, not only the one tuned for.
 
 
@@ -14,9 +17,10 @@ def imbalance(tasks: float, threads: int) -> float:
     return -(-tasks // threads) * threads / tasks
 
 
-def wants_threads(view: View, cycles: float) -> bool:
+def wants_threads(view: View, cost: Cost) -> bool:
+    """Whether a stage of this cost should have a parallel loop."""
     symbolic = any(not isinstance(loop.var.size, int) for loop in view.nest.loops)
-    return view.is_root and (symbolic or cycles > WORTH_THREADS)
+    return view.is_root and (symbolic or cost.nominal > WORTH_THREADS)
 
 
 def parallelise_outer(view: View, axes: Sequence[Var]) -> list[Var]:

@@ -25,6 +25,10 @@ class Access:
     indices: tuple[Expr, ...]
     offset: Expr
 
+    @property
+    def vars(self) -> frozenset[Var]:
+        return self.offset.vars
+
     def uses(self, loop: Loop) -> bool:
         return loop.var in self.offset.vars
 

@@ -12,9 +12,7 @@ from tilewright.driver.formulas import formula_task
 from tilewright.driver.ignored import warn_ignored
 from tilewright.driver.options import Options
 from tilewright.driver.selection import log_coverage, select
-from tilewright.driver.sources import (
-    is_template,
-)
+from tilewright.driver.sources import is_template
 from tilewright.errors import ScheduleError, TilewrightWarning, UsageError
 from tilewright.runtime.executables import executable_for
 from tilewright.runtime.kernel import Kernel
@@ -32,12 +30,14 @@ def build(
     threads: int | None = None,
     records: RecordsArgument = None,
     require_tuned: bool = False,
+    fast_algorithms: bool = True,
 ) -> Kernel:
     """Compiles a formula, given as the list of its input and output tensors, or a template.
 
     Without a `schedule`, it uses the tuned one if there is a record, and the default otherwise.
+    Either may compute a convolution or a product by a fast algorithm, unless `fast_algorithms` is off.
     """
-    task = formula_task(tensors, Options.parse(target, threads))
+    task = formula_task(tensors, Options.parse(target, threads, fast_algorithms=fast_algorithms))
     formula, origin = task.formula(), "default"
     if schedule is None:
         selection, coverage = select([task], records, require_tuned)

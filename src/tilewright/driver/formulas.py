@@ -1,25 +1,31 @@
 """A user's formula or template as a task, with whatever options and data they gave."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from tilewright.analysis.mixing import combined_along
+from tilewright.backends import backend_of
 from tilewright.codegen.entry import ports_of
 from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.driver.options import Options
 from tilewright.driver.sources import is_template
 from tilewright.errors import InputError
 from tilewright.ir.expr import Var
+from tilewright.ops import filtering, strassen
 from tilewright.runtime.arrays import as_array, check_arrays, dense
 from tilewright.search.task import Task
 from tilewright.search.templates import TemplateTask
-from tilewright.tensor import Formula, Tensor
+from tilewright.tensor import Formula, Operation, Procedure, Tensor
+
+_CLEAR_GAIN = 0.85  # Transforming weights on each call is estimated only roughly, so a close race is the tuner's.
 
 
 def formula_task(source: Any, options: Options, example_inputs: Any = None) -> Task:
-    """The task of a formula or template. Of the options that are meant for models, only `shapes` means anything."""
+    """The task of a formula or template. It warns of the options that only a model can honour."""
     kind, shapes = "a template" if is_template(source) else "a formula", options.shapes
     warn_ignored(kind, "that is for PyTorch modules; give data to tune on with inputs=", example_inputs=example_inputs)
     warn_ignored(
@@ -27,13 +33,16 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
         "that shapes the kernels made from a model, and this kernel is as you wrote it",
         opt_level=unless(options.opt_level, 3),
         layout=unless(options.layout, "auto"),
-        fast_algorithms=unless(options.fast_algorithms, True),
     )
     if is_template(source):
+        why = "a template's own formula and schedule are always used"
+        warn_ignored(kind, why, fast_algorithms=unless(options.fast_algorithms, True))
         task: Task = TemplateTask(source, options.target, options.threads)
     else:
         formula = Formula(source)
         task = Task(formula.outputs[-1].name, ["direct"], lambda _: formula, options.target, options.threads)
+        if options.fast_algorithms:
+            _offer_fast_algorithms(task)
     for name, shape in shapes.items() if isinstance(shapes, Mapping) else ():
         if sizes := _open_sizes(task.formula(), name, shape):
             task.expect(task.sizes | sizes)
@@ -44,6 +53,27 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
     if not isinstance(shapes, Mapping):
         warn_ignored(kind, "it must map placeholders' names to shapes", shapes=shapes)
     return task
+
+
+def _offer_fast_algorithms(task: Task) -> None:
+    """Adds the variants that the formula's structure admits. They stay out of its records' key."""
+    formula = task.formula()
+    if any(isinstance(op, Procedure) for op in formula.ops):  # Its loops would go on reading the original stages.
+        return
+    task.clear_gain = _CLEAR_GAIN
+    for variant in filtering.variants(formula):
+        task.offer(variant, functools.partial(filtering.rewrite, variant=variant))
+    if "strassen" in backend_of(task.target).rewrites and (products := _free_to_pair(formula)):
+        task.offer("strassen", functools.partial(strassen.rewrite, products=products))
+
+
+def _free_to_pair(formula: Formula) -> set[Operation]:
+    """The products in which Strassen's algorithm cannot mix samples. Either factor may hold some, unlike in a model."""
+    mixed = strassen.mixed_axes(formula)
+    if not mixed:
+        return set()
+    rows, columns = (combined_along(formula, {op: axes[side] for op, axes in mixed.items()}) for side in (0, 1))
+    return rows & columns | {op for op in mixed if op.attrs.get("one_sample")}
 
 
 def _open_sizes(formula: Formula, name: str, shape: Any) -> dict[Var, int]:

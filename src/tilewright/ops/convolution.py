@@ -13,7 +13,7 @@ from tilewright.tensor import reductions as reduce
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, fill: Operand = 0) -> Tensor:
-    """`x` is (batch, channels, ...), padded with `fill`, and `weights` (filters, channels per group, ...)."""
+    """The convolution of `x` (batch, channels, ...), padded with `fill`, by `weights` (filters, depth, ...)."""
     filters, depth = weights.shape[:2]
     require(
         groups >= 1 and arith.mod(filters, groups).equal(0),
@@ -34,8 +34,9 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int 
 
 
 def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
-    """`weights` is (channels, filters per group, ...); `windows` slide over the *result* to give `x`.
+    """The transposed convolution of `x` by `weights` (channels, filters per group, ...).
 
+    `windows` slide over the *result* to give `x`.
     No zeros are inserted between the inputs. An output whose position leaves the remainder `phase`
     by the stride meets only the taps `phase`, `phase + stride`, and so on.
     """
@@ -79,7 +80,7 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
 
 
 def add_up_patches(x: Tensor, windows: Sequence[Window]) -> Tensor:
-    """`x` is (batch, channels × taps, places): the contents of every window, which are summed back into an image."""
+    """The image that is the sum of every window's contents, which `x` holds as (batch, channels × taps, places)."""
     kernel, places, taps = [w.kernel for w in windows], [w.count for w in windows], window_axes(windows)
     area = arith.product(kernel)
     require(

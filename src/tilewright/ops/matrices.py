@@ -17,7 +17,7 @@ def product(a: Expr, b: Expr) -> Expr:
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """As in NumPy: leading axes broadcast, and a vector stands for one row or column."""
+    """The matrix product, as in NumPy: leading axes broadcast, and a vector stands for one row or column."""
     require(a.ndim > 0 and b.ndim > 0, "a matrix product needs at least one dimension on each side")
     require_same(a.shape[-1], b.shape[-2:][0], "the inner sizes of a matrix product")
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
@@ -80,7 +80,7 @@ def einsum(equation: str, *tensors: Tensor) -> Tensor:
 
 
 def determinant(x: Tensor) -> Tensor:
-    """Of each matrix in the last two axes, by elimination with partial pivoting."""
+    """The determinant of each matrix in the last two axes, by elimination with partial pivoting."""
     require(x.ndim >= 2, "its input must have at least two dimensions")
     require_same(x.shape[-2], x.shape[-1], "a matrix's rows and columns")
     size = x.shape[-1]

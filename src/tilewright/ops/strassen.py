@@ -1,8 +1,9 @@
 """One level of Strassen's algorithm: seven half-size products in place of eight.
 
-It rewrites any stage that has the structure of a product with constant weights, whatever operator it
-came from. The weights' sums are made at compile time. A row is paired with its neighbour, so that the
-stage can still be computed by blocks of rows. That mixes the two, so the caller says where it is allowed.
+It rewrites any stage that has the structure of a large matrix product, whatever operator it came from. The sums of the
+right factor, the weights, are made at compile time if those are constant. A row is paired with its neighbour, so that
+the stage can still be computed by blocks of rows, and a column with the one half the width away. That mixes the two of
+each pair, so the caller says where it is allowed.
 """
 
 import math
@@ -11,10 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.analysis.contraction import matrix_product
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
-from tilewright.ir.rewrite import rewriter, substitute
-from tilewright.tensor import Compute, Formula, Operation, Tensor, compute, table
+from tilewright.ir.expr import Expr, Load, Size, Var
+from tilewright.ir.rewrite import substitute
+from tilewright.ops.rewriting import as_sum_of_products, replace_sums
+from tilewright.tensor import Compute, Formula, Operation, compute, table
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.core import tensors_read
 
@@ -34,47 +37,61 @@ _LEAST_ROWS, _LEAST_SIDE = 96, 256
 
 @dataclass(frozen=True)
 class _Product:
-    """`op` is the sum over `depth` of `data * weight`. Its last two axes are the row and the column."""
+    """A stage's sum over `depth` of `data * weight`. `batch` holds its axes other than the row and the column."""
 
     op: Compute
     data: Expr
     weight: Expr
+    batch: Sequence[Var]
+    row: Var
+    column: Var
     depth: Var
 
 
-def _is_weight(read: Expr) -> bool:
-    return all(tensor.op.constant for tensor in tensors_read(read))
-
-
-def _as_product(op: object) -> _Product | None:
-    if not isinstance(op, Compute) or op.constant or len(op.axis) < 3 or len(op.body) > 1:
+def _as_product(op: Operation) -> _Product | None:
+    total = as_sum_of_products(op)
+    if total is None or total.where is not None or len(total.steps) != 1:
         return None
-    total = op.body[0]
-    if not isinstance(total, Reduce) or not reduce.is_sum(total.reducer) or total.dtype != "float32":
+    if (found := matrix_product(total.op.axis, total.factors)) is None:
         return None
-    if not all(arith.same(start, 0) and extent.lo == extent.hi for start, extent in total.ranges):
-        return None
-    deep = [axis for axis in total.axes if not arith.same(axis.size, 1)]
-    source = substitute(total.sources[0], {axis: 0 for axis in total.axes if arith.same(axis.size, 1)})
-    if len(deep) != 1 or not arith.is_op(source, "mul") or not all(isinstance(side, Load) for side in source.args):
-        return None
-    data, weight = sorted(source.args, key=_is_weight)
-    *_, row, column = op.axis
-    if not _is_weight(weight) or weight.vars != {column, deep[0]} or column in data.vars:
-        return None
-    sides, rows = (column.size, deep[0].size), math.prod(int(max(1, arith.index(a.size).lo)) for a in op.axis[:-1])
-    large = all(isinstance(side, int) and side >= _LEAST_SIDE and side % 2 == 0 for side in sides)
+    (data,), (weight,), (depth,), column = found.left, found.right, total.steps, found.column
+    row = [axis for axis in found.rows if axis in data.vars][-1]
+    large = all(isinstance(side, int) and side >= _LEAST_SIDE and side % 2 == 0 for side in (column.size, depth.size))
     paired = isinstance(row.size, int) and (row.size % 2 == 0 or row.size > 32)
-    return _Product(op, data, weight, deep[0]) if large and paired and rows >= _LEAST_ROWS else None
+    rows = math.prod(int(max(1, arith.index(axis.size).lo)) for axis in found.rows)
+    batch = [axis for axis in total.op.axis if axis is not row and axis is not column]
+    return (
+        _Product(total.op, data, weight, batch, row, column, depth)
+        if large and paired and rows >= _LEAST_ROWS
+        else None
+    )
+
+
+def _is_layer(product: _Product) -> bool:
+    """Whether it multiplies a batch of matrices by one of constant weights, and does nothing else."""
+    op, weight = product.op, product.weight
+    plain = (
+        len(op.body) == 1 and op.body[0] is op.reduction and isinstance(product.data, Load) and isinstance(weight, Load)
+    )
+    ordered = len(op.axis) >= 3 and op.axis[-2] is product.row and op.axis[-1] is product.column
+    constant = all(tensor.op.constant for tensor in tensors_read(weight))
+    return plain and ordered and constant and weight.vars == {product.column, product.depth}
+
+
+def mixed_axes(formula: Formula) -> dict[Operation, tuple[Var, Var]]:
+    """The stages that it could rewrite, each with the row and the column along which it would combine values."""
+    return {op: (found.row, found.column) for op in formula.ops if (found := _as_product(op))}
 
 
 def paired_axes(formula: Formula) -> dict[Operation, Var]:
-    """The stages that it could rewrite, each with the axis along which it would combine values."""
-    return {found.op: found.op.axis[-2] for op in formula.ops if (found := _as_product(op))}
+    """A model's layers that it could rewrite, each with its row. The columns of constant weights hold no samples."""
+    return {op: found.row for op in formula.ops if (found := _as_product(op)) and _is_layer(found)}
 
 
-def _by_seven(product: _Product) -> Tensor:
-    *batch, row, column = product.op.axis
+def _by_seven(product: _Product) -> Expr:
+    """The product's sum, at its own axes."""
+    batch, row, column = product.batch, product.row, product.column
+    shared = [at for at, axis in enumerate(batch) if axis in product.weight.vars]  # Each has weights of its own.
     pairs, half_depth, half_width = arith.ceildiv(row.size, 2), product.depth.size // 2, column.size // 2
     outer: list[Size] = [7, *(axis.size for axis in batch), pairs]
     left, right, result = (table(matrix, name="strassen") for matrix in (_LEFT, _RIGHT, _RESULT))
@@ -87,35 +104,26 @@ def _by_seven(product: _Product) -> Tensor:
         value = scalar.select(at[row] < row.size, substitute(product.data, at), 0)
         return reduce.sum(left[p, u, v] * value, [u, v])
 
-    def weight_sum(p: Expr, step: Expr, j: Expr) -> Expr:
-        value = substitute(product.weight, {product.depth: u * half_depth + step, column: v * half_width + j})
+    def weight_sum(p: Expr, *i: Expr) -> Expr:
+        *place, step, j = i
+        at = {batch[dim]: index for dim, index in zip(shared, place, strict=True)}
+        value = substitute(product.weight, {**at, product.depth: u * half_depth + step, column: v * half_width + j})
         return reduce.sum(right[p, u, v] * value, [u, v])
 
+    def half_product(p: Expr, *i: Expr) -> Expr:
+        return reduce.sum(data[(p, *i[:-1], k)] * weights[(p, *(i[dim] for dim in shared), k, i[-1])], k)
+
     data = compute([*outer, half_depth], data_sum, "data_sums")
-    weights = compute([7, half_depth, half_width], weight_sum, "weight_sums")
-    products = compute(
-        [*outer, half_width], lambda p, *i: reduce.sum(data[(p, *i[:-1], k)] * weights[p, k, i[-1]], k), "products"
-    )
-
-    def element(*i: Expr) -> Expr:
-        *place, r, j = i
-        part = products[(which, *place, r // 2, j % half_width)]
-        return reduce.sum(result[which, r % 2, j // half_width] * part, which)
-
-    return compute(product.op.outputs[0].shape, element, product.op.name)
+    weights = compute([7, *(batch[dim].size for dim in shared), half_depth, half_width], weight_sum, "weight_sums")
+    products = compute([*outer, half_width], half_product, "products")
+    part = products[(which, *batch, row // 2, column % half_width)]
+    return reduce.sum(result[which, row % 2, column // half_width] * part, which)
 
 
 def rewrite(formula: Formula, products: Collection[Operation]) -> Formula:
-    """The same result, with the `products`, which are among those of `paired_axes`, done by Strassen's algorithm."""
-    replaced: dict[object, Tensor] = {}
-    redirect = rewriter(
-        lambda node: replaced[node.buffer][node.args] if isinstance(node, Load) and node.buffer in replaced else None
-    )
-    for op in formula.ops:
-        if isinstance(op, Compute):
-            stale = any(tensor in replaced for tensor in op.input_tensors)
-            current = Compute(op.name, op.axis, list(map(redirect, op.body)), op.tag) if stale else op
-            found = _as_product(current) if op in products else None
-            outputs: Sequence[Tensor] = [_by_seven(found)] if found else current.outputs
-            replaced.update((old, new) for old, new in zip(op.outputs, outputs, strict=True) if new is not old)
-    return Formula([replaced.get(tensor, tensor) for tensor in formula.arguments])
+    """The same result, with the `products`, which are among those of `mixed_axes`, done by Strassen's algorithm."""
+
+    def total_for(original: Operation, op: Compute) -> Expr | None:
+        return _by_seven(found) if original in products and (found := _as_product(op)) else None
+
+    return replace_sums(formula, total_for)

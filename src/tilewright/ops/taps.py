@@ -20,7 +20,7 @@ _MOSTLY_PADDING = 0.6
 
 
 def _places(window: Window, tap: int) -> range:
-    """Those at which `tap` reads the input."""
+    """The places of a window at which `tap` reads the input."""
     size, count, shift = (
         evaluate_size(n, {}) for n in (window.size, window.count, window.before - tap * window.dilation)
     )

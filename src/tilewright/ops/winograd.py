@@ -31,6 +31,7 @@ def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
 
 
 def transform_matrices(tile: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The three matrices of `toom_cook`, for a kernel of three with this stride."""
     if stride == 1:
         return toom_cook([Fraction(0), *(sign * Fraction(p) for p in _POINTS[tile] for sign in (1, -1))], KERNEL)
     # The outer taps are a kernel of two over the even inputs, and the middle one just scales the odd inputs.
@@ -61,7 +62,7 @@ def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.n
 
 
 def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> dict[str, int]:
-    """The tile size of each that applies."""
+    """The variants that apply to a convolution, each with its tile size."""
     if groups > 1 or len(windows) != 2 or any(w.kernel != KERNEL for w in windows):
         return {}
     narrowest = min(size if isinstance(size, int) else 0 for size in weights_shape[:2])
@@ -87,7 +88,8 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
         table(output_matrix, x.dtype, "output_transform"),
         table(data_matrix, x.dtype, "data_transform"),
     )
-    to_weight = table(weight_matrix, "float64", "weight_transform")
+    # Weights that are transformed once can afford more precision than those that come with each call.
+    to_weight = table(weight_matrix, "float64" if weights.op.constant else x.dtype, "weight_transform")
     grid = [batch, *(part for w in windows for part in (arith.ceildiv(w.count, tile * w.dilation), w.dilation))]
     tiles = arith.product(grid)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from tilewright.analysis.contraction import summed_factors
 from tilewright.errors import ScheduleError
-from tilewright.ir import arith, scalar
+from tilewright.ir import scalar
 from tilewright.ir.expr import Expr, Var
 from tilewright.ir.stmt import THREAD_KINDS
 from tilewright.schedule.state import StageState
 from tilewright.schedule.steps import primitive
 from tilewright.schedule.threads import ThreadAxis, ThreadVar, parse_tag
-from tilewright.tensor.reductions import is_sum
 
 _SCOPES = ("global", "local", "shared")
 _PRAGMAS = ("auto_unroll_max_step", "unroll_explicit")
@@ -25,14 +25,8 @@ def check_scope(scope: str) -> str:
 
 
 def contracted_factors(stage: StageState) -> tuple[Expr, ...]:
-    """The two factors, if the stage sums a product over ranges that are the same for every element."""
-    reduction = stage.reduction
-    if reduction is None or not is_sum(reduction.reducer) or not arith.is_op(reduction.sources[0], "mul"):
-        return ()
-    bounds = [bound for pair in reduction.ranges for bound in pair]
-    if any(bound.reads or not bound.vars.isdisjoint(stage.op.axis) for bound in bounds):
-        return ()
-    return reduction.sources[0].args
+    """The two factors that `cache_operands` would cache, or none if the stage is no sum of products."""
+    return summed_factors(stage.reduction, stage.op.axis)
 
 
 class Placement(StageState):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,20 +43,21 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Candidate(Point):
-    """One way to compute a task."""
+    """One way to compute a task. `cycles` is its estimate, from the cost model's `features` where it has any."""
 
     formula: Formula
     schedule: Schedule
     cycles: float = 0.0
+    features: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def identity(self) -> str:
-        """Different choices often come to the same schedule."""
+        """A digest of its schedule, since different choices often come to the same one."""
         return digest(self.variant, self.schedule.steps)
 
 
 class Refused(ScheduleError):
-    """There is no schedule at `point`. If it is `filtered`, its template said so on purpose."""
+    """The news that there is no schedule at `point`. If it is `filtered`, its template said so on purpose."""
 
     def __init__(self, point: Point, reason: str, cause: str = "illegal schedule", filtered: bool = False) -> None:
         super().__init__(reason)
@@ -64,7 +65,7 @@ class Refused(ScheduleError):
 
 
 class Task:
-    """`name` is shared with the kernel that it becomes; `count` is how often that is called."""
+    """A kernel to be tuned. `name` is that of the kernel that it becomes; `count` is how often that is called."""
 
     strategy = "neighbours"  # The one that suits its space.
 
@@ -74,12 +75,14 @@ class Task:
         self.name = name
         self.count = 1
         self.tunable = True
+        self.clear_gain = 1.0  # The most that another variant's estimate may be of the definition's, to be the default.
         self.variants = list(variants)
         self.target, self.threads = target, threads
         self.sizes: dict[Var, int] = {}  # What its symbolic sizes are expected to be.
         self.weights: dict[Tensor, np.ndarray] = {}
         self._keyed_variants = [variant for variant in variants if variant in _KEYED_VARIANTS]
         self._build = build
+        self._rewrites: dict[str, Callable[[Formula], Formula]] = {}
         self._defaults: dict[str, Candidate] = {}
         self._formulas: dict[str, Formula] = {}
 
@@ -107,16 +110,17 @@ class Task:
             self._defaults.clear()
 
     def formula(self, variant: str | None = None) -> Formula:
-        """The first variant is the task's definition; the others must agree with it."""
+        """The formula of a variant. The first is the task's definition, and the others must agree with it."""
         variant = variant or self.variants[0]
         if variant not in self._formulas:
-            self._formulas[variant] = self._build(variant)
+            rewrite = self._rewrites.get(variant)
+            self._formulas[variant] = rewrite(self.formula()) if rewrite else self._build(variant)
         return self._formulas[variant]
 
     def offer(self, variant: str, rewrite: Callable[[Formula], Formula]) -> None:
-        """Adds a variant that is derived from the definition."""
+        """Adds a variant that is derived from the definition, when it is first needed."""
         self.variants.append(variant)
-        self._formulas[variant] = rewrite(self.formula())
+        self._rewrites[variant] = rewrite
 
     @cached_property
     def key(self) -> str:
@@ -124,12 +128,12 @@ class Task:
 
     @cached_property
     def family(self) -> str:
-        """Shared with the tasks that differ only in what is fused around their reductions."""
+        """A digest that it shares with the tasks that differ only in what is fused around their reductions."""
         return digest(skeleton(self.formula()), self._keyed_variants)
 
     @cached_property
     def form(self) -> str:
-        """Shared with the same formula at other shapes."""
+        """A digest that it shares with the same formula at other shapes."""
         return digest(outline(self.formula()))
 
     @property
@@ -141,7 +145,7 @@ class Task:
 
     @property
     def operations(self) -> int:
-        """Counted by the definition, so a faster algorithm shows as a higher rate."""
+        """Its operations, counted by the definition, so a faster algorithm shows as a higher rate."""
         return count_operations(self.formula(), self.sizes)
 
     def propose(self, variant: str, wanted: Mapping[str, str] | None = None) -> Candidate:
@@ -167,7 +171,7 @@ class Task:
     def _instantiate(self, variant: str, choices: Choices) -> Candidate:
         formula, setting = self.formula(variant), Setting(self.target, self.threads, self.sizes)
         schedule, cycles = backend_of(self.target).schedule(formula, setting, choices)
-        return Candidate(variant, choices.taken, choices.offered, formula, schedule, cycles)
+        return Candidate(variant, choices.taken, choices.offered, formula, schedule, cycles, choices.features)
 
     def restore(self, variant: str, choices: dict[str, str], steps: list[Any]) -> Candidate:
         """The candidate that a record of this task describes."""
@@ -200,4 +204,7 @@ class Task:
 
     @property
     def default(self) -> Candidate:
-        return self.plausible()[0]
+        best = self.plausible()[0]
+        if self.clear_gain < 1 and best.cycles > self.clear_gain * self.default_of(self.variants[0]).cycles:
+            return self.default_of(self.variants[0])
+        return best

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tilewright.analysis.contraction import matrix_product, summed_factors
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.gpu import costs
 from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
-from tilewright.ir.expr import Expr, Load, Var
+from tilewright.ir.expr import Load, Var
 from tilewright.lower.tree import Loop
-from tilewright.schedule.placement import contracted_factors
 from tilewright.target.gpus import MAX_SHARED_BYTES, REGISTERS, WARP, gpu_of
 from tilewright.tensor import Tensor
 
@@ -142,7 +142,7 @@ class GpuContraction:
         return costs.LAUNCH + self.options[0][0]
 
     def apply(self, choices: Choices, knob: str) -> float | None:
-        """The cycles of what it chose, or None if it sliced the stage, which is then still to be scheduled."""
+        """Schedules the stage and returns its cycles; or slices it, to be scheduled again, and returns None."""
         view, stage = self.view, self.view.stage
         slices = choices.pick(f"{knob}.slices", list(dict.fromkeys(option[1] for option in self.options))[:4])
         if slices > 1:
@@ -182,7 +182,7 @@ class GpuContraction:
         return block, thread, [far, inner]
 
     def _pack_weights(self) -> None:
-        """Weights are stored as their tiles are read: by batch, then depth, then rows or columns."""
+        """Stores the weights as their tiles are read: by batch, then depth, then rows or columns."""
         ranks = {loop.var: at for at, loop in enumerate((*self.batch, *self.depth, *self.rows, *self.columns))}
         for factor in self.view.nest.sources[0].args:
             if isinstance(factor, Load) and isinstance(factor.buffer, Tensor) and factor.buffer.op.constant:
@@ -193,17 +193,11 @@ class GpuContraction:
 
 
 def contractions(view: View, may_slice: bool) -> list[GpuContraction]:
-    if not view.reducing or not contracted_factors(view.stage) or len(view.nest.sources[0].args) != 2:
+    """The rule. The columns have the last loop, so that neighbouring threads write neighbouring elements."""
+    if not view.reducing or not summed_factors(view.stage.reduction, view.stage.op.axis):
         return []
-
-    def only_in(factor: Expr, other: Expr) -> list[Loop]:
-        return [loop for loop in view.spatial if loop.var in factor.vars - other.vars]
-
-    factors = view.nest.sources[0].args
-    sides = [only_in(*factors), only_in(*factors[::-1])]
-    if not all(sides):
+    loops, factors = {loop.var: loop for loop in view.spatial}, view.nest.sources[0].args
+    if len(factors) != 2 or (found := matrix_product(list(loops), factors)) is None:
         return []
-    # Neighbouring threads should write neighbouring elements.
-    rows, columns = sorted(sides, key=lambda side: view.spatial.index(side[-1]))
-    way = GpuContraction(view, rows, columns, may_slice)
+    way = GpuContraction(view, [loops[row] for row in found.rows], [loops[at] for at in found.columns], may_slice)
     return [way] if way.options else []

@@ -1,0 +1,61 @@
+"""The cost model's features describe the schedule that was chosen, and the benchmark's fit recovers coefficients."""
+
+import json
+
+import cost_model
+import numpy as np
+import pytest
+from support.formulas import matmul
+from support.models import Net, parse
+
+import tilewright as tw
+from tilewright.autoschedule import cost
+
+OPTIONS = {"target": "llvm -mcpu=znver4", "threads": 1}
+
+
+def test_the_data_file_has_a_coefficient_for_each_feature():
+    stored = json.loads(cost.COEFFICIENTS_FILE.read_text())
+    assert stored.keys() == cost.FEATURES.keys()
+    assert min(stored.values()) >= 0
+
+
+def test_features_count_the_chosen_tile():
+    (task,) = tw.tasks(matmul(48, 128, 100), **OPTIONS)
+    tiles = task.default.offered["stage0.tile"]
+    assert len(tiles) > 2
+    for tile in tiles:
+        features, (rows, vectors) = task.propose("direct", {"stage0.tile": tile}).features, map(int, tile.split("x"))
+        assert features["multiply_adds"] == 48 * 128 * 100 / 16 / 2
+        assert features["tiles"] == -(-48 // rows) * -(-8 // vectors)
+
+
+def test_the_estimate_is_linear_and_counts_what_a_fusion_repeats(rng, monkeypatch):
+    net = Net(rng, [1, 32, 56, 56])
+    (task,) = tw.tasks(net.model(net.conv(net.conv(net.conv("x", 192, 1), 192, group=192), 32, 1)), **OPTIONS)
+    blockings = [task.propose("direct", {"stage0.blocks": label}) for label in task.default.offered["stage0.blocks"]]
+    fused = max(blockings, key=lambda candidate: candidate.features.get("repeated_work", 0))
+    apart = task.propose("direct", {f"stage{at}.blocks": "separate" for at in range(4)})
+    assert fused.features["repeated_work"] > 0 == apart.features.get("repeated_work", 0)
+    monkeypatch.setitem(cost.COEFFICIENTS, "multiply_adds", 1.01)
+    again = task.propose("direct", fused.choices)
+    assert again.features == pytest.approx(fused.features)
+    assert again.cycles - fused.cycles == pytest.approx(0.01 * fused.features["multiply_adds"])
+
+
+def test_blocks_that_straddle_two_heads_are_not_chosen():
+    body = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax<axis=-1>(s) y = MatMul(p, v)"
+    inputs = ", ".join(f"float[6,1500,64] {name}" for name in "qkv")
+    (task,) = tw.tasks(parse(f"({inputs}) => (y) {{ {body} }}"), **OPTIONS)
+    flat = [int(label[5:]) for label in task.default.offered["stage0.blocks"] if label.startswith("flat:")]
+    assert flat
+    assert all(1500 % size == 0 or size > 1500 for size in flat)
+
+
+def test_the_fit_finds_what_the_times_show_and_keeps_the_other_priors(rng):
+    truth, at = cost_model.PRIORS.copy(), cost_model.NAMES.index("tiles")
+    truth[at] *= 2
+    seen = np.isin(cost_model.NAMES, ["multiply_adds", "tiles", "accesses"]) / np.maximum(cost_model.PRIORS, 1e-9)
+    features = rng.uniform(0, 1e6, (30, 6, len(truth))) * seen
+    fitted = cost_model.fit([cost_model.Measured(rows, rows @ truth / 3e9) for rows in features], stiffness=1)
+    np.testing.assert_allclose(fitted, truth, rtol=0.02, atol=0.01)
