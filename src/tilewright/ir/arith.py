@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from tilewright.ir.dtypes import BOOL, INDEX
-from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var, as_size, index
+from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var, as_size, index, serial_of
 
 Terms = dict[Expr, int]
 
@@ -61,7 +61,8 @@ def linear(parts: Iterable[tuple[Size, int]], constant: int = 0) -> Expr:
             total[value] = total.get(value, 0) + weight
         else:
             constant += int(value.lo if isinstance(value, Expr) else value) * weight
-    total = {atom: coefficient for atom, coefficient in total.items() if coefficient}
+    if 0 in total.values():
+        total = {atom: coefficient for atom, coefficient in total.items() if coefficient}
     rejoined = _rejoin_digits(total, constant) if len(total) > 1 else None
     return from_terms(total, constant) if rejoined is None else rejoined
 
@@ -69,15 +70,25 @@ def linear(parts: Iterable[tuple[Size, int]], constant: int = 0) -> Expr:
 def from_terms(terms: Terms, constant: int = 0) -> Expr:
     if not terms:
         return index(constant)
-    atoms = tuple(sorted(terms, key=lambda atom: atom.serial))
-    coefficients = tuple([terms[atom] for atom in atoms])
-    return atoms[0] if coefficients == (1,) and not constant else Affine.make(atoms, coefficients, constant)
+    atoms = tuple(sorted(terms, key=serial_of))
+    return _in_normal_form(atoms, tuple(map(terms.__getitem__, atoms)), constant)
+
+
+def _in_normal_form(atoms: tuple[Expr, ...], coefficients: tuple[int, ...], constant: int) -> Expr:
+    return atoms[0] if not constant and coefficients == (1,) else Affine.make(atoms, coefficients, constant)
+
+
+def shifted(x: Affine, offset: int) -> Expr:
+    """`x + offset`, which needs no simplifying."""
+    return _in_normal_form(x.args, x.coefficients, x.constant + offset)
 
 
 def _rejoin_digits(terms: Terms, constant: int) -> Expr | None:
     """Applies `x // d * d + x % d == x`, which undoes a fused loop in an offset."""
     for atom, coefficient in terms.items():
-        for high, whole in _higher_digits(atom, coefficient) if isinstance(atom, Op) else ():
+        if type(atom) is Var:
+            continue
+        for high, whole in _higher_digits(atom, coefficient):
             wanted, _ = terms_of(high)
             if wanted and all(terms.get(key) == value for key, value in wanted.items()):
                 return linear([*terms.items(), (atom, -coefficient), (high, -1), (whole, 1)], constant)
@@ -281,6 +292,8 @@ def split_by_vars(x: Expr, variables: frozenset[Var] | set[Var]) -> tuple[Expr, 
 @remembered
 def stride(x: Expr, var: Var) -> Size | None:
     """How much `x` grows with each step of `var`, or None if that varies."""
+    if isinstance(x, Affine) and x.constant:
+        return stride(shifted(x, -x.constant), var)
     parts = []
     for atom, coefficient in terms_of(x)[0].items():
         if var in atom.vars:

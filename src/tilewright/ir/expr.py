@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,8 @@ from tilewright.ir import dtypes
 from tilewright.ir.dtypes import INDEX
 
 _serials = itertools.count()
-_interned: weakref.WeakValueDictionary[tuple, Any] = weakref.WeakValueDictionary()
+serial_of = operator.attrgetter("serial")
+_NO_VARS: frozenset[Var] = frozenset()
 _Node = TypeVar("_Node", bound="Expr")
 _Unary: TypeAlias = Callable[["Expr"], "Expr"]
 _Binary: TypeAlias = Callable[["Expr", Any], "Expr"]
@@ -42,12 +44,13 @@ class Expr:
         self.dtype = dtype
         self.args = args
         self.serial = next(_serials)
-        self.vars: frozenset[Var] = args[0].vars if args else frozenset()
-        self.reads = False
+        variables, reads = args[0].vars if args else _NO_VARS, False
         for arg in args:
-            self.reads = self.reads or arg.reads
-            if not arg.vars <= self.vars:
-                self.vars = self.vars | arg.vars
+            reads = reads or arg.reads
+            if not arg.vars <= variables:
+                variables = variables | arg.vars
+        self.vars: frozenset[Var] = variables
+        self.reads: bool = reads
         self.lo: float = -math.inf
         self.hi: float = math.inf
 
@@ -107,10 +110,28 @@ Size: TypeAlias = int | Expr
 Operand: TypeAlias = int | float | Expr
 
 
+class _Entry(weakref.ref):
+    """A node in the table of interned ones. It takes half the time of `WeakValueDictionary`, which is pure Python."""
+
+    __slots__ = ("key",)
+    key: tuple
+
+
+_interned: dict[tuple, _Entry] = {}
+
+
+def _forget(entry: _Entry, table: dict[tuple, _Entry] = _interned) -> None:
+    if table.get(entry.key) is entry:  # The collector may call this after the node has been made again.
+        table.pop(entry.key, None)
+
+
 def _intern(kind: type[_Node], key: tuple, *fields: Any) -> _Node:
-    node = _interned.get(key)
+    entry = _interned.get(key)
+    node = entry() if entry else None
     if node is None:
-        node = _interned[key] = kind(*fields)
+        node = kind(*fields)
+        entry = _Entry(node, _forget)
+        entry.key, _interned[key] = key, entry
     return node
 
 
@@ -198,14 +219,15 @@ class Affine(Expr):
         super().__init__(INDEX, atoms)
         self.coefficients = coefficients
         self.constant = constant
-        self.lo = self.hi = constant
-        for atom, coefficient in zip(atoms, coefficients, strict=True):
-            self.lo += coefficient * (atom.lo if coefficient > 0 else atom.hi)
-            self.hi += coefficient * (atom.hi if coefficient > 0 else atom.lo)
+        lo: float = constant
+        hi: float = constant
+        for atom, c in zip(atoms, coefficients, strict=True):
+            lo, hi = (lo + c * atom.lo, hi + c * atom.hi) if c > 0 else (lo + c * atom.hi, hi + c * atom.lo)
+        self.lo, self.hi = lo, hi
 
     @staticmethod
     def make(atoms: tuple[Expr, ...], coefficients: tuple[int, ...], constant: int) -> Affine:
-        key = (tuple([atom.serial for atom in atoms]), coefficients, constant)
+        key = (constant, coefficients, *map(serial_of, atoms))
         return _intern(Affine, key, atoms, coefficients, constant)
 
 
@@ -222,7 +244,7 @@ class Op(Expr):
 
     @staticmethod
     def make(name: str, dtype: str, args: tuple[Expr, ...]) -> Op:
-        return _intern(Op, (name, dtype, *[arg.serial for arg in args]), name, dtype, args)
+        return _intern(Op, (name, dtype, *map(serial_of, args)), name, dtype, args)
 
 
 def _interval(name: str, args: tuple[Expr, ...]) -> tuple[float, float]:
@@ -315,7 +337,7 @@ class Load(Expr):
 
     @staticmethod
     def make(buffer: Buffer, indices: tuple[Expr, ...]) -> Load:
-        return _intern(Load, ("load", buffer.serial, *[at.serial for at in indices]), buffer, indices)
+        return _intern(Load, ("load", buffer.serial, *map(serial_of, indices)), buffer, indices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,15 +10,22 @@ from tilewright.ir.expr import Const, Expr, Op
 
 def number(value: Any, dtype: str) -> Expr:
     """A constant of a type that is not narrow."""
+    is_exact = isinstance(value, np.generic) and value.dtype == dtypes.to_numpy(dtype)
+    if is_exact or (isinstance(value, float) and value == 0 and dtypes.is_float(dtype)):  # As unrolled tables give.
+        return Const.make(value.item() if is_exact else float(value), dtype)
     return Const.make(semantics.apply("cast", dtype, np.asarray(value)).item(), dtype)
 
 
 def fold(name: str, dtype: str, *args: Expr) -> Expr:
     """An operation, or its value if all its arguments are constants."""
-    values = [np.asarray(arg.value, dtypes.to_numpy(arg.dtype)) for arg in args if isinstance(arg, Const)]
-    if len(values) == len(args):
-        return Const.make(semantics.apply(name, dtype, *values).item(), dtype)
-    return Op.make(name, dtype, args)
+    is_constant = isinstance(args[0], Const) and all(isinstance(arg, Const) for arg in args)
+    return _folded(name, dtype, *args) if is_constant else Op.make(name, dtype, args)  # type: ignore[arg-type]
+
+
+@arith.remembered
+def _folded(name: str, dtype: str, *args: Const) -> Expr:
+    values = [np.asarray(arg.value, dtypes.to_numpy(arg.dtype)) for arg in args]
+    return Const.make(semantics.apply(name, dtype, *values).item(), dtype)
 
 
 def reinterpret(value: Expr, dtype: str) -> Expr:

@@ -103,7 +103,7 @@ def rewriter(rule: Callable[[Expr], Expr | None]) -> Rewriter:
 
     def visit(root: Expr) -> Expr:
         for node in postorder(root, done.__contains__):
-            rebuilt = with_args(node, [done[arg] for arg in node.args])
+            rebuilt = with_args(node, list(map(done.__getitem__, node.args))) if node.args else node
             replaced = rule(rebuilt)
             done[node] = rebuilt if replaced is None else replaced
         return done[root]
@@ -117,13 +117,20 @@ def substituter(mapping: Mapping[Any, Size]) -> Rewriter:
     affected = frozenset().union(*[key.vars for key in done])
     everywhere = any(not key.vars for key in done)
 
-    def is_done(node: Expr) -> bool:
-        return node in done or (not everywhere and node.vars.isdisjoint(affected))
-
     def visit(root: Expr) -> Expr:
-        for node in postorder(root, is_done):
-            done[node] = with_args(node, [done.get(arg, arg) for arg in node.args])
-        return done.get(root, root)
+        """`postorder`, written out: unrolling spends most of its time here."""
+        if root in done or (not everywhere and affected.isdisjoint(root.vars)):
+            return done.get(root, root)
+        stack = [(root, iter(root.args))]
+        while stack:
+            for arg in stack[-1][1]:
+                if arg not in done and (everywhere or not affected.isdisjoint(arg.vars)):
+                    stack.append((arg, iter(arg.args)))
+                    break
+            else:
+                node = stack.pop()[0]
+                done[node] = with_args(node, list(map(done.get, node.args, node.args)))
+        return done[root]
 
     return visit
 
@@ -135,6 +142,9 @@ def substitute(node: Size, mapping: Mapping[Any, Size]) -> Expr:
 @arith.remembered
 def at_step(node: Expr, var: Var, step: int) -> Expr:
     """`node` where `var` is `step`."""
+    if isinstance(node, Affine) and node.constant:  # Unrolled copies differ only in that, so they share the rest.
+        rest = at_step(arith.shifted(node, -node.constant), var, step)
+        return arith.shifted(rest, node.constant) if isinstance(rest, Affine) else arith.add(rest, node.constant)
     slope = arith.stride(node, var) if node.dtype == INDEX else None
     return substitute(node, {var: step}) if slope is None else arith.add(node, arith.mul(arith.sub(step, var), slope))
 

@@ -19,16 +19,22 @@ _COMPARISONS = ("lt", "le", "eq", "ne")
 _BITWISE = ("and", "or", "xor", "shl", "shr")
 _LONGEST_RUN = 16
 
-_INDEX_RULES = ("add", "sub", "mul", "floordiv", "mod", "min", "max", *_COMPARISONS)
+_INDEX_RULES = frozenset(["add", "sub", "mul", "floordiv", "mod", "min", "max", *_COMPARISONS])
+
+
+_ARITHMETIC = {
+    "add": arith.add, "sub": arith.sub, "mul": arith.mul, "floordiv": arith.floordiv, "mod": arith.mod,
+    "min": arith.minimum, "max": arith.maximum,
+}  # fmt: skip
 
 
 def _index_rule(name: str, a: Size, b: Size) -> Expr:
+    if name in _ARITHMETIC:
+        return _ARITHMETIC[name](a, b)
     if name in ("lt", "le"):
         return arith.is_negative(arith.sub(arith.sub(a, b), int(name == "le")))
-    if name in ("eq", "ne"):
-        equal = arith.is_zero(arith.sub(a, b))
-        return equal if name == "eq" else ~equal
-    return getattr(arith, {"min": "minimum", "max": "maximum"}.get(name, name))(a, b)
+    equal = arith.is_zero(arith.sub(a, b))
+    return equal if name == "eq" else ~equal
 
 
 def const(value: Any, dtype: str) -> Expr:
@@ -60,6 +66,8 @@ def convert(value: Any, beside: str = INDEX) -> Expr:
 
 def unify(a: Any, b: Any) -> tuple[Expr, Expr]:
     """Both operands as expressions of one type."""
+    if isinstance(a, Expr) and isinstance(b, Expr) and a.dtype == b.dtype:
+        return a, b
     if isinstance(a, int | float | np.number):
         b = convert(b, "float32" if isinstance(a, float) else INDEX)
         a = convert(a, b.dtype)
@@ -109,7 +117,7 @@ def subscript(value: Any) -> Expr:
 
 
 def load(buffer: Buffer, indices: Sequence[Size]) -> Expr:
-    nodes = tuple(arith.index(position) for position in indices)
+    nodes = tuple(map(arith.index, indices))
     if buffer.table is not None and all(
         node.lo == node.hi and 0 <= node.lo < size for node, size in zip(nodes, buffer.table.shape, strict=True)
     ):
@@ -168,6 +176,8 @@ def _is_table_entry(node: Expr) -> bool:
 
 def _identity(name: str, a: Expr, b: Expr) -> Expr | None:
     """Rewrites that hold for every value, NaN and negative zero included."""
+    if name != "mul" and not isinstance(a, Const) and not isinstance(b, Const):
+        return None
     for x, y in ((a, b), (b, a)):
         if name == "add" and is_const(x, -0.0):
             return y
@@ -268,4 +278,4 @@ def operation(name: str, dtype: str, args: Sequence[Expr]) -> Expr:
         return call(name, *args)
     if len(args) == 1:
         return unary(name, args[0])
-    return functools.reduce(lambda a, b: binary(name, a, b), args)
+    return binary(name, *args) if len(args) == 2 else functools.reduce(functools.partial(binary, name), args)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -177,9 +178,10 @@ def branch(condition: Expr, then: Stmt, otherwise: Stmt = NOTHING) -> Stmt:
 
 
 def loop(var: Var, kind: LoopKind, body: Stmt) -> Stmt:
-    if body is NOTHING or arith.index(var.size).hi <= 0:
+    assert var.extent is not None
+    if body is NOTHING or var.extent.hi <= 0:
         return NOTHING
-    return substitute_stmt(body, {var: 0}) if arith.same(var.size, 1) else For(var, kind, body)
+    return substitute_stmt(body, {var: 0}) if var.extent is arith.index(1) else For(var, kind, body)
 
 
 def children(stmt: Stmt) -> tuple[Stmt, ...]:
@@ -228,15 +230,24 @@ def allocated_in(root: Stmt) -> list[Buffer]:
 
 def map_children(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
     match stmt:
-        case Block(stmts):
-            return block([change(part) for part in stmts])
-        case If(condition, then, otherwise):
-            return branch(condition, change(then), change(otherwise))
+        case Store():
+            return stmt
         case For(var, kind, body):
             return loop(var, kind, change(body))
+        case Block(stmts):
+            return block(map(change, stmts))
+        case If(condition, then, otherwise):
+            return branch(condition, change(then), change(otherwise))
         case While() | Allocate() | Launch() | Producer():
             return replace(stmt, body=change(stmt.body))
     return stmt
+
+
+def _changes_nothing(store: Store) -> bool:
+    """Whether it writes an accumulator back as it was, which is what a zero in a table leaves of a step."""
+    read = store.value
+    is_own = isinstance(read, Load) and read.buffer is store.buffer and store.buffer.scope == "register"
+    return is_own and all(map(operator.is_, read.args, store.indices))
 
 
 def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) -> Stmt:
@@ -245,7 +256,8 @@ def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) 
     def visit(node: Stmt) -> Stmt:
         match node:
             case Store(buffer, indices, value):
-                return Store(*move(buffer, tuple(map(change, indices))), change(value))
+                store = Store(*move(buffer, tuple(map(change, indices))), change(value))
+                return NOTHING if _changes_nothing(store) else store
             case If(condition, then, otherwise):
                 test = change(condition)
                 if isinstance(test, Const):

@@ -45,6 +45,8 @@ def _is_boundary(value: Expr, lane: Var) -> bool:
 def _is_wide(value: Expr, lane: Var) -> bool:
     """Whether it is a shallow tree of choices between many sources."""
     level, sources = [value], 0
+    if not _is_boundary(value, lane):
+        return False
     for _ in range(_MAX_LEVELS):
         sources += sum(node.reads and not _is_boundary(node, lane) for node in level)
         level = [side for node in level if _is_boundary(node, lane) for side in node.args[1:]]

@@ -22,14 +22,19 @@ def limit_launch_depth(launch: Launch) -> Launch:
     return replace(launch, body=limit_depth(launch.body))
 
 
-def limit_depth(stmt: Stmt) -> Stmt:
-    if not isinstance(stmt, Store | Let):
-        return map_children(stmt, limit_depth)
-    cutter = _Cutter()
-    if cutter.height(stmt.value) <= _DEEP:
-        return stmt
-    value = run_recursion(cutter.shallow(stmt.value, (_ALWAYS,)))
-    return block([*cutter.lets, replace(stmt, value=value)])
+def limit_depth(root: Stmt) -> Stmt:
+    measurer = _Cutter()  # Unrolled statements share most of their parts.
+
+    def visit(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Store | Let):
+            return map_children(stmt, visit)
+        if measurer.height(stmt.value) <= _DEEP:
+            return stmt
+        cutter = _Cutter()
+        value = run_recursion(cutter.shallow(stmt.value, (_ALWAYS,)))
+        return block([*cutter.lets, replace(stmt, value=value)])
+
+    return visit(root)
 
 
 class _Cutter:
@@ -48,7 +53,7 @@ class _Cutter:
             if arith.is_op(node, "select") and node.args[1].reads and node.args[2].reads:
                 test, then, otherwise = map(self._certain_choices, node.args)
                 self._shared[node] = sorted((then & otherwise) - test, key=lambda choice: choice.serial)
-            below = max((self._heights[arg] for arg in node.args), default=0)
+            below = max(map(self._heights.__getitem__, node.args), default=0)
             self._heights[node] = min(1 + (2 * below if self._shared.get(node) else below), _DEEP + 1)
         return self._heights[root]
 

@@ -5,9 +5,9 @@ Readers are resolved before producers, since a producer placed by `compute_at` c
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from tilewright.analysis.regions import Span, span_of, whole
+from tilewright.analysis.regions import span_of, whole
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
@@ -139,10 +139,8 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     for axis, span, size in zip(stage.op.axis, nest.region, stage.tensors[0].shape, strict=True):
         points[axis] = span.first + positions[axis]
         # Tested on the unsplit axis, since a split's own guard covers its overshoot.
-        anywhere = _limits(span.first + Var(axis.name, span.size), span, size)
-        nest.guards += [
-            guard for guard, test in zip(_limits(points[axis], span, size), anywhere, strict=True) if not prove(test)
-        ]
+        unproved = _unproved_limits(span.first, span.last, span.size, size)
+        nest.guards += [_LIMITS[at](points[axis], span.last, size) for at in unproved]
     nest.guards = list(map(_without_quotient, nest.guards))
     body = tuple(map(substituter(points), body))
 
@@ -167,8 +165,18 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     return nest
 
 
-def _limits(point: Expr, span: Span, size: Size) -> list[Expr]:
-    return [point >= 0, point < size, point <= span.last]
+_LIMITS: tuple[Callable[[Expr, Expr, Size], Expr], ...] = (
+    lambda point, last, size: point >= 0,
+    lambda point, last, size: point < size,
+    lambda point, last, size: point <= last,
+)
+
+
+@arith.remembered
+def _unproved_limits(first: Expr, last: Expr, count: Size, size: Size) -> list[int]:
+    """The positions of the `_LIMITS` that a span's points may break."""
+    anywhere = first + Var("step", count)
+    return [at for at, limit in enumerate(_LIMITS) if not prove(limit(anywhere, last, size))]
 
 
 def _without_quotient(guard: Expr) -> Expr:

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from tilewright.ir.expr import Expr, Op
-from tilewright.ir.rewrite import rewriter
+from tilewright.ir.rewrite import rewriter, walk
 from tilewright.ir.scalar import reinterpret, select
-from tilewright.ir.stmt import Stmt, map_exprs
+from tilewright.ir.stmt import Stmt, all_exprs, map_exprs
 
 # (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
 _EXP = (0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592)
@@ -98,4 +98,5 @@ def expand_math(stmt: Stmt) -> Stmt:
             return _EXPANSIONS[node.name](node.args[0])
         return None
 
-    return map_exprs(stmt, rewriter(expand))
+    needed = any(isinstance(node, Op) and node.name in _EXPANSIONS for node in walk(*all_exprs(stmt)))
+    return map_exprs(stmt, rewriter(expand)) if needed else stmt

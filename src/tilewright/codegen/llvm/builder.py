@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 from collections.abc import Iterator
@@ -66,7 +67,8 @@ def constant(number: Any, element: str, lanes: int = 0) -> IrValue:
     return IrValue(f"splat ({element} {text})" if lanes else text, element, lanes)
 
 
-def constant_vector(numbers: Any, element: str) -> IrValue:
+@functools.lru_cache(maxsize=256)  # Every vector loop asks for the numbers of its lanes.
+def constant_vector(numbers: range | tuple[int, ...], element: str) -> IrValue:
     items = [f"{element} {literal(number, element)}" for number in numbers]
     return IrValue(f"<{', '.join(items)}>", element, len(items))
 

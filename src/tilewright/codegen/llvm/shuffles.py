@@ -30,7 +30,7 @@ def _place_in_block(offset: Expr, block: int, size: Size) -> int | None:
 
 
 def _shuffle(b: IrBuilder, low: IrValue, high: IrValue, picks: Sequence[int]) -> IrValue:
-    return b.emit(f"shufflevector {low}, {high}, {constant_vector(picks, 'i32')}", low.element, len(picks))
+    return b.emit(f"shufflevector {low}, {high}, {constant_vector(tuple(picks), 'i32')}", low.element, len(picks))
 
 
 def _joined(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:

@@ -45,7 +45,8 @@ class IrValues:
             self.varying.add(var)
 
     def forget_loads(self) -> None:
-        self._loaded = ChainMap()
+        if len(self._loaded.maps) > 1 or self._loaded.maps[0]:
+            self._loaded = ChainMap()
 
     def varies(self, node: Expr) -> bool:
         return not node.vars.isdisjoint(self.varying)
@@ -88,7 +89,7 @@ class IrValues:
         assert isinstance(var.size, int)
         assert self.lane is None
         self.lane, self.lanes = var, var.size
-        with self.b.scope():
+        with self.b.scope(is_loop=True):  # So that unrolled copies share whatever does not depend on the lane.
             self.bind(var, constant_vector(range(self.lanes), "i64"))
             yield
         self.lane, self.lanes, self.varying = None, 0, set()
@@ -113,9 +114,11 @@ class IrValues:
             return self._bound[node][0]
         if not node.reads:
             return self._shared(node, node, lambda: self._compute(node))
-        if node not in self._loaded:
-            self._loaded[node] = self._compute(node)
-        return self._loaded[node]
+        for loaded in self._loaded.maps:
+            if node in loaded:
+                return loaded[node]
+        value = self._loaded.maps[0][node] = self._compute(node)
+        return value
 
     def widened(self, node: Expr, lanes: int) -> IrValue:
         return self.b.splat(self.of(node), lanes)
@@ -123,7 +126,7 @@ class IrValues:
     def _depth(self, node: Expr) -> int:
         if node.reads:
             return len(self.b.scopes) - 1
-        return max((self._bound[var][1] for var in node.vars), default=0)
+        return max([self._bound[var][1] for var in node.vars], default=0)
 
     def _shared(self, key: Any, node: Expr, make: Callable[[], IrValue]) -> IrValue:
         """Computes a pure value once, outside every loop that it does not depend on."""
@@ -140,6 +143,8 @@ class IrValues:
 
     def _split_innermost(self, node: Expr) -> tuple[Expr, Expr]:
         """A sum as (what can be computed further out, the rest). A constant is added last, as addresses like."""
+        if isinstance(node, Affine) and node.constant:
+            return arith.shifted(node, -node.constant), arith.index(node.constant)
         terms, offset = arith.terms_of(node)
         if offset:
             return arith.from_terms(terms), arith.index(offset)
