@@ -1,6 +1,6 @@
 """The reference evaluator: computes formulas with NumPy, sharing nothing with lowering or LLVM.
 
-It folds constants at compile time and checks tuned kernels. It never runs inside a model.
+It folds literals at compile time and checks tuned kernels. It never runs inside a model.
 """
 
 import math
@@ -170,7 +170,7 @@ class _Grid:
         return semantics.apply("cast", node.dtype, total if dtypes.is_float(node.dtype) else total.astype(np.int64))
 
     def _fold(self, node: Reduce) -> list[np.ndarray]:
-        """Any reducer, by combining neighbours in pairs."""
+        """A reduction by any reducer, which combines neighbours in pairs."""
         reducer, spatial = node.reducer, self.rank - len(node.axes)
         sources = [
             np.where(self.in_range, self.value(source), self.value(identity))

@@ -74,7 +74,7 @@ class _Hasher:
 
 
 def fingerprint(formula: Formula) -> str:
-    """Equal for formulas that differ only in names, so that one kernel can serve both."""
+    """A digest shared by formulas that differ only in names, so that one kernel can serve both."""
     hasher = _Hasher(formula)
     stages = []
     for at, op in enumerate(formula.ops):
@@ -84,7 +84,7 @@ def fingerprint(formula: Formula) -> str:
 
 
 def skeleton(formula: Formula) -> str:
-    """Equal for formulas with the same reductions, whatever is fused before and after them."""
+    """A digest shared by formulas with the same reductions, whatever is fused before and after them."""
 
     def extents(sizes: Any) -> list[int | None]:
         return [size if isinstance(size, int) else None for size in map(arith.as_size, sizes)]
@@ -98,7 +98,7 @@ def skeleton(formula: Formula) -> str:
 
 
 def outline(formula: Formula) -> str:
-    """Equal for formulas whose reductions differ only in their sizes."""
+    """A digest shared by formulas whose reductions differ only in their sizes."""
     stages = [op for op in formula.ops if isinstance(op, Compute)]
     return digest(
         [

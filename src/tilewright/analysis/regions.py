@@ -55,7 +55,7 @@ def _depends_on_loops(node: Expr) -> bool:
 
 
 def _bound(node: Expr, running: Set[Var]) -> Span | None:
-    """Here a span's size may still depend on loops."""
+    """The span of one position, if it is known. Its size may still depend on loops."""
     if not node.reads and node.vars.isdisjoint(running):
         return Span(node, node, 1)
     span = _bound_by_structure(node, running)

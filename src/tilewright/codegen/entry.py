@@ -14,7 +14,7 @@ from tilewright.runtime.program import Port
 
 
 def ports_of(buffers: Sequence[Buffer]) -> tuple[Port, ...]:
-    """Different symbols of one name are told apart by primes."""
+    """The ports that describe `buffers`. Different symbols of one name are told apart by primes."""
     names: dict[str, Var] = {}
     for var in free_vars(size for buffer in buffers for size in buffer.shape):
         name = var.name

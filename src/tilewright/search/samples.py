@@ -68,7 +68,7 @@ def _invent(
 
 
 class Sample:
-    """`arrays` are a kernel's arguments, and `expected` the right values of those at the positions `written`."""
+    """A kernel's test case: its arguments, `arrays`, and the `expected` values of those at the positions `written`."""
 
     def __init__(self, task: Task, given: Mapping[Tensor, np.ndarray]) -> None:
         formula, sizes = task.formula(), task.expected_sizes
@@ -94,7 +94,7 @@ class Sample:
         self.written = [at for at, tensor in enumerate(tensors) if tensor in formula.outputs]
 
     def mismatch(self, results: list[np.ndarray]) -> str | None:
-        """None if `results` are right; otherwise how they are wrong."""
+        """How `results` are wrong, or None if they are right."""
         for at, (result, expected) in enumerate(zip(results, self.expected, strict=True)):
             wrong = result != expected
             if result.dtype.name in _TOLERANCE:

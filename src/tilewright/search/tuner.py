@@ -42,7 +42,7 @@ class _Built:
 
 
 class Tuner:
-    """`seconds` is the incumbent's time, worked out from the first one measured and the ratios since.
+    """Tunes one task. `seconds` is the incumbent's time, from the first one measured and the ratios since.
     So all the times of a run can be compared, however the machine's speed drifts."""
 
     def __init__(self, task: Task, measurer: Measurer, inputs: Mapping[Tensor, np.ndarray] | None = None) -> None:
@@ -233,7 +233,7 @@ class Tuner:
             return None
 
     def defend(self) -> None:
-        """If another tuner has recorded a winner meanwhile, the faster of the two has the last word."""
+        """Races any winner that another tuner has recorded meanwhile, so that the faster has the last word."""
         winner = choose(self.task, self.measurer.store)[0]
         if self.incumbent and winner.identity != self.incumbent.candidate.identity:
             rival = self._prepared(winner)

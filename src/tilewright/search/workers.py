@@ -21,7 +21,7 @@ _STARTUP_SECONDS = 120
 
 
 class WorkerFailure(TilewrightError):
-    """`cause` is "crash", "timeout", or "error" if the method raised."""
+    """A call that a worker did not answer. Its `cause` is "crash", "timeout", or "error" if the method raised."""
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(detail)

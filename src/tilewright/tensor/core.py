@@ -159,7 +159,7 @@ class Table(Operation):
 
 
 class Compute(Operation):
-    """`body` gives the element of each output at `axis`. It holds at most one reduction."""
+    """A stage whose `body` gives the element of each output at `axis`. It holds at most one reduction."""
 
     def __init__(self, name: str, axis: Sequence[Var], body: Sequence[Expr], tag: str = "") -> None:
         super().__init__(name)
@@ -213,7 +213,7 @@ def size_var(name: str = "size", dtype: str = "int32") -> Var:
 
 
 def var(name: str = "tindex", dtype: str = "int32") -> Any:
-    """With an integer `dtype`, a `size_var`. Otherwise a scalar input: list it among the kernel's arguments."""
+    """A `size_var` if `dtype` is an integer, and otherwise a scalar input to list among the kernel's arguments."""
     return size_var(name) if dtypes.is_integer(dtypes.parse(dtype)) else placeholder((), dtype, name)[()]
 
 
@@ -242,7 +242,7 @@ def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Ten
 
 
 def weight(shape: Any, dtype: Any = "float32", name: str = "weight") -> Tensor:
-    """An input whose values a model has at compile time. Stages that read only weights are computed then."""
+    """An input whose values a model has at compile time. Stages that read only weights are prepared then."""
     return _input(Placeholder(name, constant=True), shape, dtype)
 
 
@@ -271,7 +271,7 @@ def _axis_names(fcompute: Callable[..., Any], rank: int, owner: str) -> list[str
 
 
 def compute_many(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "") -> tuple[Tensor, ...]:
-    """Like `compute`, but always gives a tuple."""
+    """The tensors of a `compute`, always as a tuple."""
     sizes = parse_shape(shape, name)
     axis = [Var(label, size) for label, size in zip(_axis_names(fcompute, len(sizes), name), sizes, strict=True)]
     result = fcompute(*axis)

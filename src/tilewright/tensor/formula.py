@@ -13,7 +13,7 @@ from tilewright.tensor.procedure import Procedure
 
 
 class Formula:
-    """`arguments` are placeholders and computed tensors, in the order in which the kernel takes them."""
+    """A kernel's definition. Its `arguments` are placeholders and computed tensors, in the order it takes them."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         if isinstance(arguments, list | tuple):  # A float `te.var` is the element of a placeholder.
@@ -37,7 +37,7 @@ class Formula:
 
     @classmethod
     def of_outputs(cls, outputs: Sequence[Tensor]) -> "Formula":
-        """With the placeholders that `outputs` depend on as its first arguments."""
+        """The formula of `outputs`, with the placeholders that they depend on as its first arguments."""
         return cls([*(op.outputs[0] for op in topological_order(outputs) if isinstance(op, Placeholder)), *outputs])
 
     @cached_property

@@ -26,7 +26,7 @@ from tilewright.tensor.core import Operation, Tensor, tensors_read
 
 
 class Procedure(Operation):
-    """Its `body` writes its outputs. The author keeps every access in range: none is checked."""
+    """A stage written as loops, whose `body` writes its outputs. Its author keeps every access in range."""
 
     body: Stmt = NOTHING
     reference: Callable[..., None] | None = None  # The same in NumPy: fills its outputs from a list of its inputs.

@@ -126,7 +126,7 @@ class OnnxNode:
                 self._attributes[name] = copy.copy(attribute)
 
     def attribute(self, name: str, fallback: Any = None) -> Any:
-        """Its value, or the default in the model's opset, or `fallback`."""
+        """An attribute's value, or the default in the model's opset, or `fallback`."""
         self.unread.discard(name)
         given = self._attributes.get(name)
         if self._schema:
@@ -139,11 +139,11 @@ class OnnxNode:
         return fallback if given is None else plain(given)
 
     def ignore(self, *names: str) -> None:
-        """For attributes that cannot change the result."""
+        """Accepts attributes that cannot change the result."""
         self.unread.difference_update(names)
 
     def only_default(self, **defaults: Any) -> None:
-        """For attributes whose other values are not supported."""
+        """Requires attributes to have their defaults, since no other value is supported."""
         for name, default in defaults.items():
             value = self.attribute(name, default)
             self.require(value == default, f"{name}={value!r} is not supported")

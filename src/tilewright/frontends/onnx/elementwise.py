@@ -81,7 +81,7 @@ def _function(call: OnnxNode) -> Value:
 
 @converts("Sum", "Mean", "Min", "Max")
 def _fold(call: OnnxNode) -> Value:
-    """Any number of inputs, a few at a time, which keeps expressions shallow."""
+    """Combines any number of inputs, a few at a time, which keeps expressions shallow."""
     combine, parts = {"Min": f.minimum, "Max": f.maximum}.get(call.op, operator.add), call.inputs
     while len(parts) > 1:
         groups = (parts[at : at + _FOLDED_AT_ONCE] for at in range(0, len(parts), _FOLDED_AT_ONCE))
@@ -133,7 +133,7 @@ def _pow(call: OnnxNode) -> Value:
 
 
 def _integer_power(x: Expr, n: Expr) -> Expr:
-    """By squaring, which is exact. From an exponent of 64, only 0, 1 and -1 have powers that fit."""
+    """An exact power, by squaring. From an exponent of 64, only 0, 1 and -1 have powers that fit."""
     result, square = scalar.cast(1, x.dtype), x
     for bit in range(6):
         result, square = select(((n >> bit) & 1).equal(1), result * square, result), square * square

@@ -219,7 +219,7 @@ class _Undecided(Exception):
 
 
 def decide(call: OnnxNode, condition: Expr) -> bool:
-    """For a condition that decides a rank. If only a run can tell, the node is converted again for each answer."""
+    """The value of a condition that decides a rank. If only a run can tell, the node is converted for each answer."""
     if (decided := _decision(call.builder, condition)) is None:
         raise _Undecided(condition)
     return decided

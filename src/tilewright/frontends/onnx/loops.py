@@ -99,6 +99,6 @@ def repeat(
 def scan(
     call: OnnxNode, trips: Size, initial: Sequence[Value], step: Callable[[OnnxNode, Var, list[Value]], list[Value]]
 ) -> list[Value]:
-    """Like `repeat`, for a loop that never ends early. So its stacked results are known to have `trips` rows."""
+    """A `repeat` that never ends early, so that its stacked results are known to have `trips` rows."""
     results = repeat(call, trips, True, initial, lambda *arguments: (True, step(*arguments)))
     return [x if at < len(initial) else sliced(call, x, 0, 0, trips) for at, x in enumerate(results)]

@@ -52,7 +52,7 @@ class Symbols:
         return {name for name, symbols in self._by_name.items() if len(symbols) > 1}
 
     def symbol(self, size: Hint | str) -> Var:
-        """For a dimension with a hint, or with a name that binds."""
+        """The symbol of a dimension with a hint, or with a name that binds."""
         if isinstance(size, str) or size.name in self._believed:
             name = size if isinstance(size, str) else size.name
             return self._shared.setdefault(name, Var(name))

@@ -37,7 +37,7 @@ def _declared(tensor: onnx.TypeProto.Tensor) -> list[int | str]:
 
 
 def _input_shape(owner: str, tensor: onnx.TypeProto.Tensor, given: Any, fixed: dict[str, int]) -> list[Dimension]:
-    """A number that is given for a named dimension is `fixed` for that name, unless the name repeats in the input."""
+    """An input's shape. A number given for a named dimension is `fixed` for the name, unless the input repeats it."""
     declared = _declared(tensor)
     if given is None and not tensor.HasField("shape"):
         raise ModelError(f"the input {owner!r} declares no shape; give one with shapes= or --input-shapes")

@@ -104,7 +104,7 @@ def _dynamic_matmul(call: OnnxNode) -> Value:
 
 @converts("DynamicQuantizeLSTM", domain=MICROSOFT)
 def _dynamic_lstm(call: OnnxNode) -> list[Value]:
-    """Only the weights' rounding is kept: the products are done in float32."""
+    """An LSTM with quantised weights. Only their rounding is kept: the products are done in float32."""
 
     def weights(position: int, first: int) -> Value:
         scale, zero = (
@@ -117,7 +117,7 @@ def _dynamic_lstm(call: OnnxNode) -> list[Value]:
 
 @converts("MatMulNBits", domain=MICROSOFT)
 def _matmul_n_bits(call: OnnxNode) -> Value:
-    """The weights are expanded to float32 when compiling."""
+    """A product with block-quantised weights, which are expanded to float32 when they are prepared."""
     call.ignore("accuracy_level", "N")  # The first is a lower bound, and the weights' shape repeats the second.
     call.only_default(weight_prepacked=0)
     call.without_inputs(4)

@@ -13,7 +13,7 @@ from tilewright.ops import quantization
 
 
 def operands(call: OnnxNode) -> Quantized:
-    """Those of QuantizeLinear or DequantizeLinear."""
+    """The operands of QuantizeLinear or DequantizeLinear."""
     block = call.attribute("block_size", 0)
     call.require(block >= 0, "block_size cannot be negative")
     return describe(call, call[0], call[1], call.optional(2), call.attribute("axis", 1), block)
@@ -83,7 +83,7 @@ def _conv_integer(call: OnnxNode) -> Value:
 
 
 def operand(call: OnnxNode, first: int, axis: int = 1) -> Quantized:
-    """From three inputs in a row: a tensor, its scale and its zero point."""
+    """A quantised operand, from three inputs in a row: a tensor, its scale and its zero point."""
     return describe(call, call[first], call[first + 1], call.optional(first + 2), axis)
 
 

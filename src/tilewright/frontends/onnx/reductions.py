@@ -90,7 +90,7 @@ def _log_softmax(call: OnnxNode) -> Value:
 
 @converts("Log")
 def _log(call: OnnxNode) -> Value:
-    """Of a sum of exponentials, as in a log-softmax that is spelled out, it keeps the digits of a tiny result."""
+    """A logarithm. Of a sum of exponentials, as in a spelled-out log-softmax, it keeps a tiny result's digits."""
     total = call.producer(0, "ReduceSum")
     powers = total.producer(0, "Exp") if total else None
     axes: list[Any] = (total.axes(1, total[0].ndim) or []) if total and powers else []

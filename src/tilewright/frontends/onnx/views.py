@@ -50,7 +50,7 @@ def joined(call: OnnxNode, parts: Sequence[Value], axis: int) -> Value:
 
 
 def _joined_at_once(call: OnnxNode, parts: Sequence[Value], axis: int, symbols: int) -> Value:
-    """The length is named if it has more than so many `symbols`."""
+    """A concatenation by one operator. Its length is named if it has more than so many `symbols`."""
     total = arith.as_size(arith.linear((part.shape[axis], 1) for part in parts))
     symbol = named(call, total, symbols)
     length = None if symbol is total else symbol
