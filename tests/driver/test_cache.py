@@ -156,3 +156,16 @@ def test_the_size_limit(private_home, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "lots")
     with pytest.raises(UsageError, match="TILEWRIGHT_CACHE_MB must be"):
         tw.compile(scaling(1))
+
+
+def test_a_large_model_is_written_behind_and_found_by_the_next_compile(builds, tmp_path, monkeypatch):
+    monkeypatch.setattr("tilewright.driver.cached._SLOW_TO_WRITE", 0)
+    monkeypatch.setattr("tilewright.driver.cached._PIECE", 64)
+    path, w = tmp_path / "net.onnx", np.arange(600, dtype="float32").reshape(300, 2)
+    for factor in (1, 1, 2):
+        model = parse("(float[300] x) => (y) { y = MatMul(x, w) }", w=w * factor)
+        (tmp_path / "data").unlink(missing_ok=True)
+        onnx.save(model, path, save_as_external_data=True, location="data")
+        assert tw.compile(path)(np.ones(300, "float32")).tolist() == (w * factor).sum(0).tolist()
+    tw.compile(path)
+    assert len(builds) == 2

@@ -7,8 +7,8 @@ import json
 import operator
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -27,6 +27,7 @@ from tilewright.runtime.package import write_package
 from tilewright.target import Target
 
 _EXTERNAL_DATA = b"\x0a\x08location"  # How a serialised tensor begins to name the file that holds its data.
+_WRITER, _SLOW_TO_WRITE = "tilewright-cache", 64 << 20  # A thread's name, and the bytes of weights that call for one.
 _PIECE, _OVERLAP = 1 << 20, 1 << 12  # Bytes read at a time, and searched again with the next piece.
 
 
@@ -45,6 +46,9 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
         except Exception:  # Whatever has no key is not cached; if it is a mistake, the build will explain it.
             return None
 
+    for thread in threading.enumerate():
+        if thread.name == _WRITER:
+            thread.join()
     path = find_entry()
     if path is not None:
         with contextlib.suppress(FileError):
@@ -53,16 +57,21 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
             model.kernels = [replace(k, _sources=functools.partial(_source, k, target)) for k in model.kernels]
             return model
     model = build()
+    builds = builds_of(model)
 
     def write(file: BinaryIO) -> None:
-        with ThreadPoolExecutor(1) as beside:
-            again = beside.submit(find_entry)
-            write_package(file, builds_of(model))
-        if again.result() != path:
+        write_package(file, builds)
+        if find_entry() != path:
             raise FileError("the model or the records have changed meanwhile")  # So the entry is not kept.
 
-    if path is not None and executable_of(model).weights.size < cache.size_limit() // 2:
+    size = executable_of(model).weights.size
+    if path is None or size >= cache.size_limit() // 2:
+        return model
+    if size < _SLOW_TO_WRITE:
         cache.store(path, write)
+    else:
+        # The model need not wait for the disk. The next compile does, and so does the end of the process.
+        threading.Thread(target=cache.store, args=(path, write), name=_WRITER, daemon=False).start()
     return model
 
 
@@ -85,7 +94,8 @@ def _model_digest(source: Any) -> list[str]:
     digest, tail, external = hashlib.sha256(), b"", dict[str, None]()
     for piece in pieces:
         digest.update(piece)
-        window, tail = tail + piece, piece[-_OVERLAP:]
+        window = tail + piece
+        tail = window[-_OVERLAP:]
         if any(name.encode() in window for _, name in OPERATORS):
             raise ValueError("the model's meaning is not all in its bytes")
         external.update(dict.fromkeys(_external_files(window)))
