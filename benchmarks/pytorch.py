@@ -1,7 +1,7 @@
 """torch.compile with Tilewright, against eager PyTorch and Inductor: frozen inference, and a training step.
 
 Each engine has a process of its own, and they take turns. A training step is the forward pass, the loss and the
-backward pass. The time to the first result includes compiling, so it depends on the caches: `--cold` uses empty ones.
+backward pass. The time to the first result includes compiling, so it is given only with `--cold`.
 """
 
 import contextlib
@@ -151,14 +151,16 @@ def serve(connection, name, mode, engine, threads):
         connection.send(statistics.median(timeit.repeat(step, number=1, repeat=max(1, min(50, int(0.15 / once))))))
 
 
-def race(name, mode, engines, threads, rounds):
+def race(name, mode, engines, threads, rounds, cold):
     """For each engine, the seconds to its first result, that result, and the lower quartile of its steps' seconds."""
-    context, connections, firsts = multiprocessing.get_context("spawn"), {}, {}
+    context, connections = multiprocessing.get_context("spawn"), {}
     for engine in engines:
         connections[engine], theirs = context.Pipe()
         context.Process(target=serve, args=(theirs, name, mode, engine, threads)).start()
         theirs.close()
-        firsts[engine] = connections[engine].recv()
+        if cold:  # They compile one at a time.
+            connections[engine].poll(None)
+    firsts = {engine: connection.recv() for engine, connection in connections.items()}
     times = {engine: [] for engine in engines}
     for _ in range(rounds):
         for engine, connection in connections.items():
@@ -183,24 +185,24 @@ def main():
     arguments.add_argument("names", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     arguments.add_argument("--modes", nargs="+", choices=BATCHES, default=list(BATCHES))
     arguments.add_argument("--peers", nargs="+", choices=ENGINES[1:], default=ENGINES[1:])
-    arguments.add_argument("--cold", action="store_true", help="compile with empty caches")
+    arguments.add_argument("--cold", action="store_true", help="compile with empty caches, and time that")
     options = arguments.parse_args()
     engines = [ENGINES[0], *options.peers]
     times, firsts = [f"{engine}, ms" for engine in engines], [f"First result, {engine}, s" for engine in engines]
-    print_header("Model", "Mode", "Threads", *times, "Speed", "Error", *firsts)
+    print_header("Model", "Mode", "Threads", *times, "Speed", "Error", *firsts * options.cold)
     for threads in options.threads:
         for mode in options.modes:
             ratios = []
             for name in options.names:
                 with empty_caches() if options.cold else contextlib.nullcontext():
                     first, results, steps = zip(
-                        *race(name, mode, engines, threads, options.rounds).values(), strict=True
+                        *race(name, mode, engines, threads, options.rounds, options.cold).values(), strict=True
                     )
                 ratios.append(min(steps[1:]) / steps[0])
                 # With dropout, which the encoder has in training, the engines draw different masks.
                 error = relative_error([results[0]], [results[1]])
                 cells = [*(f"{step * 1e3:.1f}" for step in steps), f"{ratios[-1]:.2f}×", f"{error:.0e}"]
-                print_row(name, mode, threads, *cells, *(f"{seconds:.1f}" for seconds in first))
+                print_row(name, mode, threads, *cells, *(f"{seconds:.1f}" for seconds in first if options.cold))
             print_row("geometric mean", mode, threads, *[""] * len(engines), f"{geometric_mean(ratios):.2f}×")
 
 

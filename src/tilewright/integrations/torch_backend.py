@@ -13,10 +13,9 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config as autograd_config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
-from tilewright.frontends.aten import decompositions
+from tilewright.frontends.aten import decompositions, partition
 from tilewright.integrations.pytorch.segments import Segment
 from tilewright.integrations.pytorch.settings import Settings
 from tilewright.integrations.pytorch.splitting import refusals, split
@@ -49,7 +48,7 @@ def backend(
         inference_compiler=for_inference,
         fw_compiler=for_training,
         bw_compiler=lambda module, _: _Compiled(module, settings, ()),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
     )
     try:
