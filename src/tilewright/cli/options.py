@@ -20,7 +20,7 @@ def _only_target(target: str | None) -> str | None:
     return target
 
 
-ModelSource = Annotated[str, Argument(metavar="MODEL", help="An ONNX file, or zoo:NAME.")]
+ModelSource = Annotated[str, Argument(metavar="MODEL", help="An ONNX or .pt2 file, or zoo:NAME.")]
 Target = Annotated[
     str | None, Option(callback=_only_target, help='Such as "llvm -mcpu=skylake-avx512". Default: this machine.')
 ]
@@ -83,7 +83,9 @@ def model_options(
 
 def check_format(model_format: str) -> None:
     if model_format != "onnx":
-        raise UsageError(f"--model-format {model_format} is not supported; export the model to ONNX")
+        raise UsageError(
+            f"--model-format {model_format} is not supported; export the model to ONNX or .pt2, and leave it out"
+        )
 
 
 def existing_records(path: Path | None) -> Path | None:

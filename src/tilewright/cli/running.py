@@ -1,5 +1,6 @@
 """`run`."""
 
+import copy
 import statistics
 import timeit
 from pathlib import Path
@@ -15,9 +16,11 @@ from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
 from tilewright.runtime.model import executable_of
 
+_SOURCES = (".onnx", ".pt2")
+
 
 def run(
-    file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`, or an .onnx file.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Made by `tilewright compile`, or an .onnx or .pt2 file.")],
     inputs: o.Inputs = None,
     outputs: Annotated[
         Path | None, Option("--outputs", "--output", "-o", help="An .npz keyed output_0, output_1...")
@@ -33,7 +36,7 @@ def run(
         bool, Option("--check", help="Compare with a reference; name the first node that differs.")
     ] = False,
     reference: Annotated[
-        Path | None, Option(help="The ONNX file to check a compiled model against. Default: the one of the same name.")
+        Path | None, Option(help="The model's source, for --check. Default: the .onnx or .pt2 of the same name.")
     ] = None,
     tolerance: Annotated[float | None, Option(min=0, help="The relative error that --check allows.")] = None,
     as_json: o.Json = False,
@@ -41,13 +44,15 @@ def run(
     """Run a model."""
     if not check and (reference or tolerance is not None):
         raise UsageError("--reference and --tolerance go with --check")
-    if check and not reference and not file.with_suffix(".onnx").exists() and file.suffix != ".onnx":
+    sources = [file] if file.suffix in _SOURCES else filter(Path.exists, map(file.with_suffix, _SOURCES))
+    reference = reference or next(iter(sources), None)
+    if check and not reference:
         raise UsageError(f"--check needs the model that {str(file)!r} was compiled from; give it with --reference")
     if fill_mode not in ("random", "zeros", "ones"):
         raise UsageError(f"--fill-mode is random, zeros or ones; not {fill_mode!r}")
     if outputs is not None:
         o.check_output(outputs, file, inputs)
-    model = (tilewright.compile if file.suffix == ".onnx" else tilewright.load)(file, threads=threads)
+    model = (tilewright.compile if file.suffix in _SOURCES else tilewright.load)(file, threads=threads)
     built_for = executable_of(model).program.runtime
     if device not in (None, built_for):
         raise UsageError(f"--device {device} cannot run {str(file)!r}, which is compiled for {built_for}")
@@ -59,11 +64,12 @@ def run(
                 f"the input {port.name!r} is {port.describe()}, whose size is open; supply it with --inputs"
             )
         feed[port.name] = filled_input(port, shape, fill_mode)
+    unused = copy.deepcopy(model)  # A run may change a model's buffers.
     results, verdict = model.run(feed), None
     if check:
         from tilewright.tools.check import check as check_model
 
-        verdict = check_model(reference or file.with_suffix(".onnx"), feed, model, tolerance, threads=threads)
+        verdict = check_model(reference, feed, unused, tolerance, threads=threads)
         if verdict.difference:
             raise ExecutionError(str(verdict))
     if outputs is not None:

@@ -89,6 +89,10 @@ def load_onnx(source: Any) -> onnx.ModelProto:
         return source
     if isinstance(source, str) and source.startswith(zoo.PREFIX):
         return zoo.zoo_model(source)
+    if is_program_file(source):
+        raise UsageError(
+            f"{os.fspath(source)!r} is a program of PyTorch's, but this needs an ONNX model; export it as one"
+        )
     if isinstance(source, str | os.PathLike):
         return read_model(source)
     raise UsageError(

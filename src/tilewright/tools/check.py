@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from tilewright.driver.compile import compile
-from tilewright.driver.sources import load_onnx
+from tilewright.driver.sources import is_program_file, load_onnx
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.structure import in_order, name_of, names_read
 from tilewright.ir import dtypes
@@ -24,6 +24,7 @@ _TOLERANCE = 1e-3
 _COARSE_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "int8": 5e-2, "uint8": 5e-2}
 _BETWEEN_QUANTIZERS = 5e-3  # It leaves room for a tie that one quantiser breaks the other way.
 _JITTER_DRAWS, _JITTER_MARGIN = 6, 2
+_PYTORCH = "PyTorch"
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,19 @@ class Verdict:
             error = f"the relative error is {worst:.1e}, within {self.tolerance:.3g}"
             return f"the outputs match {self.reference}: {error}{self.remark}"
         found = f"{self.difference.value!r} differs from {self.reference}: {self.difference.how}"
+        if self.reference == _PYTORCH:
+            return f"the output {found}"
         if self.node is None:
             return f"the output {found}. The model matches when compiled afresh, so compile it again"
         return f"the first node that differs is {self.node!r} ({self.op}). Its output {found}"
 
 
-def _reference(model: onnx.ModelProto, feed: Mapping[str, np.ndarray]) -> tuple[str, dict[str, Any]]:
-    """The name of the best reference that can run the model, and its outputs."""
+def _reference(model: Any, feed: Mapping[str, np.ndarray]) -> tuple[str, dict[str, Any]]:
+    """The name of the best reference that can run an ONNX model or a `.pt2` file, and its outputs."""
+    if is_program_file(model):
+        from tilewright.frontends.pytorch import read_program, run_program
+
+        return _PYTORCH, run_program(read_program(model), feed)
 
     def runtime() -> Sequence[Any]:
         import onnxruntime
@@ -114,7 +121,7 @@ def _describe(result: np.ndarray, expected: np.ndarray, error: float) -> str:
     return f"the relative error is {error:.1e}; {worst}" if np.isfinite(error) else worst
 
 
-def _compare(source: onnx.ModelProto, model: Model, feed: Mapping[str, np.ndarray], tolerance: float) -> Verdict:
+def _compare(source: Any, model: Model, feed: Mapping[str, np.ndarray], tolerance: float) -> Verdict:
     """Compares a model with its reference. Only tensors are compared, not sequences."""
     name, expected = _reference(source, feed)
     pairs = {
@@ -183,7 +190,12 @@ def check(
     """Checks `model`, or else `source` compiled with `options`, against what a reference makes of `source`.
 
     If they differ, it bisects over ever shorter beginnings of the graph, each compiled with `options`.
+    A `.pt2` file is compared only as a whole.
     """
+    if is_program_file(source):
+        model = model or compile(source, **options)
+        limit = _tolerance_for({port.dtype for port in (*model.inputs, *model.outputs)})
+        return _compare(source, model, feed, limit if tolerance is None else tolerance)
     source = load_onnx(source)
     model = model or compile(source, **options)
     limit = _tolerance_for(_stored_types(source, model)) if tolerance is None else tolerance

@@ -204,6 +204,18 @@ def test_an_exported_program_and_its_file(tmp_path):
         tw.compile(path)
 
 
+def test_the_commands_take_a_file_of_torch_export(cli, tmp_path):
+    module = nn.Sequential(nn.Linear(3, 4), nn.ReLU())
+    torch.export.save(torch.export.export(module, (torch.ones(2, 3),)), tmp_path / "net.pt2")
+    cli("tune", "net.pt2", "--trials", 2)
+    assert "1 tuned" in cli("compile", "net.pt2").out
+    assert "match PyTorch" in cli("run", "net.tw", "--check").out
+    assert "relu" in cli("profile", "net.pt2").out
+    cli("export", "net.pt2", "-o", "folder")
+    assert "input" in (tmp_path / "folder/model.h").read_text()
+    assert "needs an ONNX model" in cli("bench", "net.pt2", status=2).err
+
+
 @pytest.mark.long
 def test_a_model_of_transformers_gives_its_output_class():
     import transformers

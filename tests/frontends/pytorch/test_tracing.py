@@ -7,7 +7,7 @@ import tilewright as tw
 from tilewright.errors import ModelError
 from tilewright.frontends.pytorch import capture
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
 
 
 @pytest.fixture
@@ -50,6 +50,13 @@ def test_a_write_to_a_buffer_is_refused_and_not_made(only_by_tracing):
     with pytest.raises(ModelError, match="writes to 'total'"):
         tw.compile(module, torch.ones(2))
     assert not module.total.any()
+
+
+def test_a_classic_script_is_compared_too():
+    from tilewright.classic.relay.models import from_pytorch
+
+    with pytest.raises(ModelError, match="differs from the module on the examples"):
+        from_pytorch(torch.jit.trace(Lambda(add_ones_at_one_row), torch.ones(3)), [("x", (3,))])
 
 
 def test_a_branch_on_data_is_refused():

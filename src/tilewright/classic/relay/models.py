@@ -16,6 +16,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
+import tilewright as tw
 from tilewright.classic import arrays
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.names import RELAY_ADVICE
@@ -166,7 +167,7 @@ def from_pytorch(
 ) -> tuple[IRModule, Params]:
     import torch
 
-    from tilewright.frontends.pytorch.tracing import export_flat
+    from tilewright.frontends.pytorch.tracing import export_flat, verify_script
 
     given = {name: value or None for name, value in naming_options.items()}
     warn_ignored("from_pytorch", "names and weights are as PyTorch exports them", **given)
@@ -186,7 +187,9 @@ def from_pytorch(
         tensors[name] = torch.zeros(sizes, dtype=kind)
     dynamic = {name: {dim: f"{name}.{dim}" for dim, n in enumerate(shape) if n < 0} for name, shape in shapes.items()}
     label = getattr(script_module, "original_name", type(script_module).__name__)
-    return with_params(export_flat(script_module, tensors, dynamic, label), shapes)
+    model = export_flat(script_module, tensors, dynamic, label)
+    verify_script(tw.compile(model, shapes=shapes, records=False, opt_level=1), script_module, tensors, dynamic)
+    return with_params(model, shapes)
 
 
 def save_json(node: IRModule) -> str:

@@ -2,9 +2,11 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
@@ -13,11 +15,13 @@ from torch.utils import _pytree as pytree
 from tilewright.errors import FileError, ModelError, TilewrightError, UsageError
 from tilewright.frontends.aten.converter import example_of
 from tilewright.frontends.aten.symbols import hint_of
+from tilewright.frontends.aten.tensors import array_of
 from tilewright.frontends.pytorch import eager
-from tilewright.frontends.pytorch.examples import Examples, Parameters, Shapes, refuse_opaque
+from tilewright.frontends.pytorch.examples import Examples, Parameters, Shapes, named_leaves, refuse_opaque
 from tilewright.frontends.pytorch.exporting import Functional, export_module, quietly
 from tilewright.frontends.pytorch.failures import first_line
 from tilewright.frontends.pytorch.model import Exported
+from tilewright.frontends.pytorch.tensors import tensor_of
 from tilewright.frontends.pytorch.tracing import ADVICE, trace_module
 from tilewright.frontends.pytorch.watching import ModuleWatch
 
@@ -85,13 +89,9 @@ def read_program(path: str | os.PathLike[str]) -> ExportedProgram:
 
 def capture_program(program: ExportedProgram, example_inputs: Any, shapes: Shapes) -> Exported:
     """An exported program. Its open sizes stay open, unless `shapes` gives them numbers."""
-    signature = program.module_call_graph[0].signature
-    parameters = Parameters(signature.forward_arg_names or ())
-    pairs = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True)
-    traced = [example_of(node) for spec, node in pairs if spec.kind is InputKind.USER_INPUT]
-    examples = Examples(parameters, *program.example_inputs or _blank_examples(traced, program.call_spec.in_spec))
+    examples, traced = _examples_of(program), _traced_inputs(program)
     if example_inputs is not None:
-        given = Examples.parse(parameters, example_inputs).tensors
+        given = Examples.parse(examples.parameters, example_inputs).tensors
         if given.keys() != examples.tensors.keys():
             raise UsageError(
                 f"the examples are for {', '.join(given)}, but the program takes {', '.join(examples.tensors)}"
@@ -103,6 +103,29 @@ def capture_program(program: ExportedProgram, example_inputs: Any, shapes: Shape
         } | dict(shapes)
         return _capture(program.module(), examples.shaped(shapes))
     return Functional(program, examples).exported()
+
+
+def run_program(program: ExportedProgram, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """What PyTorch makes of a program, with inputs and outputs named as those of its compiled model."""
+    examples = _examples_of(program)
+    given = examples.holding([tensor_of(np.array(feed[name])) for name in examples.tensors])
+    with eager.borrowed(program.module()) as module:
+        try:
+            results = named_leaves(eager.call(module, given), "output")
+        except Exception as error:
+            raise ModelError(f"PyTorch cannot run the program on these inputs: {first_line(error)}") from error
+    return {name: array_of(result) for name, result in results.items() if torch.is_tensor(result)}
+
+
+def _traced_inputs(program: ExportedProgram) -> list[Any]:
+    pairs = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True)
+    return [example_of(node) for spec, node in pairs if spec.kind is InputKind.USER_INPUT]
+
+
+def _examples_of(program: ExportedProgram) -> Examples:
+    parameters = Parameters(program.module_call_graph[0].signature.forward_arg_names or ())
+    given = program.example_inputs or _blank_examples(_traced_inputs(program), program.call_spec.in_spec)
+    return Examples(parameters, *given)
 
 
 def _declared(example: torch.Tensor) -> list[int | None]:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from tilewright.frontends.pytorch.examples import Examples, named_leaves, with_tensors
+from tilewright.frontends.pytorch.examples import Examples, named_leaves
 
 _TOLERANCE, _NARROW_TOLERANCE = 2e-3, 5e-2  # Of the norm of a difference, over that of the right result.
 
@@ -145,7 +145,8 @@ def is_unstable(module: torch.nn.Module, examples: Examples, expected: Any) -> b
     generator = torch.Generator().manual_seed(0)
 
     def nudged(x: torch.Tensor) -> torch.Tensor:
-        return (x * (1 + 1e-5 * torch.randn(x.shape, generator=generator))).to(x.dtype) if x.is_floating_point() else x
+        noise = 1e-5 * torch.randn(x.shape, generator=generator)
+        return (x + noise * torch.where(x == 0, 0.1, x)).to(x.dtype) if x.is_floating_point() else x
 
-    nearby = with_tensors(examples.tensors, [nudged(x.detach().cpu()) for x in examples.tensors.values()])
-    return difference(result_of(module, examples.holding(list(nearby.values()))), expected) is not None
+    nearby = examples.holding([nudged(x) for x in examples.copied().tensors.values()])
+    return difference(result_of(module, nearby), expected) is not None

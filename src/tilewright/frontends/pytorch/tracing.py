@@ -20,9 +20,10 @@ from torch.utils import _pytree as pytree
 from tilewright.errors import ModelError, TilewrightError
 from tilewright.frontends.aten.tensors import array_of
 from tilewright.frontends.pytorch import eager
-from tilewright.frontends.pytorch.examples import Examples, Flat, with_tensors
+from tilewright.frontends.pytorch.examples import Examples, Flat, Parameters, with_tensors
 from tilewright.frontends.pytorch.failures import first_line
 from tilewright.frontends.pytorch.model import Convention, Exported, TorchModel
+from tilewright.frontends.pytorch.tensors import tensor_of
 from tilewright.runtime.model import Model
 
 _OPSET = 17
@@ -103,6 +104,39 @@ def _leaves_beside_tensors(tree: Any, twin: Any) -> list[Any]:
     return [leaf for leaf, other in pairs if torch.is_tensor(other)]
 
 
+def verify_script(
+    model: Model, script: Any, tensors: Mapping[str, torch.Tensor], dynamic: Mapping[str, Mapping[int, str]]
+) -> None:
+    """Raises a `ModelError` unless `model`, built from what `export_flat` gave, does what the TorchScript does."""
+    opened = {size: [(name, dim)] for name, sizes in dynamic.items() for dim, size in sizes.items()}
+    examples, module = (
+        Examples(Parameters(list(tensors)), tuple(tensors.values()), {}, opened).enlivened(),
+        _Leaves(script),
+    )
+    is_random = False
+    if eager.result_of(module, examples) is not None:  # The examples are made up, so the script may refuse them.
+        behaviour = eager.Behaviour.observe(module, examples)
+        is_random = behaviour.is_random
+        for name in behaviour.written:
+            raise ModelError(f"the script writes to {name.partition('.')[2]!r}, which would be lost. {ADVICE}")
+
+    def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
+        return list(map(tensor_of, model.run(dict(zip(tensors, map(array_of, inputs), strict=True)))))
+
+    compare(run, module, examples, is_random)
+
+
+class _Leaves(torch.nn.Module):
+    """A TorchScript module or function, giving its results as a flat list of tensors."""
+
+    def __init__(self, script: Any) -> None:
+        super().__init__()
+        self.script = script
+
+    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        return [torch.as_tensor(leaf) for leaf in pytree.tree_leaves(self.script(*inputs)) if leaf is not None]
+
+
 def compare(model: Callable[..., Any], module: torch.nn.Module, examples: Examples, is_random: bool = False) -> None:
     """Raises a `ModelError` unless `model` does what `module` does, on the examples and at other sizes."""
     for given, expected in _cases(module, examples):
@@ -118,10 +152,10 @@ def compare(model: Callable[..., Any], module: torch.nn.Module, examples: Exampl
                 )
                 continue
         if fault and given.sizes == examples.sizes:
-            raise ModelError(f"its trace differs from the module on the examples: {fault}. {ADVICE}")
+            raise ModelError(f"the trace differs from the module on the examples: {fault}. {ADVICE}")
         if fault:
             raise ModelError(
-                f"its trace differs from the module at the sizes {given.sizes}: {fault}. Tracing fixes a size that "
+                f"the trace differs from the module at the sizes {given.sizes}: {fault}. Tracing fixes a size that "
                 f"passes through len(), int() or an if; use x.shape, or leave it out of shapes=. {ADVICE}"
             )
 
