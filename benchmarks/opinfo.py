@@ -71,9 +71,8 @@ def samples_of(name, suite, count):
     return [((sample.input, *sample.args), sample.kwargs) for sample in chosen]
 
 
-def observed(function, samples, seed=0):
+def observed(function, samples):
     """For each sample: its results, its tensors afterwards, and their gradients for a fixed sum of the results."""
-    torch.manual_seed(seed)
     results = [tree_leaves(result) for result in function(samples)]
     tensors = [[x for x in tree_leaves(sample) if isinstance(x, torch.Tensor)] for sample in samples]
     ends = [x for x in tree_leaves(results) if isinstance(x, torch.Tensor) and x.requires_grad]
@@ -106,6 +105,12 @@ def judge(name, suite, count, opt_level):
     def function(samples):
         return [operator(*args, **kwargs) for args, kwargs in samples]
 
+    def eagerly(samples):
+        for sample in samples:
+            state = torch.get_rng_state()
+            yield from function([sample])
+            drew.append(not torch.equal(state, torch.get_rng_state()))
+
     def compiled(fallback):
         torch.compiler.reset()
         options = {"fallback": fallback, "threads": 1, "opt_level": opt_level}
@@ -113,8 +118,9 @@ def judge(name, suite, count, opt_level):
         ours = torch.compile(function, backend="tilewright", fullgraph=not fallback, dynamic=dynamic, options=options)
         return observed(ours, samples_of(name, suite, count))
 
+    drew = []  # Whether each sample took random numbers.
     try:
-        expected, other = (observed(function, samples_of(name, suite, count), seed) for seed in (0, 1))
+        expected = observed(eagerly, samples_of(name, suite, count))
     except Exception as error:
         return "skipped", repr(error)
     if not expected:
@@ -126,13 +132,12 @@ def judge(name, suite, count, opt_level):
             actual, outcome, cause = compiled(True), "fallback", str(refusal)
         except Exception as error:
             return "raises", f"{type(error).__name__}: {error}"
-    for ours, eager, again in zip(actual, expected, other, strict=True):
+    for ours, eager, is_random in zip(actual, expected, drew, strict=True):
         if outline(ours) != outline(eager):
             return "wrong", f"it gives {outline(ours)}, not {outline(eager)}"
-        is_defined = not UNDEFINED.fullmatch(name) and not difference(again, eager, 0)  # Or else it is random.
         if name in OPEN_TIES:
             del ours[0][1:], eager[0][1:]
-        if not is_defined:
+        if is_random or UNDEFINED.fullmatch(name):
             cause = cause or "only shapes and types were compared"
         elif found := difference(ours, eager, tolerance):
             return "wrong", found
