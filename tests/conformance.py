@@ -25,7 +25,7 @@ PASSED, RANDOM, REFUSED, WRONG = "passed", "random", "refused", "wrong"
 # Where the exact answer is zero, these expect the rounding error of NumPy's float32 FFT: 1.9e-7, to within 1e-7.
 _NOISY = ("test_dft_inverse", "test_dft_inverse_opset19")
 # These expect a rounding to float16 after every step, which moves a few results by two units in the last place.
-_STEPWISE = re.compile(r"test_attention_4d_(|causal_|gqa_with_past_and_present_)fp16(_expanded)?")
+_STEPWISE = re.compile(r"test_attention_4d_causal_fp16_expanded")
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """Builds a plan into a model: a kernel for each task, the weights in one block, and the entry function."""
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -45,12 +44,6 @@ def assemble(plan: Plan, selection: Selection) -> Model:
     program = backend.link(draft, [kernel.code or compiling[task].result() for task, kernel in kernels.items()])
     infos = [_info(task, kernel) for task, kernel in kernels.items()]
     return Model(executable_for(program, plan.options.threads, weights), infos)
-
-
-def draft_model(plan: Plan, selection: Selection) -> tuple[Draft, np.ndarray, list[KernelInfo]]:
-    """The model's code before it is compiled, its weights, and what is known of its kernels."""
-    kernels, writer, weights = _write(plan, selection)
-    return _draft(plan.options.target, kernels, writer), weights, list(itertools.starmap(_info, kernels.items()))
 
 
 def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryWriter, np.ndarray]:

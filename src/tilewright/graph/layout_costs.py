@@ -8,7 +8,8 @@ of the image-like part of the graph, where the conversion could fall on either s
 from collections.abc import Callable, Collection, Iterator
 
 from tilewright.analysis.fingerprint import fingerprint
-from tilewright.autoschedule import Setting, auto_schedule
+from tilewright.autoschedule import Setting
+from tilewright.backends import backend_of
 from tilewright.graph.formulas import formulas_of
 from tilewright.graph.fusion import Region
 from tilewright.graph.layouts import LayoutRequest
@@ -48,7 +49,7 @@ def improve_layouts(graph: Graph, layouts: dict[Value, Layout], request: LayoutR
         for region in around:
             formula = formulas_of(region, chosen).build(DIRECT)
             if (key := fingerprint(formula)) not in estimates:
-                estimates[key] = auto_schedule(formula, setting)[1]
+                estimates[key] = backend_of(setting.target).schedule(formula, setting)[1]
             total += estimates[key]
         return total
 

@@ -284,7 +284,8 @@ def compute_many(shape: Any, fcompute: Callable[..., Any], name: str = "compute"
 def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None) -> Any:
     """The tensor whose element at `i, j, ...` is `fcompute(i, j, ...)`; several if that gives a tuple.
 
-    The body may hold one reduction, and do more with its result. `tag` and `attrs` are only labels.
+    The body may hold one reduction, and do more with its result. `tag` and `attrs` are only labels, but for
+    `attrs={"one_sample": True}`, which lets a fast algorithm combine the rows of a product.
     """
     outputs = compute_many(shape, fcompute, name, tag)
     if attrs:
