@@ -8,11 +8,13 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from tilewright.backends import backend_of
 from tilewright.driver.options import Options
@@ -32,7 +34,9 @@ _PIECE, _OVERLAP = 1 << 20, 1 << 12  # Bytes read at a time, and searched again 
 
 
 @showing_progress()
-def cached_model(build: Callable[[], Model], source: Any, options: Options, records: Any, require_tuned: bool) -> Model:
+def cached_model(
+    build: Callable[[], Model], source: Any, options: Options, records: Any, require_tuned: bool, examples: Any
+) -> Model:
     """The model that `build` gives, from the cache if it is there. It may depend on the other arguments alone."""
     target, threads = options.target, options.threads
 
@@ -40,7 +44,8 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
         if not cache.size_limit() or not cache.source_is_unchanged():
             return None
         try:
-            settings = json.dumps([vars(options) | {"target": repr(target)}, require_tuned], default=operator.index)
+            given = [vars(options) | {"target": repr(target)}, require_tuned, _shapes_of(examples)]
+            settings = json.dumps(given, default=operator.index)
             contents = _model_digest(source), _records_digest(records)
             return cache.entry_path(".tw", contents, metadata.version("onnx"), settings)
         except Exception:  # Whatever has no key is not cached; if it is a mistake, the build will explain it.
@@ -73,6 +78,12 @@ def cached_model(build: Callable[[], Model], source: Any, options: Options, reco
         # The model need not wait for the disk. The next compile does, and so does the end of the process.
         threading.Thread(target=cache.store, args=(path, write), name=_WRITER, daemon=False).start()
     return model
+
+
+def _shapes_of(examples: Any) -> Any:
+    if isinstance(examples, Mapping):
+        return {name: np.shape(array) for name, array in examples.items()}
+    return None if examples is None else list(map(np.shape, examples if isinstance(examples, tuple) else [examples]))
 
 
 def _source(kernel: KernelInfo, target: Target, form: str) -> str:

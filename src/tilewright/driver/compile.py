@@ -10,7 +10,7 @@ from typing import Any
 from tilewright.driver.assemble import assemble
 from tilewright.driver.cached import cached_model
 from tilewright.driver.collector import seldom_collecting
-from tilewright.driver.hints import expect_sizes, with_names_as_hints
+from tilewright.driver.hints import with_names_as_hints
 from tilewright.driver.options import Options, Shapes
 from tilewright.driver.plan import Plan, plan_for
 from tilewright.driver.selection import coverage_of, log_coverage, select
@@ -44,6 +44,7 @@ def compile(
 ) -> Model:
     """Compiles an ONNX model, a "zoo:" name, a PyTorch module on `example_inputs`, or a program of `torch.export`.
 
+    The examples' sizes are those to be fastest at, for any kind of model.
     Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
     are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
     """
@@ -51,10 +52,13 @@ def compile(
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
     options = [Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms) for each in _distinct(target)]
     exported = traced(source, example_inputs, options[0])
-    builds = [_build(exported.model if exported else source, each, records, require_tuned) for each in options]
+    model, examples = (exported.model, None) if exported else (source, example_inputs)
+    if exported and not as_aten(model):
+        examples = exported.feed
+    builds = [_build(model, each, records, require_tuned, examples) for each in options]
     best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
     if exported and exported.verify:
-        exported.verify(best if _runs_here(best) else _build(exported.model, _for_host(options[0]), False, False))
+        exported.verify(best if _runs_here(best) else _build(model, _for_host(options[0]), False, False, examples))
     settings: dict[str, Any] = vars(options[0]) | {"target": target, "records": records, "require_tuned": require_tuned}
     again = functools.partial(compile, **settings)
     best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
@@ -70,14 +74,13 @@ def _for_host(options: Options) -> Options:
     return replace(options, target=parse_target(None))
 
 
-def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool) -> Model:
+def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool, examples: Any) -> Model:
     def build_anew() -> Model:
-        plan = plan_for(source, options)
-        if program := as_aten(source):
-            expect_sizes(plan, program.expected_sizes)
+        plan = plan_for(source, options, examples)
+        plan.built_once = True
         return build_plan(plan, records, require_tuned)
 
-    model = cached_model(build_anew, cache_key_of(source), options, records, require_tuned)
+    model = cached_model(build_anew, cache_key_of(source), options, records, require_tuned, examples)
     log_coverage(coverage_of(model))
     return model
 

@@ -27,7 +27,7 @@ _CLEAR_GAIN = 0.85  # Transforming weights on each call is estimated only roughl
 def formula_task(source: Any, options: Options, example_inputs: Any = None) -> Task:
     """The task of a formula or template. It warns of the options that only a model can honour."""
     kind, shapes = "a template" if is_template(source) else "a formula", options.shapes
-    warn_ignored(kind, "that is for PyTorch modules; give data to tune on with inputs=", example_inputs=example_inputs)
+    warn_ignored(kind, "that is for models; give data to tune on with inputs=", example_inputs=example_inputs)
     warn_ignored(
         kind,
         "that shapes the kernels made from a model, and this kernel is as you wrote it",

@@ -1,4 +1,4 @@
-"""Hints about a model's open sizes, which make it faster but are no promise: their values, and their shared names.
+"""The names that a model's open sizes share, which make it faster but are no promise.
 
 A model's first build believes the names that make it faster (see `frontends.onnx.names`). A second, in which every
 dimension is on its own, is made when a run first needs it.
@@ -13,24 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.analysis.work import DEFAULT_SIZE, typical
-from tilewright.driver.plan import Plan
 from tilewright.errors import FileError, InputError, TilewrightError
-from tilewright.graph.model import DefineSize
 from tilewright.runtime.model import Model, executable_of, ordered_inputs
 
 Shapes = Mapping[str, Sequence[Any] | None]
-
-
-def expect_sizes(plan: Plan, sizes: Mapping[str, int]) -> None:
-    """Schedules a plan's tasks for the sizes that have these names and values, in place of guesses."""
-    symbols = {symbol for use in plan.uses.values() for symbol in use.symbols.values()} | plan.sizes.keys()
-    plan.sizes |= {symbol: sizes[symbol.name] for symbol in symbols if symbol.name in sizes}
-    for node in plan.graph.nodes:
-        if isinstance(node, DefineSize):
-            plan.sizes[node.symbol] = typical(node.definition, plan.sizes) or DEFAULT_SIZE
-    for use in reversed(plan.uses.values()):
-        use.task.expect({own: plan.sizes[symbol] for own, symbol in use.symbols.items() if symbol in plan.sizes})
 
 
 class _Source:

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tilewright.analysis.fingerprint import digest
-from tilewright.analysis.work import DEFAULT_SIZE, typical
+from tilewright.analysis.work import typical
 from tilewright.autoschedule import Setting
 from tilewright.backends import backend_of
 from tilewright.driver.collector import seldom_collecting
+from tilewright.driver.expectations import example_feed, guess_sizes, sizes_in, with_derived
 from tilewright.driver.kernels import TaskKernel
 from tilewright.driver.options import Options
-from tilewright.driver.sources import import_graph, traced
+from tilewright.driver.sources import as_aten, import_graph, traced
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import assign_layouts, check_node_names
-from tilewright.graph.model import DIRECT, DefineSize, Graph, Kind, Operator, Value
+from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Value
 from tilewright.graph.parameters import Weights
 from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
-from tilewright.ir import dtypes
-from tilewright.ir.expr import Op, Var
+from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
 from tilewright.ops import strassen
 from tilewright.search.task import Task
@@ -33,10 +34,6 @@ from tilewright.tensor import Operation
 
 if TYPE_CHECKING:
     from tilewright.frontends.pytorch import Exported
-
-# What an input's symbolic dimensions are expected to be when no sample input says otherwise.
-DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
-_LIKELY_CAP = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +54,7 @@ class Plan:
     options: Options
     sizes: dict[Var, int]  # What the symbolic sizes are expected to be.
     exported: Exported | None
+    examples: Mapping[str, Any] | None = None  # The user's, by the inputs' names.
     tasks: list[Task] = field(default_factory=list)
     uses: dict[Region, Use] = field(default_factory=dict)
     # Whether it will be built just once, so that each stored weight can be freed as soon as it is prepared.
@@ -64,12 +62,28 @@ class Plan:
     # Tuning builds a plan twice, with many kernels unchanged.
     kernels: dict[Task, tuple[str, TaskKernel]] = field(default_factory=dict)
 
+    def expect(self, sizes: Mapping[Var, int]) -> None:
+        """Schedules the tasks for these sizes, in place of guesses. It changes no fusion or layout."""
+        self.sizes = with_derived(self.graph, self.sizes | dict(sizes))
+        for use in reversed(self.uses.values()):
+            use.task.expect({own: self.sizes[symbol] for own, symbol in use.symbols.items() if symbol in self.sizes})
+
 
 @showing_progress()
 @seldom_collecting()
 def plan_for(source: Any, options: Options, example_inputs: Any = None) -> Plan:
     exported = traced(source, example_inputs, options)
-    return make_plan(import_graph(exported.model if exported else source, options), options, exported)
+    source = exported.model if exported else source
+    graph = import_graph(source, options)
+    examples = exported.feed if exported else None if example_inputs is None else example_feed(graph, example_inputs)
+    plan = make_plan(graph, options, exported)
+    plan.examples = examples
+    if program := as_aten(source):
+        symbols = {symbol for use in plan.uses.values() for symbol in use.symbols.values()} | plan.sizes.keys()
+        plan.expect({var: program.expected_sizes[var.name] for var in symbols if var.name in program.expected_sizes})
+    elif examples:
+        plan.expect(sizes_in(graph, examples))
+    return plan
 
 
 @seldom_collecting()
@@ -77,7 +91,7 @@ def make_plan(graph: Graph, options: Options, exported: Exported | None = None) 
     level = options.opt_level
     check_node_names(graph, options.layout)
     remove_dead_nodes(graph)
-    sizes = _default_sizes(graph)
+    sizes = guess_sizes(graph)
     for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
         if level < 3 or not options.fast_algorithms:
             node.algorithms = {DIRECT: node.algorithms[DIRECT]}
@@ -132,35 +146,6 @@ def _find_tasks(plan: Plan) -> None:
     for (key, *differences), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
         task.key = digest(key, differences) if key in taken else key
         taken.add(key)
-
-
-def _default_sizes(graph: Graph) -> dict[Var, int]:
-    sizes: dict[Var, int] = {}
-    for value in graph.inputs:
-        for dim, size in enumerate(value.shape):
-            if isinstance(size, Var):
-                is_image_side = (
-                    value.ndim >= 3
-                    and dim >= value.ndim - 2
-                    and value.shape[-3] in (1, 3)
-                    and dtypes.is_float(value.dtype)
-                )
-                sizes.setdefault(
-                    size,
-                    DEFAULT_IMAGE_SIDE
-                    if is_image_side
-                    else DEFAULT_LENGTH
-                    if dim or value.ndim == 1
-                    else DEFAULT_BATCH,
-                )
-    for node in (node for part in graph.all_graphs() for node in part.nodes):
-        if isinstance(node, DefineSize):
-            sizes[node.symbol] = typical(node.definition, sizes) or DEFAULT_SIZE
-        for size in (size for value in node.outputs for size in value.shape):
-            # A count that the model caps, as in "the best 100", usually reaches its cap.
-            if isinstance(size, Op) and size.name == "min" and isinstance(size.args[0], Var) and size.hi <= _LIKELY_CAP:
-                sizes.setdefault(size.args[0], int(size.hi))
-    return sizes
 
 
 def _task_name(region: Region, position: int) -> str:

@@ -50,8 +50,7 @@ def invented_feed(plan: Plan, model: Model) -> Feed:
 
 
 def feed_for(plan: Plan, model: Model, inputs: Mapping[str, Any] | None) -> Feed:
-    if plan.exported:
-        inputs = plan.exported.feed if inputs is None else plan.exported.completed(inputs)
+    inputs = plan.examples if inputs is None else plan.exported.completed(inputs) if plan.exported else inputs
     return invented_feed(plan, model) if inputs is None else ordered_inputs(model.inputs, inputs)
 
 

@@ -65,8 +65,6 @@ def traced(source: Any, example_inputs: Any, options: Options) -> Exported | Non
             return pytorch.capture_module(source, example_inputs, options.shapes)
         program = pytorch.read_program(source) if is_program_file(source) else source
         return pytorch.capture_program(program, example_inputs, options.shapes)
-    if example_inputs is not None:
-        raise UsageError("example_inputs is for tracing a PyTorch module; give an ONNX model's sizes with shapes=")
     return None
 
 

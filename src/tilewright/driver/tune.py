@@ -11,11 +11,10 @@ from typing import Any
 
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.formulas import formula_task, given_arrays
-from tilewright.driver.hints import expect_sizes
 from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.driver.options import Options, Shapes
 from tilewright.driver.plan import Plan, plan_for
-from tilewright.driver.sources import as_aten, is_formula
+from tilewright.driver.sources import is_formula
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.estimating import estimate_only
 from tilewright.driver.tuning.measuring import tune_kernels, tune_model
@@ -111,8 +110,8 @@ def tune_within(
                 "tuning", "this machine cannot run the model on them; give the sizes with shapes=", inputs=inputs
             )
             return tune_kernels({task: {} for task in chosen}, store, budget)
-        feeds = (list(map(plan.exported.completed, samples)) or [plan.exported.feed]) if plan.exported else samples
-        return tune_model(plan, chosen, feeds, store, budget)
+        feeds = list(map(plan.exported.completed, samples)) if plan.exported else samples
+        return tune_model(plan, chosen, feeds or ([plan.examples] if plan.examples else []), store, budget)
 
     if ray is None or not chosen:
         return estimate_only(chosen, store, reason, budget) if reason else search(budget, None)
@@ -131,8 +130,6 @@ def _plan_and_tasks(source: Any, options: Options, example_inputs: Any) -> tuple
     if is_formula(source):
         return None, [formula_task(source, options, example_inputs)]
     plan = plan_for(source, options, example_inputs)
-    if program := as_aten(plan.exported.model if plan.exported else source):
-        expect_sizes(plan, program.expected_sizes)
     return plan, [task for task in plan.tasks if task.tunable]
 
 

@@ -1,6 +1,7 @@
 """Checks the arrays that users pass, and makes the ones that compiled code needs."""
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import zlib
@@ -13,6 +14,7 @@ from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime.program import Port
 
 _HUGE_PAGE = 2 << 20
+_word_at = ctypes.c_size_t.from_address
 
 
 @functools.cache
@@ -82,26 +84,28 @@ def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:
 
 def dense(array: np.ndarray) -> np.ndarray:
     """The array itself if compiled code can address it, otherwise a copy that it can."""
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
-class _Allocation:
-    def __init__(self, address: int, dtype: np.dtype, shape: tuple[int, ...], free: Callable[[int], None]) -> None:
-        self._address, self._free = address, free
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": shape,
-            "typestr": f"|V{dtype.itemsize}",
-        }
+def address_of(array: np.ndarray) -> int:
+    """`array.ctypes.data`, ten times sooner. In NumPy's stable C interface it is the first field after the header."""
+    return _word_at(id(array) + object.__basicsize__).value
+
+
+class _Allocation(ctypes.c_char * (1 << 48)):  # type: ignore[misc]
+    """Memory of any length, as a buffer."""
+
+    __slots__ = ("free",)
 
     def __del__(self) -> None:
-        self._free(self._address)
+        self.free(self)
 
 
-def adopt(address: int, dtype: str, shape: tuple[int, ...], free: Callable[[int], None]) -> np.ndarray:
+def adopt(address: int, dtype: str, shape: tuple[int, ...], free: Callable[[Any], None]) -> np.ndarray:
     """An array over memory that compiled code allocated; it is freed with the last view."""
-    kind = numpy_dtype(dtype)
-    return np.asarray(_Allocation(address, kind, shape, free)).view(kind)
+    memory = _Allocation.from_address(address)
+    memory.free = free
+    return np.ndarray(shape, numpy_dtype(dtype), memory)

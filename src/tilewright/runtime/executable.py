@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import operator
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -10,19 +11,28 @@ import numpy as np
 
 from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime import abi
-from tilewright.runtime.arrays import adopt, as_array, check_arrays, dense
+from tilewright.runtime.arrays import address_of, adopt, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
-from tilewright.runtime.program import ABSENT_DIMENSION, Port, Program
+from tilewright.runtime.program import ABSENT_DIMENSION, Program
 from tilewright.runtime.runner import Runner
 from tilewright.runtime.signals import Listener
+
+_SHAPE, _DTYPE = operator.attrgetter("shape"), operator.attrgetter("dtype")
 
 
 class _Workspace:
     """What one run uses. It keeps its memory for the next run, until it is dropped."""
 
-    def __init__(self, support: Support) -> None:
+    def __init__(self, program: Program, support: Support) -> None:
         self.context, self.listener, self._clear = abi.Context(), Listener(), support.clear
         self.address = ctypes.addressof(self.context)
+        ports = (*program.inputs, *program.outputs)
+        self.pointers = (ctypes.c_void_p * (1 + len(ports)))()
+        self.sizes = (ctypes.c_int64 * sum(len(port.shape) for port in ports))()
+        self.input_shapes: Sequence[Sequence[int]] | None = None  # That `sizes` holds.
+        ends = itertools.accumulate((len(port.shape) for port in ports), initial=0)
+        self.output_spans = [slice(*pair) for pair in itertools.pairwise(ends)][len(program.inputs) :]
+        self.no_outputs = [None] * len(program.outputs)
 
     def clear(self) -> None:
         self._clear(self.address)
@@ -34,6 +44,7 @@ class Executable:
     """A program that runs on the CPU. A back end with a device of its own has a subclass."""
 
     language = "llvm"  # Of its kernels, in a file that does not say.
+    accept = staticmethod(as_array)  # A user's value as something that `run` takes.
 
     def __init__(
         self, program: Program, threads: int, weights: np.ndarray | None = None, abi_version: int = abi.VERSION
@@ -45,6 +56,7 @@ class Executable:
         self._code: LoadedCode | None = None
         self._idle: list[_Workspace] = []
         self._run_numbers = itertools.count()
+        self._accepted: tuple[list, list] | None = None  # The shapes and types that last passed the checks.
 
     @property
     def code(self) -> LoadedCode:
@@ -63,18 +75,21 @@ class Executable:
             for step, time in zip(steps, table[1:].tolist(), strict=False)
         ]
 
-    def accept(self, value: Any, port: Port) -> Any:
-        """A user's value as something that `run` takes."""
-        return as_array(value, port)
-
     def run(self, inputs: Sequence[np.ndarray], profile: np.ndarray | None = None) -> list[np.ndarray]:
-        check_arrays(self.program.inputs, inputs)
+        shapes, types = list(map(_SHAPE, inputs)), list(map(_DTYPE, inputs))
+        if (shapes, types) != self._accepted:
+            check_arrays(self.program.inputs, inputs)
+            self._accepted = shapes, types
         arrays = [self.weights, *map(dense, inputs)]
-        results = self.call([array.ctypes.data for array in arrays], [array.shape for array in inputs], profile)
-        return [
-            adopt(address, port.dtype, shape, self.code.support.free)
-            for port, (address, shape) in zip(self.program.outputs, results, strict=True)
-        ]
+        return self.adopted(self.call(list(map(address_of, arrays)), shapes, profile))
+
+    def adopted(self, results: Sequence[tuple[int, tuple[int, ...]]]) -> list[np.ndarray]:
+        """What `call` gave, as arrays that own their memory."""
+        arrays, free = [], self.code.support.free
+        for at, port in enumerate(self.program.outputs):
+            address, shape = results[at]
+            arrays.append(adopt(address, port.dtype, shape, free))
+        return arrays
 
     def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
         """Runs a kernel, whose outputs are the `written` ones among its arrays."""
@@ -108,19 +123,20 @@ class Executable:
         self, arrays: Sequence[int], shapes: Sequence[Sequence[int]], profile: np.ndarray | None, gpu: int | None = None
     ) -> list[tuple[int, tuple[int, ...]]]:
         """Takes the addresses of the weights and inputs; gives the address and shape of each output."""
-        program, code = self.program, self.code
-        dimensions = [size for shape in shapes for size in shape]
-        pointers = (ctypes.c_void_p * (len(arrays) + len(program.outputs)))(*arrays)
-        sizes = (ctypes.c_int64 * (len(dimensions) + sum(len(port.shape) for port in program.outputs)))(*dimensions)
+        code = self._code or self.code
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(code.support)
-        context = workspace.context
+            workspace = _Workspace(self.program, code.support)
+        context, pointers, sizes = workspace.context, workspace.pointers, workspace.sizes
+        pointers[:] = [*arrays, *workspace.no_outputs]
+        if shapes != workspace.input_shapes:
+            dimensions: list[Any] = list(itertools.chain.from_iterable(shapes))
+            sizes[: len(dimensions)], workspace.input_shapes = dimensions, shapes
         context.threads, context.pool, context.poll_at = self.threads, code.support.pool, 0
         context.gpu, context.run_number = gpu, next(self._run_numbers)
         context.profile = None if profile is None else profile.ctypes.data
-        context.poll = workspace.listener.address if threading.current_thread() is threading.main_thread() else None
+        context.poll = workspace.listener.address if threading.get_ident() == threading.main_thread().ident else None
 
         status = abi.INTERRUPTED
         try:
@@ -133,12 +149,13 @@ class Executable:
         if status == abi.INTERRUPTED:
             raise workspace.listener.exception()
         if status:
-            raise ExecutionError(program.explain(status, context))
-        self._idle.append(workspace)
+            raise ExecutionError(self.program.explain(status, context))
 
-        outputs, cursor = [], len(dimensions)
-        for port, address in zip(program.outputs, pointers[len(arrays) :], strict=True):
-            shape = sizes[cursor : cursor + len(port.shape)]
-            outputs.append((address or 0, tuple([size for size in shape if size != ABSENT_DIMENSION])))
-            cursor += len(port.shape)
+        outputs = []
+        for at, span in enumerate(workspace.output_spans, len(arrays)):
+            shape = sizes[span]
+            while ABSENT_DIMENSION in shape:
+                shape.pop()
+            outputs.append((pointers[at] or 0, tuple(shape)))
+        self._idle.append(workspace)
         return outputs

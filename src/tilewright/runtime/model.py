@@ -48,16 +48,16 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
         """The outputs, in order, for the inputs by name. Each call returns new arrays."""
-        return self._executable.run(ordered_inputs(self.inputs, inputs, self._executable.accept))
+        return self._executable.run(ordered_inputs(self._executable.program.inputs, inputs, self._executable.accept))
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
         names = [port.name for port in self.inputs]
-        if len(inputs) > len(names) or not named.keys().isdisjoint(names[: len(inputs)]):
+        if len(inputs) > len(names) or (named and not named.keys().isdisjoint(names[: len(inputs)])):
             raise InputError(
                 f"the model takes {len(names)} inputs ({', '.join(names)}), but got {len(inputs) + len(named)}"
             )
-        outputs = self.run(dict(zip(names, inputs, strict=False)) | named)
+        outputs = self.run(dict(zip(names, inputs, strict=False), **named))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -140,8 +140,10 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
 def ordered_inputs(
     ports: Sequence[Port], inputs: Mapping[str, Any], accept: Callable[[Any, Port], Any] = as_array
 ) -> list[np.ndarray]:
-    if isinstance(inputs, Mapping) and len(inputs) == len(ports) and all(port.name in inputs for port in ports):
-        return [accept(inputs[port.name], port) for port in ports]
+    if (type(inputs) is dict or isinstance(inputs, Mapping)) and len(inputs) == len(ports):
+        arrays = [accept(inputs[port.name], port) for port in ports if port.name in inputs]
+        if len(arrays) == len(ports):
+            return arrays
     expected = ", ".join(f"{port.name!r}: {port.describe()}" for port in ports)
     if not isinstance(inputs, Mapping):
         raise InputError(f"the inputs must be a dict from names to arrays: {{{expected}}}")

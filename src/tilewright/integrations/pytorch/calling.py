@@ -9,7 +9,7 @@ import torch
 from tilewright.frontends.aten import AtenSignature
 from tilewright.frontends.aten.tensors import DTYPES, array_of, inverse
 from tilewright.frontends.pytorch.tensors import tensor_of
-from tilewright.runtime.arrays import adopt, check_arrays, numpy_dtype
+from tilewright.runtime.arrays import check_arrays, numpy_dtype
 from tilewright.runtime.model import Model, executable_of
 
 
@@ -84,6 +84,5 @@ class Caller:
             ]
             check_arrays(program.inputs, arrays)
             self._checked = forms
-        results = executable.call([self._weights, *[tensor.data_ptr() for tensor in tensors]], shapes, None)
-        free = executable.code.support.free
-        return [adopt(at, port.dtype, shape, free) for port, (at, shape) in zip(program.outputs, results, strict=True)]
+        addresses = [self._weights, *[tensor.data_ptr() for tensor in tensors]]
+        return executable.adopted(executable.call(addresses, shapes, None))

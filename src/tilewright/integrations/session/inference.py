@@ -35,6 +35,8 @@ from tilewright.target import parse_target
 Names = Sequence[str] | None
 _ASYNC_RUNS = 4  # At once. They share one pool of threads, so more would only take memory.
 
+_ARRAYS = frozenset([np.ndarray])
+
 
 class InferenceSession:
     """Takes a `.tw` file, a serialised ONNX model, or whatever `compile` takes; `options` go to `compile`.
@@ -119,6 +121,8 @@ class InferenceSession:
 
     def _prepare(self, options: Mapping[str, Any]) -> None:
         self._model: Model | OpenModel
+        # A model whose ports are the session's own, and each output's position: most calls need nothing more.
+        self._plain: tuple[Model, dict[str, Any]] | None = None
         if self._is_package:
             self._adopt(load(self._source, **options))
             return
@@ -140,16 +144,28 @@ class InferenceSession:
         if model.only_build and (self._spread or None in shapes.values()):
             self._inputs, tensors = compiled_arguments(model.only_build)
             self._outputs = tensors if self._spread else self._outputs
+        if model.only_build and [p.name for p in model.only_build.outputs] == [info.name for info in model.outputs]:
+            self._use_plainly(model.only_build)
+
+    def _use_plainly(self, model: Model) -> None:
+        self._plain = model, {port.name: at for at, port in enumerate(model.outputs)}
 
     def _adopt(self, model: Model) -> None:
         self._model, self._metadata, self._spread = model, ModelMetadata(), []
         self._provider = provider_of(executable_of(model).program.runtime)
         self._inputs, self._outputs = compiled_arguments(model)
+        self._use_plainly(model)
 
     # Running
 
     def run(self, output_names: Names, input_feed: Mapping[str, Any], run_options: Any = None) -> list[Any]:
         """The outputs of those names, or with None all of them. A sequence is a list, and an empty optional None."""
+        if self._plain and run_options is None and type(input_feed) is dict and not isinstance(output_names, str):
+            model, places = self._plain
+            wanted: Any = output_names and [places.get(name) for name in output_names]
+            if _ARRAYS.issuperset(map(type, input_feed.values())) and None not in (wanted or ()):
+                results = model.run(input_feed)
+                return [results[at] for at in wanted] if wanted else results
         if isinstance(output_names, str):
             raise InputError(f"output_names must be a list or None; the model's outputs are {_listed(self._outputs)}")
         if not isinstance(input_feed, Mapping):

@@ -57,7 +57,8 @@ class GpuExecutable(Executable):
         self._residents: dict[Device, _Resident] = {}
         self._loading = threading.Lock()
 
-    def accept(self, value: Any, port: Port) -> Any:
+    @staticmethod
+    def accept(value: Any, port: Port) -> Any:
         return value if gpu_of(value) is not None else as_array(value, port)
 
     def _resident(self, device: Device, stream: int) -> tuple[_Resident, GpuArray]:
