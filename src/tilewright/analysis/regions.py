@@ -40,7 +40,8 @@ def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
     if _depends_on_loops(count) and math.isfinite(count.hi):
         count = arith.index(int(count.hi))
     if _depends_on_loops(count) or prove(count >= size):
-        return whole(size)
+        # It takes room for everything, but may still stop early.
+        return Span(first, last, size) if last.reads and arith.same(first, 0) else whole(size)
     return Span(first, last, arith.as_size(count))
 
 
@@ -64,8 +65,20 @@ def _bound(node: Expr, running: Set[Var]) -> Span | None:
     return span
 
 
+def _less_data(count: Expr) -> Expr:
+    terms, constant = arith.terms_of(count)
+    return arith.from_terms({atom: c for atom, c in terms.items() if not atom.reads}, constant)
+
+
+def _is_shortened(count: Expr) -> bool:
+    """Whether it is a size, less some amount that comes from data."""
+    return all(c < 0 and atom.lo >= 0 for atom, c in arith.terms_of(count)[0].items() if atom.reads)
+
+
 def _bound_by_structure(node: Expr, running: Set[Var]) -> Span | None:
     if isinstance(node, Var):
+        if (count := arith.index(node.size)).reads and count.vars.isdisjoint(running) and _is_shortened(count):
+            return Span(arith.index(0), count - 1, arith.as_size(_less_data(count)))
         top = _bound(arith.index(node.size - 1), running)
         return top and whole(top.last + 1)
     if isinstance(node, Op) and node.name == "mod":

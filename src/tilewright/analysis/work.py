@@ -21,7 +21,8 @@ def typical(size: Size, sizes: Mapping[Var, int]) -> int:
         var: sizes.get(var, DEFAULT_SIZE) if var.extent is None else typical(var.size, sizes) // 2
         for var in free_vars([size])
     }
-    value = arith.as_size(substitute(size, values))
+    terms, constant = arith.terms_of(substitute(size, values))
+    value = constant if all(c < 0 for c in terms.values()) else None  # What data may take away is not counted on.
     return max(value, 0) if isinstance(value, int) else DEFAULT_SIZE
 
 

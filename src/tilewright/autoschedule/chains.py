@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tilewright.autoschedule.choices import Setting
 from tilewright.autoschedule.cost import Cost, fetching_weights
@@ -22,11 +23,23 @@ class Work:
     stored_bytes: float = 0  # Of its result, if that is an intermediate one and leaves the registers.
     rows: int = 1
     tile_rows: int = 1  # How many of them it needs at once to run at full speed.
+    row_dims: frozenset[int] = frozenset()  # The dimensions of its result that those rows run along.
+    vector_dim: int | None = None  # The one that its tiles' vectors run along.
     reread_bytes: float = 0  # That each block reads of earlier results, such as weights that the kernel transforms.
 
     @cached_property
     def nominal(self) -> float:
         return self.cost.nominal
+
+
+class Share(NamedTuple):
+    """The fractions that one block has of a stage's elements, and of the rows that its register tiles cover."""
+
+    elements: float
+    rows: float
+
+    def scaled(self, factor: float) -> Share:
+        return Share(self.elements * factor, self.rows * factor if self.rows < 1 else 1)
 
 
 @dataclass(frozen=True)
@@ -82,17 +95,17 @@ def _missing_rows(rows: float, tile_rows: int) -> float:
     return math.ceil(rows / tile_rows - 0.01) * tile_rows / rows - 1 if rows < _FEW_TILES * tile_rows else 0
 
 
-def _in_one_block(work: Work, fraction: float, transfer: float) -> Cost:
-    """What a block loses on its `fraction` of a stage: to short tiles, and to `transfer` cycles for the weights."""
-    arithmetic = work.nominal * fraction
-    short = Cost(missing_rows=arithmetic * _missing_rows(work.rows * fraction, work.tile_rows))
+def _in_one_block(work: Work, share: Share, transfer: float) -> Cost:
+    """What a block loses on its `share` of a stage: to short tiles, and to `transfer` cycles for the weights."""
+    arithmetic = work.nominal * share.elements
+    short = Cost(missing_rows=arithmetic * _missing_rows(work.rows * share.rows, work.tile_rows))
     return short + fetching_weights(arithmetic + short.nominal, transfer) if transfer else short
 
 
-def blocked_cost(stages: Sequence[tuple[Work, float]], blocks: Blocks, setting: Setting) -> Cost:
-    """When each thread takes whole blocks. With each stage comes the fraction of it that a full block computes."""
+def blocked_cost(stages: Sequence[tuple[Work, Share]], blocks: Blocks, setting: Setting) -> Cost:
+    """When each thread takes whole blocks. With each stage comes the share of it that a full block computes."""
     target, threads = setting.target, setting.threads
-    scratch = sum(work.stored_bytes * fraction for work, fraction in stages)
+    scratch = sum(work.stored_bytes * share.elements for work, share in stages)
     weights = sum(work.weight_bytes + work.reread_bytes for work, _ in stages)
     # A thread fetches the weights from memory once, and again for each block as far as its own cache cannot hold them.
     evicted = min(1.0, max(0.0, ((weights + scratch) / target.l2_cache - 0.5) * 2))
@@ -105,13 +118,13 @@ def blocked_cost(stages: Sequence[tuple[Work, float]], blocks: Blocks, setting: 
         (_round_trip(scratch, setting), blocks.full),
     ]
     whole, rest = divmod(blocks.extent, blocks.size)
-    for work, fraction in stages:
-        times = fraction * blocks.full
+    for work, share in stages:
+        times = share.elements * blocks.full
         transfer = work.weight_bytes * cycles_per_weight + work.reread_bytes * evicted / rate
         parts += [(work.cost, min(times, 1)), (Cost(repeated_work=work.nominal), max(times - 1, 0))]
-        parts.append((_in_one_block(work, fraction, transfer), blocks.repeats * whole))
+        parts.append((_in_one_block(work, share, transfer), blocks.repeats * whole))
         if rest:  # The last block of each run is short, but it reads all the weights too.
-            parts.append((_in_one_block(work, fraction * rest / blocks.size, transfer), blocks.repeats))
+            parts.append((_in_one_block(work, share.scaled(rest / blocks.size), transfer), blocks.repeats))
     total = Cost.total(parts)
     if threads == 1:
         return total

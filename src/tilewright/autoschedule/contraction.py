@@ -12,7 +12,7 @@ loops it is the other way round. So a tile of rows by vectors reuses every load:
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tilewright import intrinsics
@@ -35,6 +35,8 @@ _MAX_ROWS = 14
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
 _TILES_OFFERED = 8
 _PLAUSIBLE = 1.3
+_FAR_APART = 128  # Bytes.
+_MANY_ROWS = 840  # Which tiles of most heights divide.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,15 +115,22 @@ class CpuContraction:
     @cached_property
     def tiles(self) -> dict[Tile, Cost]:
         """The plausible register tiles, best first, each with the cost of the whole stage."""
-        view, costs = self.view, tile_costs(self._tile_problem())
+        view, problem = self.view, self._tile_problem()
+        costs = tile_costs(problem)
         ranked = sorted((cost.cycles, tile) for tile, cost in costs.items())[:_TILES_OFFERED]
+        ranked = [(cycles, tile) for cycles, tile in ranked if cycles < _PLAUSIBLE * ranked[0][0]]
+        if self._has_open_rows and all(access.tensor.op.constant for access in self.panel):
+            # The width that suits many rows comes first, so that a kernel's versions share their packed weights.
+            many = tile_costs(replace(problem, rows=_MANY_ROWS))
+            width = min(many, key=lambda tile: many[tile].cycles)[1]
+            ranked.insert(0, min((cost.cycles, tile) for tile, cost in costs.items() if tile[1] == width))
         transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
         packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
-        return {
-            tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)])
-            for cycles, tile in ranked
-            if cycles < _PLAUSIBLE * ranked[0][0]
-        }
+        return {tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)]) for _, tile in ranked}
+
+    @property
+    def _has_open_rows(self) -> bool:
+        return any(not isinstance(loop.var.size, int) for loop in self.tiled)
 
     @property
     def cost(self) -> Cost:
@@ -166,7 +175,7 @@ class CpuContraction:
         if parts > 1:
             depth_block, depth[0] = stage.split(depth[0], -(-outermost // parts))
             middle.insert(0, depth_block)
-        if len(depth) > 1 or outermost % parts == 0:
+        if len(depth) > 1 or (outermost % parts == 0 and isinstance(self.depth[0].var.size, int)):
             self._unroll_depth(depth, choices, knob)
         view.arrange(*outer, *middle, *depth, *tile)
         if self.intrinsic:
@@ -210,9 +219,8 @@ class CpuContraction:
             return waiting + Cost(panel_refetches=1 / size - 1 / largest)
 
         sizes = {-(-row_tiles // count) for count in (2, 3, 4, 6, 8, 16, 32, 64)} | {1, 2, 4, 8, 16}
-        symbolic_rows = any(not isinstance(loop.var.size, int) for loop in self.tiled)
         options: list[int | None] = [None, *sorted(size for size in sizes if size < row_tiles)]
-        if symbolic_rows and threaded and others < 4:
+        if self._has_open_rows and threaded and others < 4:
             options = [4, 16, 64] if len(options) == 1 else options[1:]  # There may be many more rows than expected.
         largest = max(size or row_tiles for size in options)
         return {size: loss(size or row_tiles) for size in options}
@@ -220,6 +228,11 @@ class CpuContraction:
     def _depth_parts(self, panel_bytes: int, outermost: int) -> list[int]:
         """The numbers of blocks that the depth could be cut into, best first."""
         view, target = self.view, self.view.setting.target
+        strides = [access.stride(self.depth[-1]) for access in self.broadcast if access.uses(self.depth[-1])]
+        in_l1 = min(outermost, -(-panel_bytes * 2 // target.l1_cache))
+        if len(self.depth) == 1 and any(view.setting.typical(s or 0) * view.itemsize >= _FAR_APART for s in strides):
+            # Each step is on a cache line of its own, which the next tiles want too while it is in the first cache.
+            return [in_l1 if in_l1 > 2 else 1, 1, -(-in_l1 // 2), in_l1]
         if not isinstance(self.depth[0].var.size, int) or view.range_vars:
             return [1]
         # The panel shares the cache with the next one, which is being prefetched.

@@ -1,11 +1,13 @@
 """Decides which stages are stored. The rest are inlined, or become the epilogue of a reduction."""
 
 import math
+from collections.abc import Sequence
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
+from tilewright.ir import arith
 from tilewright.ir.expr import Load, Var
-from tilewright.ir.rewrite import loads
+from tilewright.ir.rewrite import loads, substitute, walk
 from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Operation, Tensor
 from tilewright.tensor.core import topological_order
@@ -42,9 +44,17 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
             reader, read = readers[0], _reads(readers[0], stage)[0]
             broadcast = any(axis not in read.vars and setting.typical(axis.size) > 1 for axis in reader.op.axis)
             enlarged = setting.typical(reader.tensors[0].size) > 1.5 * setting.typical(stage.tensors[0].size)
-            if not broadcast and not enlarged:  # Either would repeat the reduction.
+            # The first two would repeat the reduction.
+            if not broadcast and not enlarged and not _unblocks(reader, read):
                 schedule.fuse_epilogue(stage.tensors[0], reader.tensors[0])
                 _keep_order(reader, read)
+
+
+def _unblocks(reader: Stage, read: Load) -> bool:
+    """Whether a reader transposes a result that was laid out in blocks for its vectors. Squares do that best."""
+    if not read.args or not arith.is_op(last := read.args[-1], "mod") or not reader.op.axis:
+        return False
+    return reader.op.axis[-1] not in last.vars and any(index is last.args[0] // last.args[1] for index in read.args)
 
 
 def _readers_have_room(stage: Stage) -> bool:
@@ -79,6 +89,12 @@ def _reads(reader: Stage, producer: Stage) -> list[Load]:
     return [read for read in loads(*reader.schedule.body_of(reader)) if read.buffer in producer.tensors]
 
 
+def _group_size(read: Load, axes: Sequence[Var]) -> int:
+    """How many neighbours along one of the `axes` read the same element, as the filters of a group do."""
+    quotients = [node for node in walk(*read.args) if arith.is_op(node, "floordiv") and node.args[0] in set(axes)]
+    return max((int(q.args[1].lo) for q in quotients if q.args[0] not in substitute(read, {q: 0}).vars), default=1)
+
+
 def _waste(stage: Stage, setting: Setting) -> float:
     """The instructions that inlining would add, for each element of the stage."""
     body = stage.op.body
@@ -97,7 +113,7 @@ def _waste(stage: Stage, setting: Setting) -> float:
             repeats = math.prod(
                 setting.typical(axis.size) for axis in reader.op.axis if axis not in read.vars | in_tables
             )
-            if reduced and repeats >= _CONTRACTION_REUSE:
+            if reduced and repeats * _group_size(read, reader.op.axis) >= _CONTRACTION_REUSE:
                 return math.inf
             used = [axis for axis in (*reader.op.axis, *reduced) if axis in read.vars]
             evaluations += repeats * math.prod(setting.typical(axis.size) for axis in used)

@@ -12,14 +12,14 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tilewright.autoschedule.chains import Blocks, Work, blocked_cost, separate_cost
+from tilewright.autoschedule.chains import Blocks, Share, Work, blocked_cost, separate_cost
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.elementwise import register_producers
 from tilewright.autoschedule.threads import WORTH_THREADS
 from tilewright.autoschedule.view import View
 from tilewright.ir.expr import Var
-from tilewright.lower.nests import place_nests
+from tilewright.lower.nests import Loop, place_nests
 from tilewright.schedule import Stage
 from tilewright.tensor import Compute
 
@@ -45,7 +45,7 @@ class Blocking:
     stages: tuple[Stage, ...]  # Readers first.
     cut: _Cut | None = None
     blocks: Blocks | None = None
-    fractions: Mapping[Stage, float] = field(default_factory=dict)  # Of each stage in the blocks, that one computes.
+    fractions: Mapping[Stage, Share] = field(default_factory=dict)  # Of each stage in the blocks, that one computes.
     rereads: Mapping[Stage, float] = field(default_factory=dict)  # Bytes of outside stages that each reads in a block.
 
     def __str__(self) -> str:
@@ -95,23 +95,46 @@ def _cut(stage: Stage, rows: Sequence[Var], cut: _Cut, members: Sequence[Stage])
     return block
 
 
+def _in_producers_order(view: View, rows: Sequence[Loop], producers: Sequence[Stage]) -> list[Loop]:
+    """The rows in the order of a producer's dimensions, so that a block is one piece of it: one head, not all."""
+    for access in (*view.operands, *view.epilogue):
+        if view.stage.schedule[access.tensor] in producers and all(map(access.uses, rows)):
+            return sorted(rows, key=lambda loop: [loop.var in index.vars for index in access.indices].index(True))
+    return list(rows)
+
+
 class BlockPlanner:
     """Finds the blockings of a stage along its `rows`, together with those of its `producers` that can follow."""
 
-    def __init__(self, view: View, rows: Sequence[Var], producers: Sequence[Stage], work: Mapping[Stage, Work]) -> None:
-        self.stage, self.setting, self.rows, self.producers, self.work = view.stage, view.setting, rows, producers, work
+    def __init__(
+        self, view: View, rows: Sequence[Loop], producers: Sequence[Stage], work: Mapping[Stage, Work]
+    ) -> None:
+        self.stage, self.setting, self.producers, self.work = view.stage, view.setting, producers, work
+        rows = _in_producers_order(view, rows, producers)
+        self.rows = [loop.axis for loop in rows]
+        tiled = [view.nest.position[dim] for dim in work[self.stage].row_dims]
+        self.is_tiled = [any(loop.var in at.vars for at in tiled) for loop in rows]
         self.stages = (self.stage, *producers)
-        self.extents = [self.setting.typical(row.size) for row in rows]
+        self.extents = [self.setting.typical(row.size) for row in self.rows]
         self.readers = {producer: set(producer.schedule.readers_of(producer)) for producer in producers}
         self.in_registers = {producer for stage in self.stages for producer in register_producers(stage)}
 
-    def _probe(self, cut: _Cut) -> list[float]:
-        """The fraction of each producer that one block needs, found by trying the cut on a copy."""
+    def _probe(self, cut: _Cut) -> list[Share]:
+        """The share of each producer that one block needs, found by trying the cut on a copy."""
         trial, typical = self.stage.schedule.copy(), self.setting.typical
         stage, *members = (trial[original.tensors[0]] for original in self.stages)
         _cut(stage, self.rows, cut, members)
         nests = place_nests(trial, trial.outputs, self.setting.target)
-        return [math.prod(typical(span.size) for span in nests[m].region) / typical(m.tensors[0].size) for m in members]
+        shares = []
+        for producer, member in zip(self.producers, members, strict=True):
+            spans = zip(nests[member].region, member.tensors[0].shape, strict=True)
+            parts = [typical(span.size) / typical(size) for span, size in spans]
+            work = self.work[producer]
+            column = work.vector_dim
+            if column is not None and parts[column] < 1 and typical(nests[member].region[column].size) <= _PROBE:
+                parts = [1] * len(parts)  # Its vectors would be cut to pieces, so it had better stay outside.
+            shares.append(Share(math.prod(parts), math.prod(parts[dim] for dim in work.row_dims)))
+        return shares
 
     def _blockings(self, level: int | None) -> Iterator[Blocking]:
         """Those that cut the rows at `level`, into blocks of every likely size."""
@@ -124,28 +147,38 @@ class BlockPlanner:
             if level is None and self.extents[-1] % size:
                 # These blocks straddle two runs of the last loop and may need all of both, so the probe must too.
                 other = next(n for n in itertools.count(other) if self.extents[-1] % n)
-            needs = [a + (b - a) * (size - 1) / max(other - 1, 1) for a, b in zip(probe(1), probe(other), strict=True)]
+            growth = (size - 1) / max(other - 1, 1)
+            needs = [
+                Share(*(min(1, a + (b - a) * growth) for a, b in zip(one, many, strict=True)))
+                for one, many in zip(probe(1), probe(other), strict=True)
+            ]
             blocks = Blocks(repeats, extent, size)
-            if fractions := self._fractions(blocks, needs):
+            if fractions := self._fractions(blocks, self._own_share(level, blocks), needs):
                 yield Blocking(self.stages, _Cut(level, size), blocks, fractions, self._rereads(fractions, needs))
 
-    def _fractions(self, blocks: Blocks, needs: Sequence[float]) -> dict[Stage, float]:
+    def _own_share(self, level: int | None, blocks: Blocks) -> Share:
+        cut = zip(self.extents[: None if level is None else level + 1], self.is_tiled, strict=False)
+        untiled = math.prod(extent for extent, is_tiled in cut if not is_tiled)
+        within = level is None or self.is_tiled[level]
+        return Share(1 / blocks.full, min(1, untiled / blocks.full / (1 if within else blocks.size)))
+
+    def _fractions(self, blocks: Blocks, own: Share, needs: Sequence[Share]) -> dict[Stage, Share]:
         """The stages to compute in the blocks, each with the fraction of it in one. Empty if blocks are of no use."""
-        inside = {self.stage: 1 / blocks.full}
+        inside = {self.stage: own}
         for producer, need in zip(self.producers, needs, strict=True):
-            if self.readers[producer] <= inside.keys() and min(1, need) * blocks.full <= _MAX_REPEATS + 1e-9:
-                inside[producer] = min(1, need)
+            if self.readers[producer] <= inside.keys() and need.elements * blocks.full <= _MAX_REPEATS + 1e-9:
+                inside[producer] = need
         keeps_a_result = any(stage is not self.stage and stage not in self.in_registers for stage in inside)
         # What stays in registers cannot be left outside by its reader.
         parted = any(stage not in inside and self.readers[stage] <= inside.keys() for stage in self.in_registers)
         return inside if keeps_a_result and not parted else {}
 
-    def _rereads(self, inside: Collection[Stage], needs: Sequence[float]) -> dict[Stage, float]:
+    def _rereads(self, inside: Collection[Stage], needs: Sequence[Share]) -> dict[Stage, float]:
         """The bytes that stages `inside` the blocks read, in each one, of the producers that stay outside."""
         rereads: dict[Stage, float] = {}
         for producer, need in zip(self.producers, needs, strict=True):
             if producer not in inside and (reader := next((s for s in inside if s in self.readers[producer]), None)):
-                rereads[reader] = rereads.get(reader, 0) + min(1, need) * self.work[producer].stored_bytes
+                rereads[reader] = rereads.get(reader, 0) + need.elements * self.work[producer].stored_bytes
         return rereads
 
     def plans(self) -> list[Blocking]:

@@ -33,7 +33,12 @@ def _work(way: _Way, stored: bool = False) -> Work:
     view, stage = way.view, way.view.stage
     weights = view.setting.bytes_of(tensor for tensor in stage.schedule.inputs_of(stage) if tensor.op.constant)
     rows, tile_rows = (way.tiled, next(iter(way.tiles))[0]) if isinstance(way, CpuContraction) else (way.rows, 1)
-    return Work(way.cost, weights, view.setting.bytes_of(stage.tensors) if stored else 0, view.extent(*rows), tile_rows)
+    moving = {loop.var for loop in rows}
+    dims = frozenset(dim for dim, at in enumerate(view.nest.position) if not at.vars.isdisjoint(moving))
+    along = way.vector.var if isinstance(way, CpuContraction) else None
+    column = next((dim for dim, at in enumerate(view.nest.position) if along in at.vars), None)
+    kept = view.setting.bytes_of(stage.tensors) if stored else 0
+    return Work(way.cost, weights, kept, view.extent(*rows), tile_rows, dims, column)
 
 
 def _work_of_producers(stage: Stage, producers: list[Stage], setting: Setting) -> dict[Stage, Work]:
@@ -49,7 +54,8 @@ def _times_run(way: _Way, whole: Work) -> float:
     view = way.view
     if view.is_root:
         return 1
-    if whole.tile_rows > 1 and not isinstance(way, CpuContraction):  # The blocks have cost it its register tile.
+    # The blocks may have cost it its register tile, or made it transpose a panel for each of them.
+    if way.cost.features.get("transposed_elements") or (whole.tile_rows > 1 and not isinstance(way, CpuContraction)):
         return view.setting.typical(view.stage.tensors[0].size) / view.extent(*view.spatial)
     return whole.nominal / way.cost.nominal
 
@@ -88,7 +94,7 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
         may_block = not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED
         if may_block and (producers := upstream(stage)) and (whole := _ways(view)[0]).rows:
             own = {stage: _work(whole)} | _work_of_producers(stage, producers, setting)
-            chain, fixed = BlockPlanner(view, [loop.axis for loop in whole.rows], producers, own).apply(choices, knob)
+            chain, fixed = BlockPlanner(view, whole.rows, producers, own).apply(choices, knob)
             if stage not in work or chain.cut:  # It takes over what an earlier chain left outside its blocks.
                 chains = [*(earlier.without(chain.stages) for earlier in chains), chain]
                 work = own | work

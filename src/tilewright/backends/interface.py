@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.autoschedule import Choices, Setting
+from tilewright.backends.bands import Band
 from tilewright.codegen.draft import Draft, Source
 from tilewright.codegen.llvm.objects import compile_object, support_object
 from tilewright.errors import UsageError
@@ -52,6 +53,7 @@ class Backend(ABC):
     # Those that "auto" may give an image: the usual one, then any that its estimates can judge against that.
     layouts: Sequence[str] = ("NHWC",)
     rewrites: Sequence[str] = ()  # The algorithms that are worth deriving from a formula, such as "strassen".
+    bands: Sequence[Band] = ()  # The size classes, in order, for each of which a model's kernel has a version.
 
     @abstractmethod
     def schedule(self, formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:

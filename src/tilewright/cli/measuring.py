@@ -114,6 +114,11 @@ def profile(
     )
     print(f"total {milliseconds(table['seconds'])}; {table['peak_basis']} peak {table['peak_gflops']:.0f} GFLOP/s")
     print("Operations are counted as for direct summation, so a fast algorithm can pass 100%.")
+    for k in (k for k in table["kernels"] if k["is_slow"]):
+        print(
+            f"{k['name']} is far below its roofline: it takes {milliseconds(k['seconds'])}, and its work "
+            f"needs {milliseconds(k['roofline_seconds'])}. Try: tilewright tune --only {k['name']}"
+        )
 
 
 def report(

@@ -1,24 +1,30 @@
 """Builds a plan into a model: a kernel for each task, the weights in one block, and the entry function."""
 
 import functools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 
+from tilewright.analysis.fingerprint import fingerprint
 from tilewright.backends import backend_of
+from tilewright.backends.bands import Band
 from tilewright.backends.prepare import Preparation, fill_weights
 from tilewright.codegen.draft import Draft
 from tilewright.codegen.entry import ports_of, weight_bytes
 from tilewright.codegen.llvm.functions import emit_function
 from tilewright.driver.collector import seldom_collecting
-from tilewright.driver.kernels import TaskKernel, build_kernels, lower_task
+from tilewright.driver.kernels import TaskKernel, build_kernels, distinct_versions, lower_task
 from tilewright.driver.plan import Plan, Use
 from tilewright.driver.selection import Selection
-from tilewright.graph.entry import EntryWriter, KernelCall
+from tilewright.graph.entry import EntryWriter, KernelCall, VersionCall
 from tilewright.graph.parameters import forget_stored, sources_of
 from tilewright.graph.progress import report, showing_progress
+from tilewright.ir import scalar
+from tilewright.ir.expr import Expr
+from tilewright.ir.rewrite import substitute
 from tilewright.ir.verify import verify
 from tilewright.lower import Lowered
 from tilewright.runtime.build import KernelInfo
@@ -26,29 +32,36 @@ from tilewright.runtime.executables import executable_for
 from tilewright.runtime.model import Model
 from tilewright.search.task import Task
 from tilewright.target import Target
-from tilewright.tensor import Tensor
+from tilewright.tensor import Formula
 from tilewright.tensor.core import topological_order
+
+_Kernels = dict[Task, list[TaskKernel]]
 
 
 @showing_progress()
 def assemble(plan: Plan, selection: Selection) -> Model:
     target, backend = plan.options.target, backend_of(plan.options.target)
-    compiling: dict[Task, Future[bytes]] = {}
+    compiling: dict[str, Future[bytes]] = {}
     with ThreadPoolExecutor(1) as compiler:  # It runs without the interpreter's lock, so the two overlap.
 
-        def compile_here(task: Task, kernel: TaskKernel) -> None:
-            compiling[task] = compiler.submit(backend.compile, kernel.source, target)
+        def compile_here(kernel: TaskKernel) -> None:
+            compiling[kernel.function] = compiler.submit(backend.compile, kernel.source, target)
 
         kernels, writer, weights = _write(plan, selection, compile_here)
-        draft = _draft(target, kernels, writer)
-    program = backend.link(draft, [kernel.code or compiling[task].result() for task, kernel in kernels.items()])
-    infos = [_info(task, kernel) for task, kernel in kernels.items()]
+        every = [kernel for versions in kernels.values() for kernel in versions]
+        draft = _draft(target, every, writer)
+    program = backend.link(draft, [kernel.code or compiling[kernel.function].result() for kernel in every])
+    infos = [_info(task, versions) for task, versions in kernels.items()]
     return Model(executable_for(program, plan.options.threads, weights), infos)
 
 
 def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryWriter, np.ndarray]:
     """The model as loop IR: its kernels and the writer of its entry. Then its weights."""
-    lowered = [lower_task(task, selection[task][0], at) for at, task in enumerate(plan.tasks)]
+    lowered = [
+        lower_task(task, candidate, name)
+        for at, task in enumerate(plan.tasks)
+        for name, (candidate, _) in distinct_versions(task, selection, at).items()
+    ]
     _, writer, weights = _write(plan, selection)
     return lowered, writer, weights
 
@@ -56,27 +69,41 @@ def write_model(plan: Plan, selection: Selection) -> tuple[list[Lowered], EntryW
 @showing_progress()
 @seldom_collecting()
 def _write(
-    plan: Plan, selection: Selection, compile_here: Callable[[Task, TaskKernel], None] | None = None
-) -> tuple[dict[Task, TaskKernel], EntryWriter, np.ndarray]:
+    plan: Plan, selection: Selection, compile_here: Callable[[TaskKernel], None] | None = None
+) -> tuple[_Kernels, EntryWriter, np.ndarray]:
     """The kernels, the entry and the weights. With `compile_here`, that gets each kernel that no worker compiled."""
-    kernels: dict[Task, TaskKernel] = {}
+    kernels: _Kernels = {}
     layout = _WeightLayout(plan)
     with closing(build_kernels(plan.tasks, selection, plan.kernels, compile_here is not None)) as built:
-        for task, kernel in built:
-            kernels[task] = kernel
-            if compile_here and kernel.code is None:
-                compile_here(task, kernel)
-            layout.add(task, kernel)
+        for task, kernels[task] in built:
+            for kernel in kernels[task]:
+                if compile_here and kernel.code is None:
+                    compile_here(kernel)
+                layout.add(task, kernel, by_content=len(kernels[task]) > 1)
             report("building kernels", len(kernels), len(plan.tasks))
     positions = {task: at for at, task in enumerate(plan.tasks)}
     calls = {}
     for region, use in plan.uses.items():
-        kernel, values, sizes = kernels[use.task], (*use.formulas.inputs, *region.outputs), tuple(use.symbols.values())
-        arguments, symbols = tuple(values[at] for at in kernel.arguments), tuple(sizes[at] for at in kernel.symbols)
-        calls[region] = KernelCall(positions[use.task], kernel.function, arguments, layout.place(use), symbols, sizes)
+        values, sizes = (*use.formulas.inputs, *region.outputs), tuple(use.symbols.values())
+        rows = substitute(use.task.rows, use.symbols)
+        versions = [
+            VersionCall(
+                scalar.any_of(_is_within(rows, band) for band in kernel.bands),
+                kernel.function,
+                tuple(values[at] for at in kernel.arguments),
+                layout.place(use, kernel),
+                tuple(sizes[at] for at in kernel.symbols),
+            )
+            for kernel in kernels[use.task]
+        ]
+        calls[region] = KernelCall(positions[use.task], tuple(versions), sizes)
     if plan.built_once:
         forget_stored(value for use in plan.uses.values() for value in use.formulas.inputs)
     return {task: kernels[task] for task in plan.tasks}, EntryWriter(plan.graph, plan.layouts, calls), layout.fill()
+
+
+def _is_within(rows: Expr, band: Band) -> Expr:
+    return scalar.all_of([rows >= band.least, math.isinf(band.most) or rows <= int(band.most)])
 
 
 class _WeightLayout:
@@ -86,52 +113,64 @@ class _WeightLayout:
         self._uses: dict[Task, list[Use]] = {}
         for use in plan.uses.values():
             self._uses.setdefault(use.task, []).append(use)
-        self._keys: dict[Use, list[tuple]] = {}
+        self._keys: dict[tuple[Use, str], list[tuple]] = {}
         self._preparations: dict[tuple, Preparation] = {}
         self._offsets: dict[tuple, int] = {}
         self._size = 0
 
-    def add(self, task: Task, kernel: TaskKernel) -> None:
-        """Compiles the preparation of a kernel's weights, which can be done while workers build the others."""
-        inputs = task.formula().inputs
-        constants: Mapping[Tensor, list[Tensor]] = {
-            tensor: [op.outputs[0] for op in topological_order([tensor]) if op.outputs[0] in inputs]
-            for tensor in kernel.constant_tensors(task)
-        }
+    def add(self, task: Task, kernel: TaskKernel, by_content: bool) -> None:
+        """Compiles the preparation of a kernel's weights, which can be done while workers build the others.
+
+        Each version has tensors of its own, so those that are the same are known only `by_content`.
+        """
+        inputs, constants = task.formula().inputs, []
+        for tensor in kernel.constant_tensors(task):
+            roots = [op.outputs[0] for op in topological_order([tensor]) if op.outputs[0] in inputs]
+            transform = None if tensor in inputs else fingerprint(Formula([*roots, tensor])) if by_content else tensor
+            constants.append((tensor, roots, transform))
         for use in self._uses[task]:
-            values, self._keys[use] = dict(zip(inputs, use.formulas.inputs, strict=True)), []
-            for tensor, roots in constants.items():
-                key = (None if tensor in values else tensor, *(values[root] for root in roots))
-                self._keys[use].append(key)
+            values, keys = dict(zip(inputs, use.formulas.inputs, strict=True)), []
+            for tensor, roots, transform in constants:
+                keys.append(key := (transform, *(values[root] for root in roots)))
                 if key not in self._preparations:
                     self._preparations[key] = Preparation(tensor, sources_of({root: values[root] for root in roots}))
+            self._keys[use, kernel.function] = keys
 
-    def place(self, use: Use) -> tuple[int, ...]:
+    def place(self, use: Use, kernel: TaskKernel) -> tuple[int, ...]:
         """The offsets of a use's weights. They lie in order of use, so a kernel's last prefetch reaches the next's."""
-        for key in self._keys[use]:
+        keys = self._keys[use, kernel.function]
+        for key in keys:
             if key not in self._offsets:
                 self._offsets[key] = self._size
                 self._size += weight_bytes(self._preparations[key].tensor)
-        return tuple(self._offsets[key] for key in self._keys[use])
+        return tuple(self._offsets[key] for key in keys)
 
     def fill(self) -> np.ndarray:
         placed = [(offset, self._preparations.pop(key)) for key, offset in self._offsets.items()]
         return fill_weights(self._size, placed, functools.partial(report, "preparing weights"))
 
 
-def _draft(target: Target, kernels: Mapping[Task, TaskKernel], writer: EntryWriter) -> Draft:
+def _draft(target: Target, kernels: Sequence[TaskKernel], writer: EntryWriter) -> Draft:
     entry = backend_of(target).lower_entry(writer.function())
     verify(entry)
     ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
-    sources = tuple(kernel.source for kernel in kernels.values())
+    sources = tuple(kernel.source for kernel in kernels)
     return Draft(target, sources, emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps))
 
 
-def _info(task: Task, kernel: TaskKernel) -> KernelInfo:
+def _info(task: Task, versions: Sequence[TaskKernel]) -> KernelInfo:
     """It holds only texts, so a model keeps neither its plan nor the stored weights alive."""
-    show = functools.partial(_show, kernel.forms, kernel.source.listing, task.target)
+    kernel, forms = versions[0], dict(versions[0].forms)
+    if len(versions) > 1:
+        forms["loops"] = "\n".join(f"# {_describe(task, each.bands)}\n{each.forms['loops']}" for each in versions)
+    show = functools.partial(_show, forms, kernel.source.listing, task.target)
     language = backend_of(task.target).language
     return KernelInfo(task.name, task.tunable, kernel.origin, kernel.variant, show, language=language)
+
+
+def _describe(task: Task, bands: Sequence[Band]) -> str:
+    spans = (f"{band.least} or more" if math.isinf(band.most) else f"{band.least} to {band.most}" for band in bands)
+    return f"where {task.rows} is {', or '.join(spans)}"
 
 
 def _show(forms: Mapping[str, str], listing: str, target: Target, form: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from tilewright.analysis.work import DEFAULT_SIZE, typical
 from tilewright.codegen.entry import ports_of
 from tilewright.errors import InputError
-from tilewright.graph.model import DefineSize, Graph, Require, Value
+from tilewright.graph.model import DefineSize, Graph, ReadSizes, Require, Value
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Buffer, Op, Size, Var
 from tilewright.ir.rewrite import substitute
@@ -79,6 +79,15 @@ def with_derived(graph: Graph, given: Mapping[Var, int]) -> dict[Var, int]:
             if isinstance(size, Op) and size.name == "min" and isinstance(size.args[0], Var) and size.hi <= _LIKELY_CAP:
                 sizes.setdefault(size.args[0], int(size.hi))
     return sizes
+
+
+def as_expected(graph: Graph, guesses: Mapping[Var, int], expected: Mapping[Any, int]) -> dict[Var, int]:
+    """The `guesses`, but for the symbols that are `expected` to be otherwise, themselves or by name."""
+    if not expected:
+        return dict(guesses)
+    read = [symbol for node in _nodes(graph) if isinstance(node, ReadSizes) for symbol in node.symbols]
+    known = {symbol: expected.get(symbol) or expected.get(symbol.name) for symbol in (*guesses, *read)}
+    return with_derived(graph, {**guesses, **{symbol: size for symbol, size in known.items() if size}})
 
 
 def example_feed(graph: Graph, examples: Any) -> dict[str, np.ndarray]:

@@ -43,6 +43,7 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
         task = Task(formula.outputs[-1].name, ["direct"], lambda _: formula, options.target, options.threads)
         if options.fast_algorithms:
             _offer_fast_algorithms(task)
+        task.offer_attention()
     for name, shape in shapes.items() if isinstance(shapes, Mapping) else ():
         if sizes := _open_sizes(task.formula(), name, shape):
             task.expect(task.sizes | sizes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tilewright.analysis.fingerprint import digest
@@ -13,7 +13,7 @@ from tilewright.analysis.work import typical
 from tilewright.autoschedule import Setting
 from tilewright.backends import backend_of
 from tilewright.driver.collector import seldom_collecting
-from tilewright.driver.expectations import example_feed, guess_sizes, sizes_in, with_derived
+from tilewright.driver.expectations import as_expected, example_feed, guess_sizes, sizes_in
 from tilewright.driver.kernels import TaskKernel
 from tilewright.driver.options import Options
 from tilewright.driver.sources import as_aten, import_graph, traced
@@ -60,13 +60,7 @@ class Plan:
     # Whether it will be built just once, so that each stored weight can be freed as soon as it is prepared.
     built_once: bool = False
     # Tuning builds a plan twice, with many kernels unchanged.
-    kernels: dict[Task, tuple[str, TaskKernel]] = field(default_factory=dict)
-
-    def expect(self, sizes: Mapping[Var, int]) -> None:
-        """Schedules the tasks for these sizes, in place of guesses. It changes no fusion or layout."""
-        self.sizes = with_derived(self.graph, self.sizes | dict(sizes))
-        for use in reversed(self.uses.values()):
-            use.task.expect({own: self.sizes[symbol] for own, symbol in use.symbols.items() if symbol in self.sizes})
+    kernels: dict[Task, tuple[str, list[TaskKernel]]] = field(default_factory=dict)
 
 
 @showing_progress()
@@ -76,18 +70,16 @@ def plan_for(source: Any, options: Options, example_inputs: Any = None) -> Plan:
     source = exported.model if exported else source
     graph = import_graph(source, options)
     examples = exported.feed if exported else None if example_inputs is None else example_feed(graph, example_inputs)
-    plan = make_plan(graph, options, exported)
-    plan.examples = examples
-    if program := as_aten(source):
-        symbols = {symbol for use in plan.uses.values() for symbol in use.symbols.values()} | plan.sizes.keys()
-        plan.expect({var: program.expected_sizes[var.name] for var in symbols if var.name in program.expected_sizes})
-    elif examples:
-        plan.expect(sizes_in(graph, examples))
-    return plan
+    program = as_aten(source)
+    expected = program.expected_sizes if program else sizes_in(graph, examples) if examples else {}
+    return replace(make_plan(graph, options, exported, expected), examples=examples)
 
 
 @seldom_collecting()
-def make_plan(graph: Graph, options: Options, exported: Exported | None = None) -> Plan:
+def make_plan(
+    graph: Graph, options: Options, exported: Exported | None = None, expected: Mapping[Any, int] | None = None
+) -> Plan:
+    """`expected` has values for symbolic sizes, or for their names. They change no fusion or layout."""
     level = options.opt_level
     check_node_names(graph, options.layout)
     remove_dead_nodes(graph)
@@ -105,8 +97,7 @@ def make_plan(graph: Graph, options: Options, exported: Exported | None = None) 
     if level >= 3 and others:
         # For one thread, so that the tasks are the same at any number.
         improve_layouts(graph, layouts, options.layout, Setting(options.target, 1, sizes))
-    plan = Plan(graph, layouts, options, sizes, exported)
-
+    plan = Plan(graph, layouts, options, as_expected(graph, sizes, expected or {}), exported)
     _find_tasks(plan)
     return plan
 
@@ -136,6 +127,8 @@ def _find_tasks(plan: Plan) -> None:
             task.weights = Weights({t: value for t, value in given if value.is_constant})  # type: ignore[assignment]
             if products:
                 task.offer("strassen", functools.partial(strassen.rewrite, products=pairable))
+            if options.opt_level >= 3:
+                task.offer_attention()
             plan.tasks.append(task)
         else:
             task.count += 1
@@ -146,6 +139,8 @@ def _find_tasks(plan: Plan) -> None:
     for (key, *differences), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
         task.key = digest(key, differences) if key in taken else key
         taken.add(key)
+        if task.tunable and options.opt_level >= 2:
+            task.add_versions()
 
 
 def _task_name(region: Region, position: int) -> str:

@@ -54,20 +54,30 @@ def feed_for(plan: Plan, model: Model, inputs: Mapping[str, Any] | None) -> Feed
     return invented_feed(plan, model) if inputs is None else ordered_inputs(model.inputs, inputs)
 
 
-def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> None:
-    """Sets each task's expected sizes to those of its slowest call."""
+def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> dict[Task, dict[Task, float]]:
+    """For each task, the versions that ran, each with its share of the time. Each now expects its slowest call's sizes.
+
+    A task that never ran stands for itself.
+    """
     executable = executable_of(model)
     calls = [
         (*call, step.kernel)
         for feed in feeds
         for step, call in zip(executable.program.steps, executable.profile(feed), strict=True)
     ]
-    for _, sizes, kernel in sorted(calls):
+    spent: dict[Task, dict[Task, float]] = {task: {} for task in plan.tasks}
+    for seconds, sizes, kernel in sorted(calls):
         task = plan.tasks[kernel]
         symbols = task.formula().symbols
         # A call with no rows says nothing about the calls that will matter.
         seen = {symbol: size for symbol, size in zip(symbols, sizes, strict=True) if size > 0 or symbol.lo < 0}
-        task.expect({**task.sizes, **seen})
+        version = next(each for each in task.versions if each.serves(list((task.expected_sizes | seen).values())))
+        version.expect(task.sizes | seen)
+        spent[task][version] = spent[task].get(version, 1e-12) + seconds
+    return {
+        task: {version: seconds / sum(own.values()) for version, seconds in own.items()} or {task: 1.0}
+        for task, own in spent.items()
+    }
 
 
 def profile_in_turns(

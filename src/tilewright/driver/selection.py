@@ -1,7 +1,7 @@
 """Chooses the schedule of each task from the tuning records."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.driver.collector import seldom_collecting
 from tilewright.runtime.model import Model
@@ -26,16 +26,32 @@ class _LazySelection(Selection):
     def __iter__(self) -> Iterator[Task]:
         return iter(self._chosen)
 
+    def __contains__(self, task: object) -> bool:
+        return task in self._chosen
+
     def __len__(self) -> int:
         return len(self._chosen)
+
+
+def best_origin(origins: Iterable[Origin]) -> Origin:
+    """A kernel counts as tuned if any of its versions is, since only those that some input reaches can be."""
+    return min(origins, key=("tuned", "borrowed", "estimated", "default").index, default="default")
 
 
 @seldom_collecting()
 def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
     """The schedule of each task with its origin, and how many of them the records covered."""
     store = RecordStore(records, must_exist=True)
-    chosen = {task: choose(task, store) if len(store) and store.winners(task.family) else None for task in wanted}
-    origins = {task: choice[1] if choice else "default" for task, choice in chosen.items() if task.tunable}
+    chosen = {
+        version: choose(version, store) if len(store) and store.winners(task.family) else None
+        for task in wanted
+        for version in task.versions
+    }
+    origins = {
+        task: best_origin(choice[1] for version in task.versions if (choice := chosen[version]))
+        for task in wanted
+        if task.tunable
+    }
     coverage = Coverage(
         (task.name, origin, why_missed(task, store) if origin == "default" else None)
         for task, origin in origins.items()

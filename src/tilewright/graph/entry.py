@@ -17,22 +17,30 @@ from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.layout import Layout
 from tilewright.ir.message import Message
-from tilewright.ir.stmt import Call, Check, Function, If, Let, Stmt, Store, While, block
+from tilewright.ir.stmt import Call, Check, Function, If, Let, Stmt, Store, While, block, branch
 from tilewright.runtime.program import ABSENT_DIMENSION, Step
 
 Slot = tuple[Buffer, int]  # Where a pointer is kept.
 _NO_STEP = Call("tw_step", (arith.index(0),))
 
 
-@dataclass(frozen=True)
-class KernelCall:
-    """How to run a region: the kernel takes `arguments`, then weights at `weight_offsets`, then `symbols`."""
+@dataclass(frozen=True, eq=False)
+class VersionCall:
+    """A function to call `when` that holds. It takes `arguments`, then weights at `weight_offsets`, then `symbols`."""
 
-    kernel: int
-    symbol: str
+    when: Expr
+    function: str
     arguments: tuple[Value, ...]
     weight_offsets: tuple[int, ...]
     symbols: tuple[Var, ...]
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    """How to run a region: by whichever of the kernel's `versions` suits the sizes, or else by the first."""
+
+    kernel: int
+    versions: tuple[VersionCall, ...]
     sizes: tuple[Var, ...]  # The symbols of the task's definition, which a profile reports.
 
 
@@ -167,16 +175,14 @@ class EntryWriter:
             for size in call.sizes
         ]
         allocations = [stmt for value in region.outputs for stmt in self._allocate(value)]
-        pointers = [
-            *(self._pointers[value] for value in call.arguments),
-            *map(self.frame.weights, call.weight_offsets),
-        ]
-        return [
-            Call("tw_step", (arith.index(len(self.steps)),)),
-            *notes,
-            *allocations,
-            Call(call.symbol, (*pointers, *call.symbols)),
-        ]
+        chosen = self._call_version(call.versions[0])
+        for version in call.versions[1:]:
+            chosen = branch(version.when, self._call_version(version), chosen)
+        return [Call("tw_step", (arith.index(len(self.steps)),)), *notes, *allocations, chosen]
+
+    def _call_version(self, call: VersionCall) -> Stmt:
+        pointers = [*(self._pointers[value] for value in call.arguments), *map(self.frame.weights, call.weight_offsets)]
+        return Call(call.function, (*pointers, *call.symbols))
 
     def _size_slots(self, symbols: Sequence[Var]) -> dict[Var, Slot]:
         return {symbol: self._local(dtypes.INDEX) for symbol in symbols}

@@ -149,4 +149,12 @@ def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size],
     between, result = typical(producer.outputs[0].size), typical(consumer.outputs[0].size)
     fed = max((typical(value.size) for value in producer.inputs if value.is_computed), default=0)
     widens = producer.kind is not Kind.CONTRACTION or between > fed
-    return bool(producer.heavy) and widens and between >= 2 * result and result >= 4096
+    if bool(producer.heavy) and widens and between >= 2 * result and result >= 4096:
+        return True
+    return _outgrows(producer.outputs[0], consumer.outputs[0]) and bool(producer.heavy)
+
+
+def _outgrows(between: Value, result: Value) -> bool:
+    """Whether an intermediate value has more open dimensions than the result, as the scores of attention have."""
+    inner, outer = (sum(not isinstance(size, int) for size in value.shape) for value in (between, result))
+    return inner > outer

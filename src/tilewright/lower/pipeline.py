@@ -11,6 +11,7 @@ from tilewright.lower.choices import branch_wide_choices
 from tilewright.lower.depth import limit_depth
 from tilewright.lower.flatten import flatten_buffers
 from tilewright.lower.instructions import check_operands
+from tilewright.lower.lanes import unmask_tiles
 from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import Nest, resolve_nests
 from tilewright.lower.polynomials import expand_math
@@ -27,6 +28,7 @@ _Code = TypeVar("_Code", bound=Stmt)
 PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     tighten_loops,
     specialise_tiles,
+    unmask_tiles,
     flatten_buffers,
     unroll_loops,
     branch_wide_choices,

@@ -2,8 +2,8 @@
 
 A program's entry is `int32 tw_main(Context*, void** pointers, int64* sizes)`. `pointers` holds the
 weights, each input, then each output; `sizes` holds every dimension of the inputs, then those of the
-outputs. The program allocates the outputs and fills in their entries. A kernel's arrays all count
-as inputs, since its caller supplies them.
+outputs. The program allocates the outputs and fills in their entries; since version 3, an entry may offer
+it a block to use again. A kernel's arrays all count as inputs, since its caller supplies them.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ ALIGNMENT = 64
 SPINS = 20_000  # Before an idle thread sleeps. About half a millisecond: longer than the gap between two requests.
 MAX_QUOTED = 15  # Values in one error message.
 VALUE_MARK = "\x1f"  # Where one stands in the message's text.
+TAKES_SPARES = 3  # The first version whose programs reuse the memory of outputs.
 HOST_FUNCTIONS = ("tw_create_pool", "tw_clear", "tw_free")  # Of the support code, for the runtime to call.
 SUPPORT_FUNCTIONS = (
     "tw_parallel",

@@ -27,7 +27,7 @@ def numpy_dtype(name: str) -> np.dtype:
 def aligned_bytes(count: int) -> np.ndarray:
     """Zeroed, page-aligned memory, in huge pages if it is large and the system has them."""
     try:
-        memory = mmap.mmap(-1, count + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        memory = mmap.mmap(-1, count + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
         raise ExecutionError(f"there is not enough memory for {count:,} bytes of weights") from None
     if count >= _HUGE_PAGE:
@@ -35,6 +35,8 @@ def aligned_bytes(count: int) -> np.ndarray:
             memory.madvise(mmap.MADV_HUGEPAGE)
     array = np.frombuffer(memory, np.uint8)
     start = -array.ctypes.data % _HUGE_PAGE
+    # A kernel prefetches past its last weight, which is slow where no page is mapped. Reading maps one of zeros.
+    array[start + count : start + count + min(count, _HUGE_PAGE) : mmap.PAGESIZE].any()
     return array[start : start + count]
 
 

@@ -1,6 +1,7 @@
 """A program that is ready to be called, from any number of threads."""
 
 import ctypes
+import functools
 import itertools
 import operator
 import threading
@@ -11,11 +12,12 @@ import numpy as np
 
 from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime import abi
-from tilewright.runtime.arrays import address_of, adopt, as_array, check_arrays, dense
+from tilewright.runtime.arrays import address_of, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
 from tilewright.runtime.program import ABSENT_DIMENSION, Program
 from tilewright.runtime.runner import Runner
 from tilewright.runtime.signals import Listener
+from tilewright.runtime.spares import Spares
 
 _SHAPE, _DTYPE = operator.attrgetter("shape"), operator.attrgetter("dtype")
 
@@ -64,6 +66,10 @@ class Executable:
         code = self._code = self._code or LoadedCode(self.program, self.abi_version)
         return code
 
+    @functools.cached_property
+    def _spares(self) -> Spares:
+        return Spares(self.code.support.free, self.abi_version >= abi.TAKES_SPARES)
+
     def profile(self, inputs: Sequence[np.ndarray]) -> list[tuple[float, list[int]]]:
         """For each step of one run, the seconds that it took and the largest value of each of its sizes."""
         steps = self.program.steps
@@ -85,10 +91,10 @@ class Executable:
 
     def adopted(self, results: Sequence[tuple[int, tuple[int, ...]]]) -> list[np.ndarray]:
         """What `call` gave, as arrays that own their memory."""
-        arrays, free = [], self.code.support.free
+        arrays = []
         for at, port in enumerate(self.program.outputs):
             address, shape = results[at]
-            arrays.append(adopt(address, port.dtype, shape, free))
+            arrays.append(self._spares.adopt(at, address, port.dtype, shape))
         return arrays
 
     def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
@@ -130,6 +136,9 @@ class Executable:
             workspace = _Workspace(self.program, code.support)
         context, pointers, sizes = workspace.context, workspace.pointers, workspace.sizes
         pointers[:] = [*arrays, *workspace.no_outputs]
+        if spares := self._spares.blocks:
+            for at in list(spares):
+                pointers[len(arrays) + at] = spares.pop(at, None)
         if shapes != workspace.input_shapes:
             dimensions: list[Any] = list(itertools.chain.from_iterable(shapes))
             sizes[: len(dimensions)], workspace.input_shapes = dimensions, shapes

@@ -39,7 +39,7 @@ def record_of(
 
 
 def _fits(record: Record, task: Task) -> bool:
-    return record.instructions == task.target.level and record.variant in task.variants
+    return record.instructions == task.target.level and record.variant in task.variants and task.serves(record.sizes)
 
 
 def is_exact(record: Record, task: Task) -> bool:

@@ -21,7 +21,8 @@ VERSION = 1
 BEST = "best"
 RecordsArgument = str | os.PathLike[str] | Literal[False] | None
 _OPENING = b'{"version":1,"family":"'
-_SLOT = ("formula", "instructions", "cpu", "threads", "measured")  # A winner supersedes those that agree in these.
+# A winner supersedes those that agree in these.
+_SLOT = ("formula", "instructions", "cpu", "threads", "measured", "sizes")
 _TYPES: dict[str, Any] = {"str": str, "int": int, "bool": bool, "float | None": int | float | None}
 
 
@@ -198,7 +199,7 @@ class RecordStore:
         return [family for family, lines in self._lines.items() if lines[-1].form == form]
 
     def winners(self, family: str) -> list[Record]:
-        """The latest `best` record under each key, measured and estimated apart. Oldest first."""
+        """The latest `best` record under each key and sizes, measured and estimated apart. Oldest first."""
         if family not in self._winners:
             latest: dict[str, Record] = {}
             for line in reversed(self._lines.get(family, [])):

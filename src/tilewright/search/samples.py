@@ -42,7 +42,7 @@ def other_sizes(task: Task) -> Iterator[list[np.ndarray]]:
     for factor in _OTHER_SCALES:
         sizes = {symbol: max(1, int(size * factor)) if size > 1 else size for symbol, size in expected.items()}
         shapes = [tuple(_shape_at(tensor, sizes)) for tensor in task.formula().arguments]
-        if sum(map(math.prod, shapes)) < _MAX_OTHER_ELEMENTS:
+        if sum(map(math.prod, shapes)) < _MAX_OTHER_ELEMENTS and task.serves(list(sizes.values())):
             arrays = _arguments(task, {}, sizes)
             if (shapes := [array.shape for array in arrays]) not in seen:
                 seen.append(shapes)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+import math
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,10 +17,12 @@ from tilewright.analysis.fingerprint import digest, fingerprint, outline, skelet
 from tilewright.analysis.work import DEFAULT_SIZE, count_operations, typical
 from tilewright.autoschedule import Choices, Setting
 from tilewright.backends import backend_of
+from tilewright.backends.bands import ALL_SIZES, Band, rows_of, sizes_for
 from tilewright.errors import ScheduleError, TilewrightError, UsageError
 from tilewright.ir import arith
-from tilewright.ir.expr import Var
+from tilewright.ir.expr import Size, Var
 from tilewright.lower.nests import resolve_nests
+from tilewright.ops import softmax_products
 from tilewright.schedule import Schedule
 from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.search.migration import with_intrinsics
@@ -80,6 +85,9 @@ class Task:
         self.target, self.threads = target, threads
         self.sizes: dict[Var, int] = {}  # What its symbolic sizes are expected to be.
         self.weights: dict[Tensor, np.ndarray] = {}
+        self.rows: Size = 1  # What chooses among its versions. It serves those in its `band`, and they the rest.
+        self.band = ALL_SIZES
+        self.other_versions: list[Task] = []
         self._keyed_variants = [variant for variant in variants if variant in _KEYED_VARIANTS]
         self._build = build
         self._rewrites: dict[str, Callable[[Formula], Formula]] = {}
@@ -89,16 +97,17 @@ class Task:
     def __repr__(self) -> str:
         return f"Task({self.name!r}, count={self.count})"
 
-    def describe(self) -> str:
-        """The shapes of its inputs and outputs, as they are stored."""
+    def describe(self, actual: bool = False) -> str:
+        """The shapes of its inputs and outputs, as they are stored. If `actual`, open sizes are as expected."""
         formula = self.formula()
         main = [
             tensor for tensor in formula.inputs if sum(not arith.same(size, 1) for size in tensor.shape) > 1
         ] or formula.inputs
-        sides = (
-            ", ".join(f"[{','.join(map(str, tensor.shape))}]" for tensor in side) for side in (main, formula.outputs)
-        )
-        return " -> ".join(sides)
+
+        def shape_of(tensor: Tensor) -> str:
+            return f"[{','.join(str(typical(size, self.sizes) if actual else size) for size in tensor.shape)}]"
+
+        return " -> ".join(", ".join(map(shape_of, side)) for side in (main, formula.outputs))
 
     @property
     def expected_sizes(self) -> dict[Var, int]:
@@ -108,6 +117,35 @@ class Task:
         if sizes != self.sizes:
             self.sizes = dict(sizes)
             self._defaults.clear()
+
+    def add_versions(self) -> None:
+        """Leaves it the sizes near those that it expects, and makes a task for each other band that can occur."""
+        sizes, bands = self.expected_sizes, backend_of(self.target).bands
+        self.rows = rows_of(self.formula(), sizes)
+        if isinstance(self.rows, int) or not bands:
+            return
+        own = next(band for band in bands if band.holds(typical(self.rows, sizes)))
+        found = {band: sizes if band is own else sizes_for(self.rows, band, sizes) for band in bands}
+        possible = [band for band in bands if found[band]]
+        starts = [0, *(band.least for band in possible[1:])]
+        others = []
+        for band, least, end in zip(possible, starts, [*starts[1:], math.inf], strict=True):
+            version = self if band is own else copy.copy(self)
+            version.band = Band(least, end - 1, band.usual)
+            if band is not own:
+                version.sizes, version._defaults, version.other_versions = found[band] or {}, {}, []
+                others.append(version)
+        self.other_versions = others
+
+    @property
+    def versions(self) -> list[Task]:
+        return [self, *self.other_versions]
+
+    def serves(self, sizes: Sequence[int]) -> bool:
+        """Whether this is the version that runs when its formula's symbols have these values."""
+        if self.band == ALL_SIZES:
+            return True
+        return self.band.holds(typical(self.rows, dict(zip(self.formula().symbols, sizes, strict=False))))
 
     def formula(self, variant: str | None = None) -> Formula:
         """The formula of a variant. The first is the task's definition, and the others must agree with it."""
@@ -121,6 +159,10 @@ class Task:
         """Adds a variant that is derived from the definition, when it is first needed."""
         self.variants.append(variant)
         self._rewrites[variant] = rewrite
+
+    def offer_attention(self) -> None:
+        if "attention" in backend_of(self.target).rewrites and softmax_products.applies(self.formula()):
+            self.offer("attention", functools.partial(softmax_products.rewrite, lanes=self.target.lanes(4)))
 
     @cached_property
     def key(self) -> str:

@@ -199,7 +199,7 @@ class Tuner:
         return self._sample.mismatch(self._ask(Job("results", (real, self._sample.written), self._patience())))
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:
-        """A kernel serves every size, so a gain at one may not cost speed at the others."""
+        """A kernel serves many sizes, so a gain at one may not cost speed at the others."""
         assert self._first is not None
         for arrays in other_sizes(self.task):
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -60,6 +60,12 @@ EXTENSIONS: dict[InstructionSet, dict[str, str]] = {
         "apple-m1 apple-m2 apple-m3 apple-m4",
     },
 }
+
+# Where the usual rates are far out. A core of a large Xeon reaches the shared cache and memory over a slow mesh.
+RATES: dict[str, dict[str, Any]] = dict.fromkeys(
+    ["skylake-avx512", "cascadelake", "cooperlake", "icelake-server", "sapphirerapids", "emeraldrapids", "graniterapids"],
+    {"l3_bytes_per_cycle": 8.0, "memory_bytes_per_cycle": 4.0},
+)
 
 
 class Scopes(NamedTuple):

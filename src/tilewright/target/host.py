@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.errors import ExecutionError, UsageError
-from tilewright.target.description import EXTENSIONS, INSTRUCTION_SETS, KIB, NEON, Target
+from tilewright.target.description import EXTENSIONS, INSTRUCTION_SETS, KIB, MIB, NEON, RATES, Target
 from tilewright.target.llvm_lock import uses_llvm
 
 MAX_THREADS = 256
+_MOST_CACHE = 32 * MIB  # A larger one is shared with many more cores than a model will use.
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
 # LLVM's name for an extension, and those of Linux and of macOS.
 _ARM_EXTENSIONS = {"dotprod": ("asimddp", "hw.optional.arm.FEAT_DotProd")}
@@ -68,7 +69,7 @@ def _cache_sizes() -> dict[str, Any]:
     for cache in (_CPU_DIRECTORY / "cpu0/cache").glob("index*"):
         level, size = _read(cache / "level"), _read(cache / "size").removesuffix("K")
         if _read(cache / "type") != "Instruction" and level in ("1", "2", "3") and size.isdigit() and int(size):
-            sizes[f"l{level}_cache"] = int(size) * KIB
+            sizes[f"l{level}_cache"] = min(int(size) * KIB, _MOST_CACHE)
     return sizes
 
 
@@ -81,7 +82,8 @@ def host_target() -> Target:
     for instructions in INSTRUCTION_SETS:
         if instructions.architecture == architecture_of(triple) and host_features() >= set(instructions.features):
             extensions = tuple(name for name in EXTENSIONS.get(instructions, ()) if name in host_features())
-            return Target(triple, llvm.get_host_cpu_name(), instructions, extensions=extensions, **_cache_sizes())
+            cpu = llvm.get_host_cpu_name()
+            return Target(triple, cpu, instructions, extensions=extensions, **_cache_sizes(), **RATES.get(cpu, {}))
     raise ExecutionError(f"this machine ({triple}) is not supported; Tilewright runs on x86-64 and 64-bit Arm")
 
 

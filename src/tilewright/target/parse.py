@@ -13,6 +13,7 @@ from tilewright.target.description import (
     EXTENSIONS,
     GENERIC_CPUS,
     NEON,
+    RATES,
     SSE4,
     Target,
     TargetKind,
@@ -52,7 +53,7 @@ def _describe_cpu(given: Mapping[str, str]) -> Target:
     if instructions.architecture != architecture:
         raise UsageError(f"{instructions.name} does not exist on {architecture}")
     extensions = tuple(name for name, cpus in EXTENSIONS.get(instructions, {}).items() if cpu in cpus.split())
-    target = Target(triple, cpu, instructions, extensions=extensions)
+    target = Target(triple, cpu, instructions, extensions=extensions, **RATES.get(cpu, {}))
     return replace(host, cpu=cpu, instructions=instructions, extensions=extensions) if runs_here(target) else target
 
 

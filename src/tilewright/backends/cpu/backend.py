@@ -1,8 +1,10 @@
 """The CPU's answers to the back-end interface."""
 
+import math
 from types import MappingProxyType
 
 from tilewright.autoschedule import auto_schedule, least_cycles
+from tilewright.backends.bands import Band
 from tilewright.backends.cpu.export import c_library_files
 from tilewright.backends.interface import Backend
 from tilewright.codegen.llvm.functions import emit_function
@@ -15,7 +17,8 @@ class CpuBackend(Backend):
     kind = LLVM
 
     layouts = ("NHWC", "NCHW")
-    rewrites = ("strassen",)
+    rewrites = ("strassen", "attention")
+    bands = (Band(0, 1, 1), Band(2, 384, 128), Band(385, math.inf, 1536))
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilewright.codegen.draft import Source
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import IrBuilder, IrModule, IrValue, constant, memory_type, scalar_type
+from tilewright.codegen.llvm.effort import is_too_short_to_share
 from tilewright.codegen.llvm.values import CONTEXT, IrValues
 from tilewright.errors import unknown_node
 from tilewright.ir import arith, dtypes, scalar
@@ -180,7 +181,11 @@ class _FunctionWriter:
             b.line(f"store {value}, {b.advance(closure, 'i64', constant(at, 'i64'))}")
         name = f"@{self.name}.{next(module.serials)}"
         task = IrValue(f"{name}.task", "ptr")
-        b.call("tw_parallel", [CONTEXT, task, closure, self.values.of(loop.extent)], "void")
+        count, alone = self.values.of(loop.extent), is_too_short_to_share(loop)
+        with b.when(self.values.of(alone) if self.values.knows(alone) else constant(False, "i1")) as switch:
+            b.line(f"call void {task.text}({CONTEXT}, {closure}, i64 0, {count}, i64 0)")
+            switch()
+            b.call("tw_parallel", [CONTEXT, task, closure, count], "void")
 
         span = "i64 %begin, i64 %end, i64 %thread"
         body = _FunctionWriter(module, self.name)

@@ -44,6 +44,9 @@ class IrValues:
         if value.lanes:
             self.varying.add(var)
 
+    def knows(self, node: Expr) -> bool:
+        return all(var in self._bound for var in node.vars)
+
     def forget_loads(self) -> None:
         if len(self._loaded.maps) > 1 or self._loaded.maps[0]:
             self._loaded = ChainMap()

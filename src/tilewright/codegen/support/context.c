@@ -65,9 +65,13 @@ int32_t tw_acquire(Context *context, void **slot, uint64_t bytes) {
     return (*slot = tw_allocate(context, bytes)) ? 0 : OUT_OF_MEMORY;
 }
 
-/* Memory that the caller of the program will own, and must pass to tw_free. */
+/* Memory that the caller of the program will own, and must pass to tw_free. The slot holds null, or an earlier output
+ * that the caller is done with, which begins with its size. */
 int32_t tw_acquire_output(Context *context, void **slot, uint64_t bytes) {
     (void)context;
+    uint64_t *spare = *slot;
+    if (spare && *spare >= bytes && *spare / 2 <= bytes) return 0;
+    free(spare);
     return (*slot = tw_aligned(bytes)) ? 0 : OUT_OF_MEMORY;
 }
 

@@ -1,4 +1,4 @@
-; Written by generate.py from context.c and its headers, whose SHA-256 is c3bfc60e63411929555dd736b359d91f0d57b58666d81dc591bf6db6d6ccc88f
+; Written by generate.py from context.c and its headers, whose SHA-256 is 5e6e663114688f30dd2194ed1b6e43e80eedf6246827ecbb65d3ab52f848cde5
 
 %struct.Context = type { i32, i64, %struct.Pool*, %struct.Block*, i64, i64*, i64, i32 ()*, i64, i8*, i64, i64, [15 x i64] }
 %struct.Pool = type opaque
@@ -226,11 +226,26 @@ entry:
 }
 
 ; Function Attrs: nounwind
-define i32 @tw_acquire_output(%struct.Context* nocapture noundef readnone %context, i8** nocapture noundef writeonly %slot, i64 noundef %bytes) local_unnamed_addr #0 {
+define i32 @tw_acquire_output(%struct.Context* nocapture noundef readnone %context, i8** nocapture noundef %slot, i64 noundef %bytes) local_unnamed_addr #0 {
 entry:
   %memory.i = alloca i8*, align 8
-  %0 = bitcast i8** %memory.i to i8*
-  call void @llvm.lifetime.start.p0i8(i64 8, i8* nonnull %0) #7
+  %0 = load i8*, i8** %slot, align 8, !tbaa !3
+  %tobool.not = icmp eq i8* %0, null
+  br i1 %tobool.not, label %if.end, label %land.lhs.true
+
+land.lhs.true:                                    ; preds = %entry
+  %1 = bitcast i8* %0 to i64*
+  %2 = load i64, i64* %1, align 8, !tbaa !21
+  %cmp.not = icmp ult i64 %2, %bytes
+  %div = lshr i64 %2, 1
+  %cmp2.not = icmp ugt i64 %div, %bytes
+  %or.cond = or i1 %cmp.not, %cmp2.not
+  br i1 %or.cond, label %if.end, label %cleanup
+
+if.end:                                           ; preds = %land.lhs.true, %entry
+  call void @free(i8* noundef %0) #8
+  %3 = bitcast i8** %memory.i to i8*
+  call void @llvm.lifetime.start.p0i8(i64 8, i8* nonnull %3) #7
   %cmp.i = icmp ugt i64 %bytes, 2097151
   %cond.i = select i1 %cmp.i, i64 2097152, i64 128
   %cmp1.i = icmp ugt i64 %bytes, 1
@@ -239,26 +254,30 @@ entry:
   %tobool.not.i = icmp eq i32 %call.i, 0
   br i1 %tobool.not.i, label %if.end.i, label %tw_aligned.exit
 
-if.end.i:                                         ; preds = %entry
+if.end.i:                                         ; preds = %if.end
   br i1 %cmp.i, label %if.then4.i, label %if.end6.i
 
 if.then4.i:                                       ; preds = %if.end.i
-  %1 = load i8*, i8** %memory.i, align 8, !tbaa !3
-  %2 = load i32, i32* @tw_huge_page_advice, align 4, !tbaa !7
-  %call5.i = call i32 @madvise(i8* noundef %1, i64 noundef %bytes, i32 noundef %2) #8
+  %4 = load i8*, i8** %memory.i, align 8, !tbaa !3
+  %5 = load i32, i32* @tw_huge_page_advice, align 4, !tbaa !7
+  %call5.i = call i32 @madvise(i8* noundef %4, i64 noundef %bytes, i32 noundef %5) #8
   br label %if.end6.i
 
 if.end6.i:                                        ; preds = %if.then4.i, %if.end.i
-  %3 = load i8*, i8** %memory.i, align 8, !tbaa !3
+  %6 = load i8*, i8** %memory.i, align 8, !tbaa !3
   br label %tw_aligned.exit
 
-tw_aligned.exit:                                  ; preds = %entry, %if.end6.i
-  %retval.0.i = phi i8* [ %3, %if.end6.i ], [ null, %entry ]
-  call void @llvm.lifetime.end.p0i8(i64 8, i8* nonnull %0) #7
+tw_aligned.exit:                                  ; preds = %if.end, %if.end6.i
+  %retval.0.i = phi i8* [ %6, %if.end6.i ], [ null, %if.end ]
+  call void @llvm.lifetime.end.p0i8(i64 8, i8* nonnull %3) #7
   store i8* %retval.0.i, i8** %slot, align 8, !tbaa !3
-  %tobool.not = icmp eq i8* %retval.0.i, null
-  %cond = sext i1 %tobool.not to i32
-  ret i32 %cond
+  %tobool3.not = icmp eq i8* %retval.0.i, null
+  %cond = sext i1 %tobool3.not to i32
+  br label %cleanup
+
+cleanup:                                          ; preds = %land.lhs.true, %tw_aligned.exit
+  %retval.0 = phi i32 [ %cond, %tw_aligned.exit ], [ 0, %land.lhs.true ]
+  ret i32 %retval.0
 }
 
 ; Function Attrs: nounwind
@@ -278,7 +297,7 @@ while.body:                                       ; preds = %entry, %while.body
   call void @free(i8* noundef nonnull %3) #8
   %4 = load %struct.Block*, %struct.Block** %blocks, align 8, !tbaa !19
   %tobool.not = icmp eq %struct.Block* %4, null
-  br i1 %tobool.not, label %while.end, label %while.body, !llvm.loop !21
+  br i1 %tobool.not, label %while.end, label %while.body, !llvm.loop !22
 
 while.end:                                        ; preds = %while.body, %entry
   ret void
@@ -336,7 +355,7 @@ entry:
   %time.i.i = alloca %struct.Timespec, align 8
   %time.i = alloca %struct.Timespec, align 8
   %profile = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 5
-  %0 = load i64*, i64** %profile, align 8, !tbaa !22
+  %0 = load i64*, i64** %profile, align 8, !tbaa !23
   %tobool.not = icmp eq i64* %0, null
   br i1 %tobool.not, label %if.end, label %if.then
 
@@ -346,28 +365,28 @@ if.then:                                          ; preds = %entry
   call void @llvm.lifetime.start.p0i8(i64 16, i8* nonnull %2) #7
   %call.i = call i32 @clock_gettime(i32 noundef %1, %struct.Timespec* noundef nonnull %time.i) #8
   %seconds.i = getelementptr inbounds %struct.Timespec, %struct.Timespec* %time.i, i64 0, i32 0
-  %3 = load i64, i64* %seconds.i, align 8, !tbaa !23
+  %3 = load i64, i64* %seconds.i, align 8, !tbaa !24
   %mul.i = mul nsw i64 %3, 1000000000
   %nanoseconds.i = getelementptr inbounds %struct.Timespec, %struct.Timespec* %time.i, i64 0, i32 1
-  %4 = load i64, i64* %nanoseconds.i, align 8, !tbaa !25
+  %4 = load i64, i64* %nanoseconds.i, align 8, !tbaa !26
   %add.i = add nsw i64 %mul.i, %4
   call void @llvm.lifetime.end.p0i8(i64 16, i8* nonnull %2) #7
   %clock = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 6
-  %5 = load i64, i64* %clock, align 8, !tbaa !26
+  %5 = load i64, i64* %clock, align 8, !tbaa !27
   %sub = sub i64 %add.i, %5
-  %6 = load i64*, i64** %profile, align 8, !tbaa !22
+  %6 = load i64*, i64** %profile, align 8, !tbaa !23
   %step = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 4
-  %7 = load i64, i64* %step, align 8, !tbaa !27
+  %7 = load i64, i64* %step, align 8, !tbaa !28
   %arrayidx = getelementptr inbounds i64, i64* %6, i64 %7
-  %8 = load i64, i64* %arrayidx, align 8, !tbaa !28
+  %8 = load i64, i64* %arrayidx, align 8, !tbaa !21
   %add = add nsw i64 %sub, %8
-  store i64 %add, i64* %arrayidx, align 8, !tbaa !28
-  store i64 %add.i, i64* %clock, align 8, !tbaa !26
+  store i64 %add, i64* %arrayidx, align 8, !tbaa !21
+  store i64 %add.i, i64* %clock, align 8, !tbaa !27
   br label %if.end
 
 if.end:                                           ; preds = %if.then, %entry
   %step3 = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 4
-  store i64 %next, i64* %step3, align 8, !tbaa !27
+  store i64 %next, i64* %step3, align 8, !tbaa !28
   %poll.i = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 7
   %9 = load i32 ()*, i32 ()** %poll.i, align 8, !tbaa !29
   %tobool.not.i = icmp eq i32 ()* %9, null
@@ -379,10 +398,10 @@ if.end.i:                                         ; preds = %if.end
   call void @llvm.lifetime.start.p0i8(i64 16, i8* nonnull %11) #7
   %call.i.i = call i32 @clock_gettime(i32 noundef %10, %struct.Timespec* noundef nonnull %time.i.i) #8
   %seconds.i.i = getelementptr inbounds %struct.Timespec, %struct.Timespec* %time.i.i, i64 0, i32 0
-  %12 = load i64, i64* %seconds.i.i, align 8, !tbaa !23
+  %12 = load i64, i64* %seconds.i.i, align 8, !tbaa !24
   %mul.i.i = mul nsw i64 %12, 1000000000
   %nanoseconds.i.i = getelementptr inbounds %struct.Timespec, %struct.Timespec* %time.i.i, i64 0, i32 1
-  %13 = load i64, i64* %nanoseconds.i.i, align 8, !tbaa !25
+  %13 = load i64, i64* %nanoseconds.i.i, align 8, !tbaa !26
   %add.i.i = add nsw i64 %mul.i.i, %13
   call void @llvm.lifetime.end.p0i8(i64 16, i8* nonnull %11) #7
   %poll_at.i = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 8
@@ -414,18 +433,18 @@ poll_if_due.exit:                                 ; preds = %if.end, %if.end.i, 
 define i32 @tw_note(%struct.Context* nocapture noundef readonly %context, i64 noundef %entry1, i64 noundef %size) local_unnamed_addr #6 {
 entry:
   %profile = getelementptr inbounds %struct.Context, %struct.Context* %context, i64 0, i32 5
-  %0 = load i64*, i64** %profile, align 8, !tbaa !22
+  %0 = load i64*, i64** %profile, align 8, !tbaa !23
   %tobool.not = icmp eq i64* %0, null
   br i1 %tobool.not, label %if.end, label %land.lhs.true
 
 land.lhs.true:                                    ; preds = %entry
   %arrayidx = getelementptr inbounds i64, i64* %0, i64 %entry1
-  %1 = load i64, i64* %arrayidx, align 8, !tbaa !28
+  %1 = load i64, i64* %arrayidx, align 8, !tbaa !21
   %cmp = icmp slt i64 %1, %size
   br i1 %cmp, label %if.then, label %if.end
 
 if.then:                                          ; preds = %land.lhs.true
-  store i64 %size, i64* %arrayidx, align 8, !tbaa !28
+  store i64 %size, i64* %arrayidx, align 8, !tbaa !21
   br label %if.end
 
 if.end:                                           ; preds = %if.then, %land.lhs.true, %entry
@@ -467,13 +486,13 @@ attributes #9 = { nobuiltin "no-builtins" }
 !18 = !{!10, !4, i64 0}
 !19 = !{!20, !4, i64 24}
 !20 = !{!"", !5, i64 0, !11, i64 8, !4, i64 16, !4, i64 24, !11, i64 32, !4, i64 40, !11, i64 48, !4, i64 56, !11, i64 64, !4, i64 72, !11, i64 80, !11, i64 88, !5, i64 96}
-!21 = distinct !{!21, !16, !17}
-!22 = !{!20, !4, i64 40}
-!23 = !{!24, !11, i64 0}
-!24 = !{!"", !11, i64 0, !11, i64 8}
-!25 = !{!24, !11, i64 8}
-!26 = !{!20, !11, i64 48}
-!27 = !{!20, !11, i64 32}
-!28 = !{!11, !11, i64 0}
+!21 = !{!11, !11, i64 0}
+!22 = distinct !{!22, !16, !17}
+!23 = !{!20, !4, i64 40}
+!24 = !{!25, !11, i64 0}
+!25 = !{!"", !11, i64 0, !11, i64 8}
+!26 = !{!25, !11, i64 8}
+!27 = !{!20, !11, i64 48}
+!28 = !{!20, !11, i64 32}
 !29 = !{!20, !4, i64 56}
 !30 = !{!20, !11, i64 64}

@@ -21,7 +21,7 @@ def estimate_only(tasks: Sequence[Task], store: RecordStore, reason: str, budget
     note = f"nothing was timed, because {reason}; schedules were ranked by estimate"
     reviewer = backend_of(tasks[0].target).reviewer() if tasks else None
     if reviewer is None:
-        store.add(*(record_of(task, task.default, BEST, None, measured=False) for task in tasks))
+        store.add(*(record_of(v, v.default, BEST, None, measured=False) for task in tasks for v in task.versions))
         return TuneResult(0, {}, None, None, (note,))
 
     def may_go_on(trials: float, deadline: float, done: int) -> bool:

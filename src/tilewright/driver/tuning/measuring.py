@@ -147,12 +147,12 @@ def tune_model(
 ) -> TuneResult:
     budget.report("building the untuned model")
     start = budget.elapsed
-    defaults: Selection = {task: (task.default, "default") for task in plan.tasks}
+    defaults: Selection = {each: (each.default, "default") for task in plan.tasks for each in task.versions}
     untuned = assemble(plan, defaults)
     build_seconds = budget.elapsed - start
     feeds: list[Feed] = [ordered_inputs(untuned.inputs, sample) for sample in samples] or [invented_feed(plan, untuned)]
     try:
-        observe_sizes(plan, untuned, feeds)
+        shares = observe_sizes(plan, untuned, feeds)
     except ExecutionError as error:
         if samples:
             raise
@@ -168,24 +168,32 @@ def tune_model(
     racing = max(budget.share(0.06, 8.0), needed)
     reserve = 0.8 * build_seconds + racing + 0.3
     with _open_measurer(store, budget, reserve, executable_of(untuned).weights.size) as measurer:
-        costs = {Tuner(task, measurer): first.tasks[task] for task in tasks}
+        costs = {
+            Tuner(each, measurer): first.tasks[task] * share for task in tasks for each, share in shares[task].items()
+        }
         if budget.replay:
             return _replay(list(costs), measurer, budget)
         notes = _search(costs, max(first.total - sum(costs.values()), 1e-9), measurer, budget)
 
     budget.report("confirming the winners in the whole model", measurer.trials)
-    selection = {task: choose(task, store) for task in plan.tasks}
+    selection = {task: choose(task, store) for task in defaults}
     selection = {task: defaults[task] if choice[1] == "default" else choice for task, choice in selection.items()}
 
+    def differs(version: Task) -> bool:
+        return selection[version][0].identity != defaults[version][0].identity
+
     def differing(among: Sequence[Task]) -> list[Task]:
-        return [task for task in among if selection[task][0].identity != defaults[task][0].identity]
+        return [task for task in among if any(map(differs, shares[task]))]
 
     def build() -> Model:
         return assemble(plan, selection) if differing(plan.tasks) else untuned
 
     def go_back(losers: Sequence[Task], times: Profile) -> None:
-        selection.update({task: defaults[task] for task in losers})
-        store.add(*(record_of(task, defaults[task][0], BEST, times.tasks[task] / task.count) for task in losers))
+        seconds = {
+            each: times.tasks[task] * share / task.count for task in losers for each, share in shares[task].items()
+        }
+        selection.update({each: defaults[each] for each in seconds})
+        store.add(*(record_of(each, defaults[each][0], BEST, seconds[each]) for each in seconds))
 
     tuned = build()
     if changed := differing(tasks):

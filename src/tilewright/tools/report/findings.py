@@ -79,7 +79,9 @@ class Findings:
 def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | None) -> Findings:
     target, store = plan.options.target, RecordStore(records)
     untimed, model = why_cannot_time(target), build_plan(plan, records)
-    changed = [task for task in plan.tasks if choose(task, store)[0].identity != task.default.identity]
+    changed = [
+        task for task in plan.tasks if any(choose(v, store)[0].identity != v.default.identity for v in task.versions)
+    ]
     nothing = Profile([0.0], {task: [0.0] for task in plan.tasks})
     before, after = (nothing, nothing) if untimed else _before_and_after(plan, model, inputs, bool(changed))
 
@@ -88,7 +90,8 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
         return "kept its default" if task not in changed else "improved" if verdict == "faster" else verdict
 
     trials = {
-        task: [r for r in store.of_family(task.family) if is_exact(r, task) and r.measured] for task in plan.tasks
+        task: [r for r in store.of_family(task.family) if r.measured and any(is_exact(r, v) for v in task.versions)]
+        for task in plan.tasks
     }
     nodes: dict[Any, list[str]] = {task: [] for task in plan.tasks}
     for region, use in plan.uses.items():
