@@ -96,10 +96,11 @@ class CpuContraction:
         gathered = sum(not a.is_contiguous(vector) and view.packing_dim(a, vector) is None for a in self.panel)
         finished = [*view.epilogue, view.store]
         scattered = sum(access.uses(vector) and not access.is_contiguous(vector) for access in finished)
+        is_open = not isinstance(vector.var.size, int)  # Its rows will mostly end in part of a tile.
         return TileProblem(
             target,
             rows=view.extent(*self.tiled),
-            vectors=-(-view.extent(vector) // view.lanes),
+            vectors=-(-view.extent(vector) // view.lanes) + is_open,
             depth=view.extent(*view.reducing) // self.group,
             tallest=_MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS,
             sums=len(view.nest.sources),
@@ -119,7 +120,7 @@ class CpuContraction:
         costs = tile_costs(problem)
         ranked = sorted((cost.cycles, tile) for tile, cost in costs.items())[:_TILES_OFFERED]
         ranked = [(cycles, tile) for cycles, tile in ranked if cycles < _PLAUSIBLE * ranked[0][0]]
-        if self._has_open_rows and all(access.tensor.op.constant for access in self.panel):
+        if self.serves_any_rows:
             # The width that suits many rows comes first, so that a kernel's versions share their packed weights.
             many = tile_costs(replace(problem, rows=_MANY_ROWS))
             width = min(many, key=lambda tile: many[tile].cycles)[1]
@@ -127,6 +128,11 @@ class CpuContraction:
         transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
         packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
         return {tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)]) for _, tile in ranked}
+
+    @property
+    def serves_any_rows(self) -> bool:
+        """Whether it applies weights to an open number of rows, as a kernel with several versions does."""
+        return self._has_open_rows and all(access.tensor.op.constant for access in self.panel)
 
     @property
     def _has_open_rows(self) -> bool:
@@ -228,9 +234,8 @@ class CpuContraction:
     def _depth_parts(self, panel_bytes: int, outermost: int) -> list[int]:
         """The numbers of blocks that the depth could be cut into, best first."""
         view, target = self.view, self.view.setting.target
-        strides = [access.stride(self.depth[-1]) for access in self.broadcast if access.uses(self.depth[-1])]
         in_l1 = min(outermost, -(-panel_bytes * 2 // target.l1_cache))
-        if len(self.depth) == 1 and any(view.setting.typical(s or 0) * view.itemsize >= _FAR_APART for s in strides):
+        if len(self.depth) == 1 and any(map(self._is_read_across, self.broadcast)):
             # Each step is on a cache line of its own, which the next tiles want too while it is in the first cache.
             return [in_l1 if in_l1 > 2 else 1, 1, -(-in_l1 // 2), in_l1]
         if not isinstance(self.depth[0].var.size, int) or view.range_vars:
@@ -240,6 +245,12 @@ class CpuContraction:
         return [
             min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))
         ]
+
+    def _is_read_across(self, access: Access) -> bool:
+        """Whether an operand's rows are few and side by side, and its steps of depth far apart."""
+        view, stride = self.view, access.stride(self.depth[-1])
+        far_apart = stride is not None and view.setting.typical(stride) * view.itemsize >= _FAR_APART
+        return far_apart and any(map(access.is_contiguous, self.tiled)) and view.extent(*self.tiled) <= _MANY_ROWS // 3
 
     def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str) -> None:
         stage, extent = self.view.stage, depth[-1].size

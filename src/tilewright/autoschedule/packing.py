@@ -7,7 +7,7 @@ from tilewright.autoschedule.view import Access, View
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr
 from tilewright.lower.nests import Loop
-from tilewright.tensor import Tensor
+from tilewright.tensor import Compute, Tensor
 
 _ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
 
@@ -74,7 +74,19 @@ class Packer:
             order.append(order.pop(order.index(dim)))
         if self.group > 1 and (deep := view.packing_dim(access, self.depth[-1])) is not None:
             order.append((deep, self.group))
-        return view.stage.schedule.pack(tensor, order, view.stage.tensors[0])
+        schedule = view.stage.schedule
+        if self.group == 1 and all(isinstance(entry, int) for entry in order) and self._is_private_copy(tensor):
+            schedule[tensor].reorder_storage(order)  # type: ignore[arg-type]
+            schedule[tensor].reorder(*schedule[tensor].stored(schedule[tensor].op.axis))
+            return tensor
+        return schedule.pack(tensor, order, view.stage.tensors[0])
+
+    def _is_private_copy(self, tensor: Tensor) -> bool:
+        """Whether it is made only for this stage, as a padded image is, and so may as well be stored as it is read."""
+        schedule = self.view.stage.schedule
+        producer = schedule[tensor]
+        is_map = isinstance(producer.op, Compute) and producer.op.reduction is None and not tensor.op.constant
+        return is_map and tensor not in schedule.outputs and schedule.readers_of(producer) == [self.view.stage]
 
     def is_late(self, access: Access, block_rows: int) -> bool:
         """Packing a panel just before its use keeps it in cache, but is repeated for each block of rows."""

@@ -47,6 +47,7 @@ class Blocking:
     blocks: Blocks | None = None
     fractions: Mapping[Stage, Share] = field(default_factory=dict)  # Of each stage in the blocks, that one computes.
     rereads: Mapping[Stage, float] = field(default_factory=dict)  # Bytes of outside stages that each reads in a block.
+    is_exact: bool = True  # Whether those are known, and not only extrapolated.
 
     def __str__(self) -> str:
         if self.cut is None:
@@ -115,11 +116,12 @@ class BlockPlanner:
         tiled = [view.nest.position[dim] for dim in work[self.stage].row_dims]
         self.is_tiled = [any(loop.var in at.vars for at in tiled) for loop in rows]
         self.stages = (self.stage, *producers)
+        self._probe = functools.cache(self._try_cut)
         self.extents = [self.setting.typical(row.size) for row in self.rows]
         self.readers = {producer: set(producer.schedule.readers_of(producer)) for producer in producers}
         self.in_registers = {producer for stage in self.stages for producer in register_producers(stage)}
 
-    def _probe(self, cut: _Cut) -> list[Share]:
+    def _try_cut(self, cut: _Cut) -> list[Share]:
         """The share of each producer that one block needs, found by trying the cut on a copy."""
         trial, typical = self.stage.schedule.copy(), self.setting.typical
         stage, *members = (trial[original.tensors[0]] for original in self.stages)
@@ -137,24 +139,31 @@ class BlockPlanner:
         return shares
 
     def _blockings(self, level: int | None) -> Iterator[Blocking]:
-        """Those that cut the rows at `level`, into blocks of every likely size."""
-        extent = math.prod(self.extents) if level is None else self.extents[level]
-        repeats = 1 if level is None else math.prod(self.extents[:level])
-        probe = functools.cache(lambda size: self._probe(_Cut(level, size)))
+        """Those that cut the rows at `level`, into blocks of every likely size. Their regions are extrapolated."""
+        extent = self._blocks(_Cut(level, 1)).extent
         even = {-(-extent // count) for count in range(2, 9)}
         for size in sorted(size for size in {*_BLOCK_ROWS, *even} if size < extent or size == 1):
-            other = max(1, min(_PROBE, extent // 2))
+            other = max(2, min(_PROBE, extent // 2))
             if level is None and self.extents[-1] % size:
                 # These blocks straddle two runs of the last loop and may need all of both, so the probe must too.
                 other = next(n for n in itertools.count(other) if self.extents[-1] % n)
             growth = (size - 1) / max(other - 1, 1)
             needs = [
                 Share(*(min(1, a + (b - a) * growth) for a, b in zip(one, many, strict=True)))
-                for one, many in zip(probe(1), probe(other), strict=True)
+                for one, many in zip(self._probe(_Cut(level, 1)), self._probe(_Cut(level, other)), strict=True)
             ]
-            blocks = Blocks(repeats, extent, size)
-            if fractions := self._fractions(blocks, self._own_share(level, blocks), needs):
-                yield Blocking(self.stages, _Cut(level, size), blocks, fractions, self._rereads(fractions, needs))
+            yield from self._blocking(_Cut(level, size), needs)
+
+    def _blocks(self, cut: _Cut) -> Blocks:
+        if cut.level is None:
+            return Blocks(1, math.prod(self.extents), cut.size)
+        return Blocks(math.prod(self.extents[: cut.level]), self.extents[cut.level], cut.size)
+
+    def _blocking(self, cut: _Cut, needs: Sequence[Share]) -> Iterator[Blocking]:
+        """The blocking of a cut, unless its blocks are of no use."""
+        blocks = self._blocks(cut)
+        if fractions := self._fractions(blocks, self._own_share(cut.level, blocks), needs):
+            yield Blocking(self.stages, cut, blocks, fractions, self._rereads(fractions, needs), cut.level is not None)
 
     def _own_share(self, level: int | None, blocks: Blocks) -> Share:
         cut = zip(self.extents[: None if level is None else level + 1], self.is_tiled, strict=False)
@@ -183,20 +192,28 @@ class BlockPlanner:
 
     def plans(self) -> list[Blocking]:
         """The plausible blockings, best first. Computing the stages separately is always among them."""
-        separate = Blocking(self.stages)
-        ranked = self._ranked([separate])
+        ranked = self._ranked([Blocking(self.stages)])
         levels: list[int | None] = [*range(len(self.rows))][-3:] + [None] * (len(self.rows) > 1)
         for level in levels:
             ranked += self._ranked(self._blockings(level))[:_SIZES_OFFERED]
-        ranked.sort(key=lambda entry: entry[0])
-        return [plan for cycles, plan in ranked if plan is separate or cycles < _PLAUSIBLE * ranked[0][0]]
+        return self._plausible(sorted(ranked, key=lambda entry: entry[0]))
+
+    @staticmethod
+    def _plausible(ranked: Sequence[tuple[float, Blocking]]) -> list[Blocking]:
+        return [plan for cycles, plan in ranked if plan.cut is None or cycles < _PLAUSIBLE * ranked[0][0]]
 
     def _ranked(self, plans: Iterable[Blocking]) -> list[tuple[float, Blocking]]:
         return sorted(((plan.cost(self.work, self.setting).cycles, plan) for plan in plans), key=lambda entry: entry[0])
 
     def apply(self, choices: Choices, knob: str) -> tuple[Blocking, list[Var]]:
         """Schedules the chosen blocking. Returns it, and the block loop if it made one."""
-        plan = choices.pick(f"{knob}.blocks", self.plans())
+        plans = self.plans()
+        # Fused rows may straddle several loops, which no extrapolation foresees. What is chosen is tried as it is.
+        while (plan := Choices(choices.wanted).pick(f"{knob}.blocks", plans)).cut and not plan.is_exact:
+            exact = self._blocking(plan.cut, self._probe(plan.cut))
+            others = [other for other in plans if other is not plan]
+            plans = self._plausible(self._ranked([*others, *(replace(each, is_exact=True) for each in exact)]))
+        choices.pick(f"{knob}.blocks", plans)
         if plan.cut is None:
             return plan, []
         block = _cut(self.stage, self.rows, plan.cut, list(plan.fractions)[1:])

@@ -25,7 +25,11 @@ _Way = CpuContraction | Elementwise
 def _ways(view: View) -> list[_Way]:
     """The plausible ways to schedule a stage, best first."""
     ways = sorted(((way.cost.cycles, way) for rule in RULES for way in rule(view)), key=lambda entry: entry[0])
-    return [way for cycles, way in ways if cycles <= 2 * ways[0][0]]
+    plausible = [way for cycles, way in ways if cycles <= 2 * ways[0][0]]
+    # A version for one row packs its weights as the others do, so that they are stored once.
+    if shared := [way for way in plausible if isinstance(way, CpuContraction) and way.serves_any_rows]:
+        plausible.sort(key=lambda way: isinstance(way, Elementwise) and view.extent(*shared[0].tiled) == 1)
+    return plausible
 
 
 def _work(way: _Way, stored: bool = False) -> Work:
@@ -99,7 +103,8 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
                 chains = [*(earlier.without(chain.stages) for earlier in chains), chain]
                 work = own | work
             view = View(stage, setting, fixed) if fixed else view
-        ways = _ways(merge_contiguous(view))
+        # Merged loops would blur which part of a producer in registers each iteration needs.
+        ways = _ways(view if register_producers(stage) else merge_contiguous(view))
         if stage not in work and not stage.attachment:
             chains.append(Blocking((stage,)))
             work[stage] = _work(ways[0], stored=stage.tensors[0] not in formula.outputs)

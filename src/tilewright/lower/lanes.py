@@ -1,9 +1,9 @@
 """Takes the masks off a register tile's arithmetic. Lanes past the edge are never stored, so they may hold anything.
 
 for k:                                       for k:
-    for lane in vectorized(16):         ->       if 16 * j < n:
-        if 16 * j + lane < n:                        for lane in vectorized(16):
-            t[lane] += a * b[k, lane]                    t[lane] += a * select(16 * j + lane < n, b[k, lane], 0)
+    for lane in vectorized(16):         ->       for lane in vectorized(16):
+        if 16 * j + lane < n:                        t[lane] += a * select(16 * j + lane < n, b[k, lane], 0)
+            t[lane] += a * b[k, lane]
 """
 
 from collections.abc import Set
@@ -22,17 +22,18 @@ def unmask_tiles(stmt: Stmt) -> Stmt:
     loops = [node for node in walk_stmts(stmt) if isinstance(node, For)]
     if len({loop.var for loop in loops if loop.kind == "vectorized"}) != 1:  # Its lanes may be merged at the end.
         return stmt
-    tile, steps = stmt.buffer, {loop.var for loop in loops if loop.kind == "serial"}
+    steps, unrolled = ({loop.var for loop in loops if loop.kind == kind} for kind in ("serial", "unrolled"))
+    tile = stmt.buffer
 
     def visit(node: Stmt) -> Stmt:
         if isinstance(node, For) and node.kind == "vectorized":
-            return _unmasked(node, tile, steps)
+            return _unmasked(node, tile, steps, unrolled)
         return map_children(node, visit)
 
     return visit(stmt)
 
 
-def _unmasked(loop: For, tile: Buffer, steps: Set[Var]) -> Stmt:
+def _unmasked(loop: For, tile: Buffer, steps: Set[Var], unrolled: Set[Var]) -> Stmt:
     guard, lane = loop.body, loop.var
     if not isinstance(guard, If) or guard.otherwise is not NOTHING or not guard.condition.vars.isdisjoint(steps):
         return loop
@@ -49,7 +50,9 @@ def _unmasked(loop: For, tile: Buffer, steps: Set[Var]) -> Stmt:
         return loop
     masked = {read: scalar.select(guard.condition, read, scalar.const(0, read.dtype)) for read in risky}
     step = Store(tile, store.indices, substitute(store.value, masked))
-    return branch(scalar.all_of(at_step(part, lane, 0) for part in parts), For(lane, "vectorized", step))
+    # Skipping a vector pays only if unrolling decides it: a branch in this loop costs more than the arithmetic.
+    needed = [at_step(part, lane, 0) for part in parts if lane not in part.vars or part.vars <= unrolled | {lane}]
+    return branch(scalar.all_of(needed), For(lane, "vectorized", step))
 
 
 def _cuts_the_end(condition: Expr, lane: Var) -> bool:

@@ -86,6 +86,7 @@ def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest], target: 
         else:
             reads += _reads_of(stage, *_over_whole_region(reader))
     moving = {var for read in reads for var in walk(read) if isinstance(var, Var) and var.extent is not None}
+    moving |= {other for var in moving for other in arith.index(var.size).vars if other.extent is not None}
     fixed = {loop.var for loop in enclosing if not loop.is_bound}
     fixed |= {var for kind, var in host.launch.items() if kind in BLOCK_KINDS}
     read_along = {kind for kind, var in host.launch.items() if var in moving}
@@ -133,7 +134,7 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     loops: dict[Var, list[Loop]] = {}
 
     sizes = {axis: span.size for axis, span in zip(stage.op.axis, nest.region, strict=True)}
-    positions, nest.guards = _make_loops(nest, sizes, False, target, loops)
+    positions, nest.guards, extents = _make_loops(nest, sizes, False, target, loops)
     nest.position = tuple(positions[axis] for axis in stage.op.axis)
     points = nest.points
     for axis, span, size in zip(stage.op.axis, nest.region, stage.tensors[0].shape, strict=True):
@@ -142,16 +143,16 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
         unproved = _unproved_limits(span.first, span.last, span.size, size)
         nest.guards += [_LIMITS[at](points[axis], span.last, size) for at in unproved]
     nest.guards = list(map(_without_quotient, nest.guards))
-    body = tuple(map(substituter(points), body))
+    body = _at_points(body, points, stage.relations, positions, extents)
 
     reduction = nest.reduction = next((node for node in walk(*body) if isinstance(node, Reduce)), None)
     if reduction is not None:
         ranges = dict(zip(reduction.axes, reduction.ranges, strict=True))
         sizes = {axis: arith.as_size(extent) for axis, (_, extent) in ranges.items()}
-        positions, nest.reduction_guards = _make_loops(nest, sizes, True, target, loops)
+        positions, nest.reduction_guards, extents = _make_loops(nest, sizes, True, target, loops)
         nest.ranges = reduction.args[len(reduction.sources) :]
         steps = {axis: start + positions[axis] for axis, (start, _) in ranges.items()}
-        nest.sources = tuple(map(substituter(steps), reduction.sources))
+        nest.sources = _at_points(reduction.sources, steps, stage.relations, positions, extents)
         points.update(steps)
         nest.totals = tuple(Var("total", dtype=source.dtype) for source in nest.sources)
         body = tuple(map(substituter({n: nest.totals[n.position] for n in walk(*body) if isinstance(n, Reduce)}), body))
@@ -163,6 +164,29 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     nest.virtual |= {loop.var for loop in ordered if loop.kind == "vthread"}
     _check_loops(nest)
     return nest
+
+
+def _at_points(
+    body: Sequence[Expr],
+    points: dict[Var, Expr],
+    relations: Sequence[Relation],
+    positions: dict[Var, Expr],
+    extents: dict[Var, Size],
+) -> tuple[Expr, ...]:
+    """`body` in terms of the loops, given the `points` of its axes.
+
+    A part of a split axis is put in first with its true range. So `(40 * i + j) // 40` is `i`, though `j` is then cut
+    into vectors that overshoot.
+    """
+    parts = {axis: (axis, point - positions[axis]) for axis, point in points.items()}  # Each one's stand-in and start.
+    for split in (relation for relation in relations if isinstance(relation, Split) and relation.parent in parts):
+        outer, inner = (Var(part.name, extents[part]) for part in (split.outer, split.inner))
+        stand_in, start = parts[split.parent]
+        if any(arith.is_op(n, "floordiv") or arith.is_op(n, "mod") for n in walk(*body) if stand_in in n.vars):
+            body = list(map(substituter({stand_in: start + outer * extents[split.inner] + inner}), body))
+            del parts[split.parent]
+            parts |= {split.outer: (outer, arith.index(0)), split.inner: (inner, arith.index(0))}
+    return tuple(map(substituter({var: start + positions[part] for part, (var, start) in parts.items()}), body))
 
 
 _LIMITS: tuple[Callable[[Expr, Expr, Size], Expr], ...] = (
@@ -196,8 +220,8 @@ def _without_quotient(guard: Expr) -> Expr:
 
 def _make_loops(
     nest: Nest, roots: dict[Var, Size], reduces: bool, target: Target, loops: dict[Var, list[Loop]]
-) -> tuple[dict[Var, Expr], list[Expr]]:
-    """Adds the spatial or the reduction loops to `loops`; returns the axes' positions and the guards."""
+) -> tuple[dict[Var, Expr], list[Expr], dict[Var, Size]]:
+    """Adds the spatial or the reduction loops to `loops`; returns every position, the guards and every extent."""
     stage = nest.stage
 
     def is_wanted(relation: Relation) -> bool:
@@ -230,7 +254,7 @@ def _make_loops(
         if len(parts) > 1:
             guards.append(leaves[axis] < extent)
     positions, split_guards = derive_positions(relations, extents, leaves)
-    return positions, [guard for guard in (*guards, *(guard for _, guard in split_guards)) if not prove(guard)]
+    return positions, [guard for guard in (*guards, *(guard for _, guard in split_guards)) if not prove(guard)], extents
 
 
 def _check_loops(nest: Nest) -> None:

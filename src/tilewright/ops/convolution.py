@@ -1,6 +1,7 @@
 """Convolution by direct summation, and its transpose, in any number of dimensions."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Operand, Size
@@ -33,12 +34,15 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int 
     return channels_first(compute([x.shape[0], *(w.count for w in windows), filters], element, "conv"))
 
 
-def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1) -> Tensor:
+def convolve_transposed(
+    x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, trimmed: bool = False
+) -> Tensor:
     """The transposed convolution of `x` by `weights` (channels, filters per group, ...).
 
     `windows` slide over the *result* to give `x`.
     No zeros are inserted between the inputs. An output whose position leaves the remainder `phase`
-    by the stride meets only the taps `phase`, `phase + stride`, and so on.
+    by the stride meets only the taps `phase`, `phase + stride`, and so on. Phases that have
+    fewer taps than others make them up with zeros, unless the sum is `trimmed`.
     """
     channels, filters = weights.shape[:2]
     require(
@@ -63,12 +67,16 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
     before: list[Size] = [count - 1 - w.before // w.stride for count, w in zip(reach, windows, strict=True)]
     after: list[Size] = [(w.size - 1 + w.before) // w.stride + 1 - w.count for w in windows]
     source = shapes.pad(channels_last(x), [0, *before, 0], [0, *after, 0])
-    steps = [reduce.reduce_axis((0, count), f"tap{dim}") for dim, count in enumerate(reach)]
     c = reduce.reduce_axis((0, depth), "c")
 
     def element(n: Expr, *rest: Expr) -> Expr:
         *place, k = rest
         spots = [at + w.before for at, w in zip(place, windows, strict=True)]
+        counts = [
+            arith.ceildiv(w.span - at % w.stride, w.stride) if trimmed and w.span > w.stride else count
+            for at, w, count in zip(spots, windows, reach, strict=True)
+        ]
+        steps = [reduce.reduce_axis((0, count), f"tap{dim}") for dim, count in enumerate(counts)]
         channel = k // filters * depth + c
         origin = [at // w.stride - step + low for at, w, step, low in zip(spots, windows, steps, before, strict=True)]
         weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
@@ -77,6 +85,16 @@ def convolve_transposed(x: Tensor, weights: Tensor, windows: Sequence[Window], g
     return channels_first(
         compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose")
     )
+
+
+def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Callable[[Tensor, Tensor], Tensor]]:
+    """The formulas of a transposed convolution, by name."""
+    ragged = any(w.span > w.stride and w.span % w.stride for w in windows)
+    names = ("direct", "trimmed") if ragged else ("direct",)
+    return {
+        name: functools.partial(convolve_transposed, windows=windows, groups=groups, trimmed=name == "trimmed")
+        for name in names
+    }
 
 
 def add_up_patches(x: Tensor, windows: Sequence[Window]) -> Tensor:

@@ -2,11 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Const, Expr, Operand, Size
+from tilewright.ir.expr import Const, Expr, Operand, Size, Var
+from tilewright.ir.rewrite import substitute, walk
 from tilewright.ops.reductions import reduce_axes
 from tilewright.ops.requirements import failure, require, require_same
 from tilewright.ops.shapes import replaced
@@ -128,22 +129,33 @@ class Interpolation:
         if stretch.reach is not None:
             return self._smoothed(x, axis, stretch, stretch.reach)
 
-        def element(*i: Expr) -> Expr:
-            def read(position: Expr) -> Expr:
-                return x[replaced(i, axis, _clamped(position, stretch.size))]
+        def tabulated(value: Expr, name: str) -> Callable[[Expr], Expr]:
+            """What depends only on the place along the axis is a stage of its own, which every row shares."""
+            if value.dtype == dtypes.INDEX and all(node.dtype == dtypes.INDEX for node in walk(value)):
+                return lambda at: substitute(value, {place: at})
+            return compute([stretch.count], lambda at: substitute(value, {place: at}), name).__getitem__
 
-            if self.method == "nearest":
-                return read(self._nearest(stretch, i[axis]))
-            position = stretch.source(i[axis], self.coordinates)
-            below = _whole(floor(position))
-            weights = self.weights(position - floor(position))
-            if self.exclude_outside:
-                weights = {
-                    n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()
-                }
-                total = functools.reduce(operator.add, weights.values())
-                weights = {step: weight / total for step, weight in weights.items()}
-            return functools.reduce(operator.add, (read(below + step) * weight for step, weight in weights.items()))
+        place = Var("place", stretch.count)
+        if self.method == "nearest":
+            below, weights = self._nearest(stretch, place), {}
+        else:
+            position = stretch.source(place, self.coordinates)
+            below, weights = _whole(floor(position)), self.weights(position - floor(position))
+        if self.exclude_outside and weights:
+            weights = {
+                n: scalar.select((below + n >= 0) & (below + n < stretch.size), w, 0) for n, w in weights.items()
+            }
+            total = functools.reduce(operator.add, weights.values())
+            weights = {step: weight / total for step, weight in weights.items()}
+        origins = tabulated(arith.minimum(arith.maximum(below, -2), stretch.size + 1), "origin")
+        shares = {step: tabulated(weight, "weight") for step, weight in weights.items()}
+
+        def element(*i: Expr) -> Expr:
+            def read(step: int) -> Expr:
+                return x[replaced(i, axis, _clamped(scalar.subscript(origins(i[axis])) + step, stretch.size))]
+
+            terms = [read(step) * share(i[axis]) for step, share in shares.items()]
+            return functools.reduce(operator.add, terms) if terms else read(0)
 
         return compute(replaced(x.shape, axis, stretch.count), element, "resize")
 

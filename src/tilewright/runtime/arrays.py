@@ -14,6 +14,8 @@ from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime.program import Port
 
 _HUGE_PAGE = 2 << 20
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(1))  # All of it.
+_HEADER = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
 
 
@@ -92,9 +94,9 @@ def dense(array: np.ndarray) -> np.ndarray:
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
-def address_of(array: np.ndarray) -> int:
-    """`array.ctypes.data`, ten times sooner. In NumPy's stable C interface it is the first field after the header."""
-    return _word_at(id(array) + object.__basicsize__).value
+def addresses_of(*arrays: np.ndarray) -> list[int]:
+    """Each `ctypes.data`, ten times sooner. In NumPy's stable C interface it is the first field after the header."""
+    return [_word_at(id(array) + _HEADER).value for array in arrays]
 
 
 class _Allocation(ctypes.c_char * (1 << 48)):  # type: ignore[misc]
@@ -106,8 +108,13 @@ class _Allocation(ctypes.c_char * (1 << 48)):  # type: ignore[misc]
         self.free(self)
 
 
-def adopt(address: int, dtype: str, shape: tuple[int, ...], free: Callable[[Any], None]) -> np.ndarray:
+def view_at(address: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    """An array over memory that it does not own."""
+    return np.ndarray(shape, dtype, _MEMORY, address - 1)
+
+
+def adopt(address: int, dtype: np.dtype, shape: tuple[int, ...], free: Callable[[Any], None]) -> np.ndarray:
     """An array over memory that compiled code allocated; it is freed with the last view."""
     memory = _Allocation.from_address(address)
     memory.free = free
-    return np.ndarray(shape, numpy_dtype(dtype), memory)
+    return np.ndarray(shape, dtype, memory)

@@ -12,14 +12,14 @@ import numpy as np
 
 from tilewright.errors import ExecutionError, InputError
 from tilewright.runtime import abi
-from tilewright.runtime.arrays import address_of, as_array, check_arrays, dense
+from tilewright.runtime.arrays import addresses_of, as_array, check_arrays, dense
 from tilewright.runtime.loader import LoadedCode, Support
 from tilewright.runtime.program import ABSENT_DIMENSION, Program
 from tilewright.runtime.runner import Runner
 from tilewright.runtime.signals import Listener
 from tilewright.runtime.spares import Spares
 
-_SHAPE, _DTYPE = operator.attrgetter("shape"), operator.attrgetter("dtype")
+_FORM = operator.attrgetter("shape", "dtype", "flags.num")
 
 
 class _Workspace:
@@ -34,6 +34,7 @@ class _Workspace:
         self.input_shapes: Sequence[Sequence[int]] | None = None  # That `sizes` holds.
         ends = itertools.accumulate((len(port.shape) for port in ports), initial=0)
         self.output_spans = [slice(*pair) for pair in itertools.pairwise(ends)][len(program.inputs) :]
+        self.setting: tuple = ()  # That `context` holds.
         self.no_outputs = [None] * len(program.outputs)
 
     def clear(self) -> None:
@@ -58,7 +59,7 @@ class Executable:
         self._code: LoadedCode | None = None
         self._idle: list[_Workspace] = []
         self._run_numbers = itertools.count()
-        self._accepted: tuple[list, list] | None = None  # The shapes and types that last passed the checks.
+        self._accepted: tuple[list | None, list] = None, []  # The last inputs' forms, once checked, and their shapes.
 
     @property
     def code(self) -> LoadedCode:
@@ -68,7 +69,7 @@ class Executable:
 
     @functools.cached_property
     def _spares(self) -> Spares:
-        return Spares(self.code.support.free, self.abi_version >= abi.TAKES_SPARES)
+        return Spares(self.program.outputs, self.code.support.free, self.abi_version >= abi.TAKES_SPARES)
 
     def profile(self, inputs: Sequence[np.ndarray]) -> list[tuple[float, list[int]]]:
         """For each step of one run, the seconds that it took and the largest value of each of its sizes."""
@@ -82,20 +83,16 @@ class Executable:
         ]
 
     def run(self, inputs: Sequence[np.ndarray], profile: np.ndarray | None = None) -> list[np.ndarray]:
-        shapes, types = list(map(_SHAPE, inputs)), list(map(_DTYPE, inputs))
-        if (shapes, types) != self._accepted:
+        forms, (accepted, shapes) = list(map(_FORM, inputs)), self._accepted
+        if forms != accepted:
             check_arrays(self.program.inputs, inputs)
-            self._accepted = shapes, types
-        arrays = [self.weights, *map(dense, inputs)]
-        return self.adopted(self.call(list(map(address_of, arrays)), shapes, profile))
+            inputs, shapes = list(map(dense, inputs)), [array.shape for array in inputs]
+            self._accepted = list(map(_FORM, inputs)), shapes
+        return self._spares.adopt(self.call(addresses_of(self.weights, *inputs), shapes, profile))
 
     def adopted(self, results: Sequence[tuple[int, tuple[int, ...]]]) -> list[np.ndarray]:
         """What `call` gave, as arrays that own their memory."""
-        arrays = []
-        for at, port in enumerate(self.program.outputs):
-            address, shape = results[at]
-            arrays.append(self._spares.adopt(at, address, port.dtype, shape))
-        return arrays
+        return self._spares.adopt(results)
 
     def run_in_place(self, arrays: Sequence[Any], written: Collection[int], stream: Any = None) -> None:
         """Runs a kernel, whose outputs are the `written` ones among its arrays."""
@@ -142,10 +139,11 @@ class Executable:
         if shapes != workspace.input_shapes:
             dimensions: list[Any] = list(itertools.chain.from_iterable(shapes))
             sizes[: len(dimensions)], workspace.input_shapes = dimensions, shapes
-        context.threads, context.pool, context.poll_at = self.threads, code.support.pool, 0
-        context.gpu, context.run_number = gpu, next(self._run_numbers)
-        context.profile = None if profile is None else profile.ctypes.data
-        context.poll = workspace.listener.address if threading.get_ident() == threading.main_thread().ident else None
+        context.poll_at, context.run_number = 0, next(self._run_numbers)
+        table, thread = None if profile is None else profile.ctypes.data, threading.get_ident()
+        if (setting := (self.threads, code.support.pool, gpu, table, thread)) != workspace.setting:
+            context.threads, context.pool, context.gpu, context.profile, _ = workspace.setting = setting
+            context.poll = workspace.listener.address if thread == threading.main_thread().ident else None
 
         status = abi.INTERRUPTED
         try:

@@ -52,6 +52,9 @@ class Model:
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
+        if not named and type(self).run is Model.run and len(inputs) == len(ports := self._executable.program.inputs):
+            outputs = self._executable.run(list(map(self._executable.accept, inputs, ports)))
+            return outputs[0] if len(outputs) == 1 else tuple(outputs)
         names = [port.name for port in self.inputs]
         if len(inputs) > len(names) or (named and not named.keys().isdisjoint(names[: len(inputs)])):
             raise InputError(

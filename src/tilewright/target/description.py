@@ -62,10 +62,10 @@ EXTENSIONS: dict[InstructionSet, dict[str, str]] = {
 }
 
 # Where the usual rates are far out. A core of a large Xeon reaches the shared cache and memory over a slow mesh.
-RATES: dict[str, dict[str, Any]] = dict.fromkeys(
-    ["skylake-avx512", "cascadelake", "cooperlake", "icelake-server", "sapphirerapids", "emeraldrapids", "graniterapids"],
-    {"l3_bytes_per_cycle": 8.0, "memory_bytes_per_cycle": 4.0},
-)
+_XEONS = "skylake-avx512 cascadelake cooperlake icelake-server sapphirerapids emeraldrapids graniterapids"
+RATES: dict[str, dict[str, Any]] = {
+    cpu: {"l3_bytes_per_cycle": 8.0, "memory_bytes_per_cycle": 4.0} for cpu in _XEONS.split()
+}
 
 
 class Scopes(NamedTuple):

@@ -92,12 +92,22 @@ def _divide(b: IrBuilder, name: str, signed: bool, x: IrValue, y: IrValue) -> Ir
     return b.select(by_zero, zero, b.select(by_minus_one, b.op("sub", zero, x), quotient))
 
 
+def _saturated(b: IrBuilder, x: IrValue, element: str) -> IrValue:
+    """A vector as signed integers. LLVM's own saturating conversion would take it apart."""
+    limit, value = 2 ** (int(element[1:]) - 1), b.convert("fptosi", x, element)
+    value = b.select(b.op("fcmp oge", x, float(limit)), value.like(limit - 1), value)
+    value = b.select(b.op("fcmp olt", x, float(-limit)), value.like(-limit), value)
+    return b.select(b.op("fcmp uno", x, x), value.like(0), value)
+
+
 def _cast(b: IrBuilder, x: IrValue, source: str, dtype: str) -> IrValue:
     element = scalar_type(dtype)
     if dtype == dtypes.BOOL:
         return b.op("fcmp une" if dtypes.is_float(source) else "icmp ne", x, 0)
     if dtypes.is_float(source) and dtypes.is_float(dtype):
         return b.convert("fpext" if dtype == "float64" else "fptrunc", x, element)
+    if dtypes.is_float(source) and x.lanes and _is_signed(dtype) and int(element[1:]) >= 32:
+        return _saturated(b, x, element)
     if dtypes.is_float(source):
         result = IrValue("", element, x.lanes)
         name = f"llvm.fpto{'s' if _is_signed(dtype) else 'u'}i.sat.{result.mangled}.{x.mangled}"

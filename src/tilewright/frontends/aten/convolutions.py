@@ -40,7 +40,7 @@ def _convolved(call: AtenNode, x: Value, weights: Value, windows: Sequence[Windo
 
 
 def _transposed(call: AtenNode, x: Value, weights: Value, windows: Sequence[Window], groups: int) -> Value:
-    recipe = functools.partial(convolution.convolve_transposed, windows=windows, groups=groups)
+    recipe = convolution.transposed_algorithms(windows, groups)
     return call.apply(recipe, x, weights, op="ConvTranspose", spatial=True, weight_axis=1 if groups == 1 else None)
 
 

@@ -83,7 +83,7 @@ def _conv_transpose(call: OnnxNode) -> Value:
             size = size if wanted else full - total
             low = total // 2 if mode == "SAME_UPPER" else total - total // 2
         windows.append(Window(call.dimension(size), kernel, stride, dilation, arith.as_size(low), 0, count))
-    recipe = functools.partial(convolution.convolve_transposed, windows=windows, groups=groups)
+    recipe = convolution.transposed_algorithms(windows, groups)
     return _with_bias(call, call.apply(recipe, x, weights, spatial=True, weight_axis=1 if groups == 1 else None))
 
 

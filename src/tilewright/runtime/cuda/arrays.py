@@ -161,7 +161,7 @@ class GpuArray:
             raise BufferError(f"{self} can be shared only as it is and where it is; use numpy() for a copy")
         self.share_with(stream or DEFAULT_STREAM)
         # NumPy makes the capsule, and keeps this array alive for as long as that needs; it never reads the memory.
-        capsule = adopt(self.address, f"uint{bits}", self.shape, lambda _, keep=self: None).__dlpack__()  # type: ignore[misc]
+        capsule = adopt(self.address, np.dtype(f"uint{bits}"), self.shape, lambda _, keep=self: None).__dlpack__()  # type: ignore[misc]
         tensor = tensor_in(capsule)
         tensor.device_type, tensor.device_id, tensor.code = _CUDA, self.device.ordinal, code
         return capsule

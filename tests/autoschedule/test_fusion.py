@@ -1,0 +1,31 @@
+"""Fusion pays for what it repeats, counted in the iterations of the loops that are really written."""
+
+import math
+
+import pytest
+from random_layers import draw, kind_of
+
+import tilewright as tw
+from tilewright.analysis.work import typical
+from tilewright.lower.nests import resolve_nests
+
+CHAINS = [seed for seed in range(3000) if kind_of(seed) in ("attention", "chain", "conv2d")]
+
+
+def terms(task, candidate):
+    """How many elements and terms of sums its stages compute, over all their blocks."""
+    total = 0
+    for nest in resolve_nests(candidate.schedule, candidate.formula.outputs, task.target):
+        sizes = [*(loop.var.size for loop in nest.enclosing), *(span.size for span in nest.region)]
+        sizes += [extent for _, extent in nest.reduction.ranges] if nest.reduction is not None else []
+        total += math.prod(typical(size, task.sizes) for size in sizes)
+    return total
+
+
+@pytest.mark.seeds(12)
+def test_a_fused_chain_does_little_more_work_than_its_stages_apart(seed):
+    layer = draw(CHAINS[seed * 7 % len(CHAINS)], is_open=False)
+    for task in tw.tasks(layer.model, threads=2):
+        fused = task.default
+        apart = task.propose(fused.variant, {f"stage{at}.blocks": "separate" for at in range(40)})
+        assert terms(task, fused) <= 1.6 * terms(task, apart), layer.description
