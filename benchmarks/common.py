@@ -34,7 +34,7 @@ def cached(name, write):
     return path
 
 
-def export_torch(module, example, path):
+def export_torch(module, example, path, **options):
     import warnings
 
     import torch
@@ -42,7 +42,9 @@ def export_torch(module, example, path):
     torch.backends.mha.set_fastpath_enabled(False)  # It has no ONNX form.
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(module.eval(), (example,), path, input_names=["input"], opset_version=17, dynamo=False)
+        torch.onnx.export(
+            module.eval(), (example,), path, input_names=["input"], opset_version=17, dynamo=False, **options
+        )
 
 
 def ratios_in_turns(functions, rounds, pause=0.1):

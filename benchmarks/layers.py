@@ -22,27 +22,32 @@ TURN_SECONDS, PAUSE_SECONDS = 0.02, 0.03
 MOST_ERROR = 1e-4
 
 
-def race(workers, layer, threads, rounds):
-    """The lower quartile of each runtime's seconds. A peer that cannot run the layer is left out."""
+def race(workers, paths, feed, threads, rounds):
+    """The lower quartile of each runtime's seconds, and its outputs. A peer that cannot run the model is left out."""
     outputs = {}
-    with tempfile.TemporaryDirectory() as folder:
-        onnx.save(layer.model, theirs := Path(folder, "layer.onnx"))
-        tw.compile(theirs, threads=threads, records=False).save(ours := Path(folder, "layer.tw"))
-        for name, worker in workers.items():
-            try:
-                path = theirs if name in PEERS else ours
-                outputs[name] = worker.call("open", name, str(path), threads, layer.feed, timeout=None)
-            except WorkerFailure:
-                if name not in PEERS:
-                    raise
-    if not (error := relative_error(outputs["tilewright"], outputs["onnxruntime"])) < MOST_ERROR:
-        raise AssertionError(f"the {layer.kind} layer ({layer.description}) is {error:.1e} from ONNX Runtime's")
+    for name, worker in workers.items():
+        try:
+            runtime = name if name in PEERS else "tilewright"
+            outputs[name] = worker.call("open", runtime, str(paths[name]), threads, feed, timeout=None)
+        except WorkerFailure:
+            if name not in PEERS:
+                raise
     times = defaultdict(list)
     for _ in range(rounds):
         for name in outputs:
             time.sleep(PAUSE_SECONDS * (threads > 1))  # For the last one's threads to stop spinning.
             times[name].append(statistics.median(workers[name].call("turn", TURN_SECONDS, timeout=None)[0]))
-    return {name: sorted(turns)[rounds // 4] for name, turns in times.items()}
+    return {name: sorted(turns)[rounds // 4] for name, turns in times.items()}, outputs
+
+
+def race_layer(workers, layer, threads, rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(layer.model, theirs := Path(folder, "layer.onnx"))
+        tw.compile(theirs, threads=threads, records=False).save(ours := Path(folder, "layer.tw"))
+        times, outputs = race(workers, {"tilewright": ours} | dict.fromkeys(PEERS, theirs), layer.feed, threads, rounds)
+    if not (error := relative_error(outputs["tilewright"], outputs["onnxruntime"])) < MOST_ERROR:
+        raise AssertionError(f"the {layer.kind} layer ({layer.description}) is {error:.1e} from ONNX Runtime's")
+    return times
 
 
 def summarise(speeds):
@@ -70,7 +75,7 @@ def main():
             continue
         # Each layer runs at one of the thread counts. There is an odd number of turns of kinds, so each kind meets all.
         layer, threads = draw(seed), options.threads[seed % len(options.threads)]
-        times = race(workers, layer, threads, options.rounds)
+        times = race_layer(workers, layer, threads, options.rounds)
         speed = min(seconds for name, seconds in times.items() if name in PEERS) / times["tilewright"]
         speeds[threads, layer.kind].append(speed), speeds[threads, "all"].append(speed)
         cells = [f"{times[name] * 1e3:.3f}" if name in times else "fails" for name in workers]

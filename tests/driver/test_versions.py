@@ -59,7 +59,7 @@ def test_a_guess_leaves_no_later_layer_tiny(rng):
     net = Net(rng, [1, 1, "samples"])
     frames = net.op("Conv", "x", net.random(16, 1, 640), strides=[320])
     *_, last = tw.tasks(net.model(net.op("Conv", frames, net.random(16, 16, 5))))
-    assert 32 <= int(last.describe(actual=True).rstrip("]").rpartition(",")[2]) < 128
+    assert 96 <= int(last.describe(actual=True).rstrip("]").rpartition(",")[2]) < 256
 
 
 def test_a_dropped_output_is_used_again_and_a_held_one_never_is(rng):

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
-from tilewright.ir.rewrite import free_vars, substitute
+from tilewright.ir.rewrite import free_vars, substitute, walk
 from tilewright.tensor import Compute, Formula
 
 DEFAULT_SIZE = 64  # What a symbolic size is taken to be when nothing better is known.
-_FREE = ("select", "cast", "reinterpret", "lt", "le", "eq", "ne")
+_FREE = ("select", "cast", "reinterpret", "widen", "lt", "le", "eq", "ne")
+_BITWISE = ("and", "or", "xor", "not", "shl", "shr")
 _TRANSCENDENTAL_COST = 16
 
 
@@ -37,7 +38,7 @@ def operations_in(*roots: Expr, transcendental: int = 1) -> int:
         seen.add(node)
         stack += node.args
         if isinstance(node, Op) and node.dtype != dtypes.BOOL and node.name not in _FREE:
-            simple = node.name in ("add", "sub", "mul", "scale", "min", "max", "neg", "abs")
+            simple = node.name in ("add", "sub", "mul", "scale", "min", "max", "neg", "abs", "narrow", *_BITWISE)
             count += 1 if simple else transcendental
     return count
 
@@ -45,6 +46,13 @@ def operations_in(*roots: Expr, transcendental: int = 1) -> int:
 def instructions_in(*roots: Expr) -> int:
     """Like `operations_in`, but a division or math function weighs what it costs."""
     return operations_in(*roots, transcendental=_TRANSCENDENTAL_COST)
+
+
+def conversions_in(root: Expr) -> int:
+    """The conversions of what it reads, which `operations_in` takes for free."""
+    return sum(
+        isinstance(n, Op) and n.name in ("cast", "widen") and n.dtype != dtypes.INDEX and n.reads for n in walk(root)
+    )
 
 
 def count_operations(formula: Formula, sizes: Mapping[Var, int]) -> int:

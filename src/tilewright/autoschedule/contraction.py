@@ -17,7 +17,7 @@ from functools import cached_property
 
 from tilewright import intrinsics
 from tilewright.analysis.contraction import contractions_of
-from tilewright.analysis.work import instructions_in
+from tilewright.analysis.work import conversions_in, instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.packing import Packer
@@ -25,7 +25,7 @@ from tilewright.autoschedule.threads import imbalance, wants_threads
 from tilewright.autoschedule.tiles import Tile, TileProblem, tile_costs
 from tilewright.autoschedule.view import Access, View
 from tilewright.intrinsics import Intrinsic
-from tilewright.ir import arith
+from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
@@ -73,7 +73,9 @@ class CpuContraction:
         if reduction is None or not is_sum(reduction.reducer) or len(view.operands) != 2:
             return None
         found = intrinsics.fastest(view.nest.sources[0], view.lanes, view.setting.target)
-        if found is None or not isinstance(last.var.size, int) or last.var.size % found.depth:
+        if found is None or not intrinsics.pays(found, view.setting.target):
+            return None
+        if not isinstance(last.var.size, int) or last.var.size % found.depth:
             return None
         (panel,), (broadcast,) = self.panel, self.broadcast
         adjacent = broadcast.is_contiguous(last) and arith.same((broadcast.offset - last.var) % found.depth, 0)
@@ -92,7 +94,12 @@ class CpuContraction:
 
     def _tile_problem(self) -> TileProblem:
         view, vector, target = self.view, self.vector, self.view.setting.target
-        arithmetic = max(1, instructions_in(*view.nest.sources)) * (2 - target.instructions.fused_multiply_add)
+        # What depends on one operand alone, such as widening it, is done once for a whole row or column of the tile.
+        sides = view.nest.sources[0].args if arith.is_op(view.nest.sources[0], "mul") and not self.intrinsic else ()
+        own = {vector.var in side.vars: instructions_in(side) + conversions_in(side) for side in sides}
+        own = own if len(own) == 2 and len(view.nest.sources) == 1 else {}
+        arithmetic = 1 if own else max(1, instructions_in(*view.nest.sources))
+        arithmetic *= 2 - target.instructions.fused_multiply_add
         gathered = sum(not a.is_contiguous(vector) and view.packing_dim(a, vector) is None for a in self.panel)
         finished = [*view.epilogue, view.store]
         scattered = sum(access.uses(vector) and not access.is_contiguous(vector) for access in finished)
@@ -104,7 +111,9 @@ class CpuContraction:
             depth=view.extent(*view.reducing) // self.group,
             tallest=_MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS,
             sums=len(view.nest.sources),
-            arithmetic=math.ceil(self.intrinsic.slots) if self.intrinsic else arithmetic,
+            arithmetic=math.ceil(self.intrinsic.slots_for(target.cpu)) if self.intrinsic else arithmetic,
+            panel_operations=own.get(True, 0),
+            broadcast_operations=own.get(False, 0),
             broadcasts=len(self.broadcast),
             panels=len(self.panel),
             panel_loads=len(self.panel) + 2 * gathered * view.lanes,
@@ -148,7 +157,7 @@ class CpuContraction:
         height, vectors = choices.pick(f"{knob}.tile", list(self.tiles))
         width = vectors * view.lanes
         row_tiles, panels = -(-view.extent(*self.tiled) // height), -(-view.extent(self.vector) // width)
-        panel_bytes = width * view.itemsize * view.extent(*view.reducing) // self.group
+        panel_bytes = width * view.extent(*view.reducing) * max(dtypes.itemsize(a.tensor.dtype) for a in self.panel)
         all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
         threaded = wants_threads(view, self.cost)
         blocks = self._row_blocks(height, row_tiles, panels, all_panels_fit, threaded)

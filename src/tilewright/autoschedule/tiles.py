@@ -33,6 +33,8 @@ class TileProblem:
     tallest: int
     sums: int  # For each result; a reducer of tuples has several.
     arithmetic: int  # Instructions in a step, for each vector of results.
+    panel_operations: int  # Further ones, for each column of vectors.
+    broadcast_operations: int  # And for each row.
     broadcasts: int  # In a step, for each row.
     panels: int  # Vectors that a step holds, for each column of vectors.
     panel_loads: int  # That it takes to get those.
@@ -48,7 +50,8 @@ class TileProblem:
     def _step(self, height: int, width: int) -> Cost:
         """One step of depth. What it takes beyond its arithmetic is put down to the slowest of the other limits."""
         target = self.target
-        arithmetic = height * width * self.arithmetic / target.vector_units
+        own = width * self.panel_operations + height * self.broadcast_operations
+        arithmetic = (height * width * self.arithmetic + own) / target.vector_units
         loads = height * self.broadcasts + width * self.panel_loads
         streamed = width * target.instructions.vector_bytes
         stays_in_l1 = self.rows > 1 and streamed * self.depth <= target.l1_cache / 2

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright import intrinsics
 from tilewright.autoschedule import Choices, Setting
 from tilewright.backends.bands import Band
 from tilewright.codegen.draft import Draft, Source
 from tilewright.codegen.llvm.objects import compile_object, support_object
 from tilewright.errors import UsageError
+from tilewright.ir import dtypes
 from tilewright.ir.stmt import Function
 from tilewright.lower import Lowered, Lowering, lower
 from tilewright.runtime.program import Port, Program, Step
@@ -62,6 +64,10 @@ class Backend(ABC):
     @abstractmethod
     def least_cycles(self, formula: Formula, setting: Setting) -> float:
         """Roughly the best that `schedule` could estimate, found without scheduling."""
+
+    def fast_types(self, target: Target) -> list[str]:
+        """The 16-bit floats whose products are faster there than those of float32."""
+        return [dtype for dtype in dtypes.HALVES if intrinsics.multiplies_faster(dtype, target)]
 
     # Passes.
 

@@ -35,6 +35,8 @@ def compile(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     model_format: o.ModelFormat = "onnx",
     dump_code: Annotated[str, Option(help="Also write OUTPUT.FORM for: ll, asm, cuda, ptx, loops, schedule.")] = "",
     disabled_pass: Annotated[str, Option(help="For tvmc's sake: use --opt-level.")] = "",
@@ -62,6 +64,8 @@ def compile(
         opt_level=opt_level,
         layout=layout,
         fast_algorithms=fast_algorithms,
+        precision=precision,
+        tolerance=tolerance,
     )
     compiled.save(output)
     for form in forms:
@@ -96,6 +100,8 @@ def export(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a model as an object file, header and weights, for a program with no Python."""
@@ -104,7 +110,9 @@ def export(
     from tilewright.export.folder import check_destination, export_model
 
     check_destination(output, name)
-    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
+    plan = plan_for(
+        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+    )
     selection, _ = select(plan.tasks, o.existing_records(records), require_tuned)
     files = export_model(plan, selection, output, name)
     if as_json:
@@ -121,12 +129,17 @@ def tasks(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     as_json: o.Json = False,
 ) -> None:
     """List what `tune` would tune."""
     from tilewright.driver.tuning.measuring import NOTHING_TO_TUNE
 
-    found = tw.tasks(model, **vars(o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms)))
+    found = tw.tasks(
+        model,
+        **vars(o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)),
+    )
     if as_json:
         print_json(
             [

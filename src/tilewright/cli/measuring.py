@@ -24,6 +24,8 @@ def bench(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     as_json: o.Json = False,
 ) -> None:
     """Compare speed, answers and memory with other runtimes."""
@@ -36,7 +38,9 @@ def bench(
     peers = list(dict.fromkeys(name.strip() for name in against.split(",") if name.strip()))
     check_peers(peers)
     source = load_onnx(model)
-    plan = plan_for(source, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
+    plan = plan_for(
+        source, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+    )
     compiled = build_plan(plan, o.existing_records(records))
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
@@ -80,6 +84,8 @@ def profile(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     as_json: o.Json = False,
 ) -> None:
     """Show the time, GFLOP/s and share of the measured peak of each kernel."""
@@ -88,7 +94,9 @@ def profile(
     from tilewright.driver.profiling import feed_for
     from tilewright.tools.profile import kernel_table
 
-    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
+    plan = plan_for(
+        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+    )
     compiled = build_plan(plan, o.existing_records(records))
     feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     executable_of(compiled).warn_about_times()
@@ -132,6 +140,8 @@ def report(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a web page about a model's speed, its tuning and its kernels."""
@@ -140,7 +150,9 @@ def report(
 
     output = output or o.named_after(model, ".html")
     o.check_output(output, model, records, inputs)
-    plan = plan_for(model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms))
+    plan = plan_for(
+        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+    )
     findings = examine(plan, o.existing_records(records), read_arrays(inputs) if inputs else None)
     with replacing(output) as file:
         file.write(render(Path(model).name, findings))

@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -32,6 +32,8 @@ Shapes = Annotated[str | None, Option("--input-shapes", help='Such as "x:[1,3,22
 Layout = Annotated[str, Option("--layout", "--desired-layout", help="auto, NCHW, NHWC, NCHW8c or NCHW16c.")]
 OptLevel = Annotated[int, Option("--opt-level", "-O", min=0, max=3)]
 FastAlgorithms = Annotated[bool, Option(help="Allow Winograd's and Strassen's algorithms.")]
+Precision = Annotated[str, Option(help="Of convolutions and matrix products: float32, bfloat16 or float16.")]
+Tolerance = Annotated[float | None, Option(help="The error to allow against float32; `tune` finds what it buys.")]
 ModelFormat = Annotated[str, Option(help="Only onnx.")]
 Records = Annotated[Path | None, Option("--tuning-records", "--records", help="Default: your own store.")]
 RequireTuned = Annotated[bool, Option("--require-tuned", help="Fail if a tunable kernel has no record.")]
@@ -73,12 +75,10 @@ def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
     return {name: [int(s) if s.lstrip("-").isdecimal() else s for s in sizes] for name, sizes in found}
 
 
-def model_options(
-    target: str | None, threads: int | None, shapes: str | None, opt_level: int, layout: str, fast_algorithms: bool
-) -> "Options":
+def model_options(target: str | None, threads: int | None, shapes: str | None, *rest: Any) -> "Options":
     from tilewright.driver.options import Options
 
-    return Options.parse(target, threads, parse_shapes(shapes), opt_level, layout, fast_algorithms)
+    return Options.parse(target, threads, parse_shapes(shapes), *rest)
 
 
 def check_format(model_format: str) -> None:

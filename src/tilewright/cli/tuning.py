@@ -34,6 +34,8 @@ def tune(
     layout: o.Layout = "auto",
     opt_level: o.OptLevel = 3,
     fast_algorithms: o.FastAlgorithms = True,
+    precision: o.Precision = "float32",
+    tolerance: o.Tolerance = None,
     model_format: o.ModelFormat = "onnx",
     number: Annotated[int, Option(min=1, help="Runs in a sample, if there is time.")] = 1,
     repeat: Annotated[int, Option(min=1, help="Samples in a trial, if there is time.")] = 3,
@@ -65,7 +67,7 @@ def tune(
     strategy = "learned" if strategy.startswith("xgb") else _TVMC_STRATEGIES.get(strategy, strategy)
     check_strategy(strategy)
     o.check_format(model_format)
-    options = o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms)
+    options = o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
     if output is not None:
         o.check_output(output, model, inputs)
     store = RecordStore(output)

@@ -40,6 +40,8 @@ def compile(
     opt_level: int = 3,
     layout: LayoutRequest = "auto",
     fast_algorithms: bool = True,
+    precision: str = "float32",
+    tolerance: float | None = None,
     require_tuned: bool = False,
 ) -> Model:
     """Compiles an ONNX model, a "zoo:" name, a PyTorch module on `example_inputs`, or a program of `torch.export`.
@@ -50,7 +52,10 @@ def compile(
     """
     if is_formula(source):
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
-    options = [Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms) for each in _distinct(target)]
+    options = [
+        Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        for each in _distinct(target)
+    ]
     exported = traced(source, example_inputs, options[0])
     model, examples = (exported.model, None) if exported else (source, example_inputs)
     if exported and not as_aten(model):
@@ -67,7 +72,7 @@ def compile(
 
 def _runs_here(model: Model) -> bool:
     program = executable_of(model).program
-    return not program.device and why_cannot_run(program.triple, program.features) is None
+    return executable_of(model).in_main_memory and why_cannot_run(program.triple, program.features) is None
 
 
 def _for_host(options: Options) -> Options:

@@ -17,7 +17,8 @@ from tilewright.runtime.model import ordered_inputs
 
 DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
 _LIKELY_CAP = 4096
-_LEAST_POSITIONS = 32  # That a guess should leave in every layer. An image of 224 by 224 usually ends with 49.
+# What a guess should leave in every layer. An image of 224 by 224 usually ends with 49 pixels.
+_LEAST_LENGTH, _LEAST_PIXELS = 96, 32
 _MOST_DOUBLINGS = 12
 
 
@@ -34,12 +35,12 @@ def guess_sizes(graph: Graph) -> dict[Var, int]:
 
     shapes = {value.shape for node in _nodes(graph) for value in node.outputs}
     sizes = usual = doubled(0)
-    if not (tiny := [shape for shape in shapes if _positions(shape, usual) < _LEAST_POSITIONS]):
+    if not (tiny := [shape for shape in shapes if _is_tiny(shape, usual)]):
         return usual
     largest = doubled(_MOST_DOUBLINGS)
-    tiny = [shape for shape in tiny if _positions(shape, largest) >= _LEAST_POSITIONS]  # The others never grow.
+    tiny = [shape for shape in tiny if not _is_tiny(shape, largest)]  # The others never grow.
     for times in range(1, _MOST_DOUBLINGS + 1):
-        if all(_positions(shape, sizes) >= _LEAST_POSITIONS for shape in tiny):
+        if not any(_is_tiny(shape, sizes) for shape in tiny):
             break
         if not _refusals(graph, larger := doubled(times)) <= _refusals(graph, sizes):
             break
@@ -58,9 +59,9 @@ def _nodes(graph: Graph) -> Iterator[Any]:
     return (node for part in graph.all_graphs() for node in part.nodes)
 
 
-def _positions(shape: Sequence[Size], sizes: Mapping[Var, int]) -> int:
-    """The product of a shape's open dimensions."""
-    return math.prod(typical(size, sizes) for size in shape if not isinstance(size, int))
+def _is_tiny(shape: Sequence[Size], sizes: Mapping[Var, int]) -> bool:
+    opened = [count for size in shape if not isinstance(size, int) and (count := typical(size, sizes)) != 1]
+    return math.prod(opened) < (_LEAST_PIXELS if len(opened) > 1 else _LEAST_LENGTH)
 
 
 def _refusals(graph: Graph, sizes: Mapping[Var, int]) -> set[Require]:

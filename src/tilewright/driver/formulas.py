@@ -33,6 +33,8 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
         "that shapes the kernels made from a model, and this kernel is as you wrote it",
         opt_level=unless(options.opt_level, 3),
         layout=unless(options.layout, "auto"),
+        precision=unless(options.precision, "float32"),
+        tolerance=options.tolerance,
     )
     if is_template(source):
         why = "a template's own formula and schedule are always used"

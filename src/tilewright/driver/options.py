@@ -11,6 +11,7 @@ from tilewright.graph.layouts import LayoutRequest, check_request
 from tilewright.target import Target, parse_target, resolve_threads
 
 Shapes = Mapping[str, Sequence[Any]] | None
+PRECISIONS = ("float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Options:
     opt_level: int = 3
     layout: LayoutRequest = "auto"
     fast_algorithms: bool = True
+    precision: str = "float32"
+    tolerance: float | None = None
 
     @staticmethod
     def parse(target: str | Target | None = None, threads: int | None = None, *rest: Any, **named: Any) -> Options:
@@ -36,3 +39,5 @@ class Options:
         if not isinstance(self.shapes, Mapping | None):
             raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
         check_request(self.layout)
+        if self.precision not in PRECISIONS:
+            raise UsageError(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")

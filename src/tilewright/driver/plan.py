@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tilewright.analysis.fingerprint import digest
-from tilewright.analysis.work import typical
 from tilewright.autoschedule import Setting
 from tilewright.backends import backend_of
 from tilewright.driver.collector import seldom_collecting
@@ -23,6 +22,7 @@ from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import assign_layouts, check_node_names
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Value
 from tilewright.graph.parameters import Weights
+from tilewright.graph.precision import narrow_operands, worth_narrowing
 from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
@@ -89,9 +89,10 @@ def make_plan(
             node.algorithms = {DIRECT: node.algorithms[DIRECT]}
     if level >= 2:
         fold_channel_scales(graph)
+    _lower_precision(graph, options, sizes)
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
-        merge_chains(graph, lambda size: typical(size, sizes))
+        merge_chains(graph, sizes)
     usual, *others = backend_of(options.target).layouts
     layouts = assign_layouts(graph, options.layout, usual if level >= 2 else "NCHW")
     if level >= 3 and others:
@@ -100,6 +101,12 @@ def make_plan(
     plan = Plan(graph, layouts, options, as_expected(graph, sizes, expected or {}), exported)
     _find_tasks(plan)
     return plan
+
+
+def _lower_precision(graph: Graph, options: Options, sizes: Mapping[Var, int]) -> None:
+    dtype, fast = options.precision, backend_of(options.target).fast_types(options.target)
+    narrow_operands(graph, dict.fromkeys(worth_narrowing(graph, sizes), dtype) if dtype in fast else {}, fast)
+    remove_dead_nodes(graph)
 
 
 def _find_tasks(plan: Plan) -> None:

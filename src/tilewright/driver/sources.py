@@ -11,6 +11,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tilewright.backends import backend_of
+from tilewright.driver.ignored import warn_once
 from tilewright.driver.options import Options
 from tilewright.errors import UsageError
 from tilewright.graph.model import Graph
@@ -56,6 +58,8 @@ def as_aten(source: Any) -> AtenProgram | None:
 def traced(source: Any, example_inputs: Any, options: Options) -> Exported | None:
     """A PyTorch module, exported program or `.pt2` file, as it runs on its examples. None for any other model."""
     options.check_for_model()
+    if options.precision not in ("float32", *backend_of(options.target).fast_types(options.target)):
+        warn_once(f"{options.target} multiplies no faster in {options.precision}, so the model computes in float32")
     if is_program_file(source) and not importlib.util.find_spec("torch"):
         raise UsageError(f"reading {os.fspath(source)!r} needs PyTorch; install Tilewright's torch extra")
     if _is_module(source) or _is_program(source) or is_program_file(source):

@@ -39,10 +39,12 @@ def tasks(
     opt_level: int = 3,
     layout: LayoutRequest = "auto",
     fast_algorithms: bool = True,
+    precision: str = "float32",
+    tolerance: float | None = None,
 ) -> list[Task]:
     """What `tune` would tune, given the same arguments. Records never change that."""
     del records  # Taken so that one set of options serves every call.
-    options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms)
+    options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
     return _plan_and_tasks(source, options, example_inputs)[1]
 
 
@@ -64,6 +66,8 @@ def tune(
     opt_level: int = 3,
     layout: LayoutRequest = "auto",
     fast_algorithms: bool = True,
+    precision: str = "float32",
+    tolerance: float | None = None,
 ) -> TuneResult:
     """Searches for fast schedules of a model, a formula's list of tensors or a template, and records them.
 
@@ -71,7 +75,7 @@ def tune(
     measure with, and `only` a pattern that chooses tasks by name. `replay` runs one failed trial again.
     `ray` is the address of a Ray cluster to build and measure on, or "local" to start one.
     """
-    options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms)
+    options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
     with progress_display(even_in_logs=False) as watcher:
         budget = Budget(seconds, trials, watcher=watcher, strategy=strategy, replay=replay)
         result = tune_within(budget, RecordStore(records), source, options, example_inputs, inputs, only, ray)

@@ -6,13 +6,14 @@ how much the auto-scheduler gets to see at once.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tilewright.analysis.work import typical
 from tilewright.graph.model import Graph, Kind, Node, Operator, Value
-from tilewright.ir import arith
+from tilewright.ir import arith, dtypes
 from tilewright.ir.dtypes import itemsize
-from tilewright.ir.expr import Size
+from tilewright.ir.expr import Var
 
 _MAX_OPERATORS = 48  # Bounds the depth of a kernel's expressions.
 _MAX_READS = 128  # Inputs of its operators; bounds their width.
@@ -99,14 +100,14 @@ def _can_join(node: Operator, regions: list[Region], feeds_heavy: bool) -> bool:
 
 
 def _narrows(node: Operator) -> bool:
-    """Whether an operator quantises."""
+    """Whether an operator quantises, or rounds to 16 bits."""
     largest = max(node.inputs, key=lambda value: arith.index(value.size).hi, default=None)
     result = node.outputs[0]
     return (
         node.kind is Kind.MAP
-        and result.dtype in ("int8", "uint8")
+        and result.dtype in ("int8", "uint8", *dtypes.HALVES)
         and largest is not None
-        and itemsize(largest.dtype) > 1
+        and itemsize(largest.dtype) > itemsize(result.dtype)
     )
 
 
@@ -117,16 +118,16 @@ def _feeds_all(node: Operator, others: list[Operator], region: Region) -> bool:
     return all(other.outputs[0] in reached for other in others)
 
 
-def merge_chains(graph: Graph, typical: Callable[[Size], int]) -> None:
+def merge_chains(graph: Graph, sizes: Mapping[Var, int]) -> None:
     """Merges a region into its only consumer where computing them by blocks may keep a large value in cache."""
     users: dict[Value, set[Node | None]] = {value: set(nodes) for value, nodes in graph.users().items()}
     kept = []
     for node in reversed(graph.nodes):
         for subgraph in node.subgraphs:
-            merge_chains(subgraph, typical)
+            merge_chains(subgraph, sizes)
         consumers = users[node.outputs[0]] if isinstance(node, Region) and len(node.outputs) == 1 else set()
         consumer = next(iter(consumers)) if len(consumers) == 1 else None
-        if not isinstance(consumer, Region) or not _worth_merging(node, consumer, typical):
+        if not isinstance(consumer, Region) or not _worth_merging(node, consumer, sizes):
             kept.append(node)
             continue
         consumer.operators = list(dict.fromkeys([*node.operators, *consumer.operators]))
@@ -137,7 +138,7 @@ def merge_chains(graph: Graph, typical: Callable[[Size], int]) -> None:
     graph.nodes = kept[::-1]
 
 
-def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size], int]) -> bool:
+def _worth_merging(producer: Region, consumer: Region, sizes: Mapping[Var, int]) -> bool:
     operators = producer.operators + consumer.operators
     if not _fit(operators) or len(producer.heavy + consumer.heavy) > _MAX_HEAVY_OPERATORS:
         return False
@@ -146,15 +147,15 @@ def _worth_merging(producer: Region, consumer: Region, typical: Callable[[Size],
     if Kind.CONTRACTION not in (producer.kind, consumer.kind):
         # A normalisation or softmax that is spelled out.
         return bool(consumer.heavy + producer.heavy) and not any(operator.spatial for operator in operators)
-    between, result = typical(producer.outputs[0].size), typical(consumer.outputs[0].size)
-    fed = max((typical(value.size) for value in producer.inputs if value.is_computed), default=0)
+    between, result = typical(producer.outputs[0].size, sizes), typical(consumer.outputs[0].size, sizes)
+    fed = max((typical(value.size, sizes) for value in producer.inputs if value.is_computed), default=0)
     widens = producer.kind is not Kind.CONTRACTION or between > fed
-    if bool(producer.heavy) and widens and between >= 2 * result and result >= 4096:
-        return True
-    return _outgrows(producer.outputs[0], consumer.outputs[0]) and bool(producer.heavy)
+    is_large = widens and between >= 2 * result and result >= 4096
+    return bool(producer.heavy) and (is_large or _outgrows(producer.outputs[0], consumer.outputs[0], sizes))
 
 
-def _outgrows(between: Value, result: Value) -> bool:
-    """Whether an intermediate value has more open dimensions than the result, as the scores of attention have."""
-    inner, outer = (sum(not isinstance(size, int) for size in value.shape) for value in (between, result))
-    return inner > outer
+def _outgrows(between: Value, result: Value, sizes: Mapping[Var, int]) -> bool:
+    """Whether an intermediate value grows faster than the result as open sizes do, like the scores of attention."""
+    larger = {symbol: 4 * size for symbol, size in sizes.items()}
+    inner, outer = (typical(v.size, larger) / max(typical(v.size, sizes), 1) for v in (between, result))
+    return inner > 2 * outer

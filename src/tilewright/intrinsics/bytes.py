@@ -69,7 +69,10 @@ def arm() -> Iterator[Intrinsic]:
     for sign, dtype in (("s", "int8"), ("u", "uint8")):
         code = f"%sum = {_arm_dot(sign, '%total', '%a', '%b')}\nret <4 x i32> %sum"
         yield Intrinsic(f"{sign}dot", dot_product(4, GROUP, dtype, dtype), ("dotprod",), 1, code)
-    # There is no mixed form, but an unsigned x is the signed x - 128, less -128. Rows share the correction.
+    code = f"%sum = {_arm_dot('us', '%total', '%a', '%b')}\nret <4 x i32> %sum"
+    yield Intrinsic("usdot", dot_product(4, GROUP, "uint8", "int8"), ("i8mm",), 1, code)
+    # Before I8MM there is no mixed form, but an unsigned x is the signed x - 128, less -128.
+    # Rows share the correction.
     mixed = f"""
         %signed = xor <16 x i8> %a, splat (i8 -128)
         %shifted = {_arm_dot("s", "%total", "%signed", "%b")}

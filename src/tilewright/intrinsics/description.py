@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilewright.errors import FormulaError
@@ -29,6 +30,7 @@ class Intrinsic:
     features: tuple[str, ...]  # What a CPU needs for it.
     slots: float
     llvm: str
+    slots_on: Mapping[str, float] = field(default_factory=dict)  # By CPU, where that differs.
 
     def __post_init__(self) -> None:
         op = self.formula.op
@@ -71,6 +73,9 @@ class Intrinsic:
     @cached_property
     def operands(self) -> list[Load]:
         return loads(self.term)
+
+    def slots_for(self, cpu: str) -> float:
+        return self.slots_on.get(cpu, self.slots)
 
     def match(self, term: Expr) -> list[Load] | None:
         """The reads that stand for its operands, if `term` does the same arithmetic on the same types."""

@@ -15,7 +15,8 @@ UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 STORABLE = (*FLOATS, *SIGNED, *UNSIGNED, BOOL)
 # Types that are only stored, an element to a byte or two. See `ir.narrow`.
 FLOAT8 = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
-NARROW_FLOATS = ("float16", "bfloat16", *FLOAT8, "float4_e2m1fn")
+HALVES = ("float16", "bfloat16")
+NARROW_FLOATS = (*HALVES, *FLOAT8, "float4_e2m1fn")
 NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
 NARROW = (*NARROW_FLOATS, *NARROW_INTEGERS)
 

@@ -1,7 +1,8 @@
 """The types of `dtypes.NARROW`, such as float16 and int4, which are stored but never computed in.
 
-Their conversions are spelled out in ordinary operations. To a code generator, such a type is only
-another name for the unsigned integer of its size.
+To a code generator, such a type is only another name for the unsigned integer of its size. Conversions are spelled
+out in ordinary operations, except that those of the 16-bit floats stay whole until then, as "widen" and "narrow":
+instructions match them, and a code generator that has none asks for them `spelled_out`.
 """
 
 from __future__ import annotations
@@ -12,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.ir import dtypes
-from tilewright.ir.expr import Expr
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Const, Expr, Op
 from tilewright.ir.folding import choose, fold, number, reinterpret
 
 _FRACTION_BITS, _BIAS = 23, 127  # Of float32.
@@ -75,8 +76,21 @@ def _wrapped(x: Expr, dtype: str) -> Expr:
     return (x << unused) >> unused
 
 
+def spelled_out(conversion: Expr) -> Expr:
+    (x,), dtype = conversion.args, conversion.dtype
+    return _decoded(x) if x.dtype in dtypes.HALVES else _encoded(_rounded(x, dtype, False), dtype)
+
+
 def widened(x: Expr) -> Expr:
     """The same number, as `dtypes.widen(x.dtype)`."""
+    return Op.make("widen", "float32", (x,)) if x.dtype in dtypes.HALVES and not _is_number(x) else _decoded(x)
+
+
+def _is_number(x: Expr) -> bool:
+    return isinstance(x.args[0] if arith.is_op(x, "reinterpret") else x, Const)
+
+
+def _decoded(x: Expr) -> Expr:
     code = reinterpret(x, dtypes.carrier(x.dtype))
     if x.dtype in dtypes.NARROW_INTEGERS:
         return _wrapped(code.astype(dtypes.widen(x.dtype)), x.dtype)
@@ -110,6 +124,12 @@ def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
 
     For the integer types, an integer that is out of range wraps and such a float gives zero, as in ml_dtypes.
     """
+    if dtype in dtypes.HALVES and x.dtype == "float32" and not saturate:
+        return widened(encoded(x, dtype)) if not _is_number(x) else _rounded(x, dtype, False)
+    return _rounded(x, dtype, saturate)
+
+
+def _rounded(x: Expr, dtype: str, saturate: bool) -> Expr:
     if dtype in dtypes.NARROW_INTEGERS:
         low, high = dtypes.limits(dtype)
         x = _select((x > low - 1) & (x < high + 1), x, 0) if dtypes.is_float(x.dtype) else x
@@ -130,6 +150,12 @@ def rounded(x: Expr, dtype: str, saturate: bool = False) -> Expr:
 
 def encoded(x: Expr, dtype: str) -> Expr:
     """`x`, which must be `rounded` already, as a `dtype`."""
+    if dtype not in dtypes.HALVES or _is_number(x):
+        return _encoded(x, dtype)
+    return x.args[0] if arith.is_op(x, "widen") and x.args[0].dtype == dtype else Op.make("narrow", dtype, (x,))
+
+
+def _encoded(x: Expr, dtype: str) -> Expr:
     if dtype in dtypes.NARROW_INTEGERS:
         code = x & ((1 << dtypes.bits(dtype)) - 1)
     elif dtype == "bfloat16":

@@ -84,7 +84,7 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
         symbol, level = _INFIX[node.name]
         parts = [show(arg, level + (position > 0)) for position, arg in enumerate(node.args)]
         return grouped(f" {symbol} ".join(parts), level)
-    name = node.dtype if node.name == "cast" else node.name
+    name = node.dtype if node.name in ("cast", "widen", "narrow") else node.name
     return f"{name}({', '.join(map(show, node.args))})"
 
 

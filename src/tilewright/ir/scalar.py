@@ -266,7 +266,7 @@ def conjuncts(condition: Expr) -> list[Expr]:
 
 def operation(name: str, dtype: str, args: Sequence[Expr]) -> Expr:
     """Any `Op`, simplified."""
-    if name == "cast":
+    if name in ("cast", *semantics.CONVERSIONS):
         return cast(args[0], dtype)
     if name == "reinterpret":
         return reinterpret(args[0], dtype)

@@ -49,7 +49,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "scale": lambda entry, x: np.where(entry == 0, -0.0, entry * x),
     **MATH_FUNCTIONS,
 }  # fmt: skip
-OPERATIONS = frozenset([*_RULES, "cast", "reinterpret", "offset"])  # The last moves a pointer by so many bytes.
+CONVERSIONS = ("widen", "narrow")  # Between float32 and the 16-bit floats.
+OPERATIONS = frozenset([*_RULES, *CONVERSIONS, "cast", "reinterpret", "offset"])  # The last moves a pointer by bytes.
 
 
 def cast(value: np.ndarray, dtype: str) -> np.ndarray:
@@ -65,7 +66,7 @@ def cast(value: np.ndarray, dtype: str) -> np.ndarray:
 def apply(name: str, dtype: str, *operands: np.ndarray) -> np.ndarray:
     """The result, of type `dtype`, of the operation `name`."""
     with np.errstate(all="ignore"):
-        if name == "cast":
+        if name == "cast" or name in CONVERSIONS:
             return cast(operands[0], dtype)
         if name == "reinterpret":
             return operands[0].view(dtype)

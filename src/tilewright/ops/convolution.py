@@ -80,7 +80,7 @@ def convolve_transposed(
         channel = k // filters * depth + c
         origin = [at // w.stride - step + low for at, w, step, low in zip(spots, windows, steps, before, strict=True)]
         weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
-        return reduce.sum(source[(n, *origin, channel)] * weight, axis=[*steps, c])
+        return reduce.sum(product(source[(n, *origin, channel)], weight), axis=[*steps, c])
 
     return channels_first(
         compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilewright.ir import scalar
+from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops.broadcast import broadcast_shape, stretch
 from tilewright.ops.requirements import require, require_same
@@ -12,8 +12,10 @@ from tilewright.tensor.procedure import Writer, procedure
 
 
 def product(a: Expr, b: Expr) -> Expr:
-    """A term of a sum of products. Those of 8-bit integers are exact, in 32 bits."""
-    return a.astype("int32") * b.astype("int32") if a.dtype in ("int8", "uint8") else a * b
+    """A term of a sum of products. Those of 8-bit integers and of 16-bit floats are exact, in 32 bits."""
+    if a.dtype in ("int8", "uint8") and dtypes.is_integer(b.dtype):
+        return a.astype("int32") * b.astype("int32")
+    return a.astype("float32") * b if a.dtype in dtypes.HALVES else a * b
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

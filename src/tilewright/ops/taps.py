@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from tilewright.ir import scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ir.rewrite import evaluate_size
+from tilewright.ops import matrices
 from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
@@ -50,7 +51,7 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window]) -> Tensor:
                 w.tap(at + side.start, scalar.convert(tap)) - w.before
                 for w, at, side, tap in zip(windows, place, box, taps, strict=True)
             ]
-            return reduce.sum(x[(n, c, *spot)] * own[c, k], c)
+            return reduce.sum(matrices.product(x[(n, c, *spot)], own[c, k]), c)
 
         own = compute([depth, filters], lambda channel, k: weights[(k, channel, *taps)], "tap_weights")
         return compute([batch, *map(len, box), filters], element, "tap")

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr
+from tilewright.ops.matrices import product
 from tilewright.ops.requirements import require_same
 from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute, table
@@ -73,15 +74,15 @@ def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups:
     return {}
 
 
-def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -> Tensor:
+def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int, factors: str = "") -> Tensor:
     """The same as `convolution.convolve`, for one of the `variants`. Each transform is two one-dimensional passes.
 
     A dilated convolution is a plain one on each of the interleaved grids of its input, so those
-    grids simply count as more tiles.
+    grids simply count as more tiles. The transformed data and weights are rounded to the type `factors`.
     """
     (batch, channels, *_), filters = x.shape, weights.shape[0]
     require_same(channels, weights.shape[1], "the channels of the input and of the weights")
-    rows, columns = windows
+    (rows, columns), factors = windows, factors or x.dtype
     output_matrix, weight_matrix, data_matrix = transform_matrices(tile, rows.stride)
     size, step = len(data_matrix), tile * rows.stride
     to_output, to_data = (
@@ -116,17 +117,21 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int) -
     )
     spread = compute(
         [size, size, channels, filters],
-        lambda a, b, c, k: reduce.sum(to_weight[b, r] * half[a, r, c, k], r).astype(x.dtype),
+        lambda a, b, c, k: reduce.sum(to_weight[b, r] * half[a, r, c, k], r).astype(x.dtype).astype(factors),
         "weight_tiles",
     )
     patches = compute([size, size, tiles, channels], patch, "patches")
     data_rows = compute(
         patches.shape, lambda a, j, t, c: reduce.sum(to_data[a, u] * patches[u, j, t, c], u), "data_rows"
     )
-    data = compute(patches.shape, lambda a, b, t, c: reduce.sum(to_data[b, u] * data_rows[a, u, t, c], u), "data_tiles")
+    data = compute(
+        patches.shape,
+        lambda a, b, t, c: reduce.sum(to_data[b, u] * data_rows[a, u, t, c], u).astype(factors),
+        "data_tiles",
+    )
     products = compute(
         [size, size, tiles, filters],
-        lambda a, b, t, k: reduce.sum(data[a, b, t, depth] * spread[a, b, depth, k], depth),
+        lambda a, b, t, k: reduce.sum(product(data[a, b, t, depth], spread[a, b, depth, k]), depth),
         "products",
     )
     output_rows = compute(

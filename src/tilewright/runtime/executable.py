@@ -47,6 +47,7 @@ class Executable:
     """A program that runs on the CPU. A back end with a device of its own has a subclass."""
 
     language = "llvm"  # Of its kernels, in a file that does not say.
+    in_main_memory = True  # Whether `call` takes the addresses of ordinary arrays.
     accept = staticmethod(as_array)  # A user's value as something that `run` takes.
 
     def __init__(

@@ -53,11 +53,13 @@ EXTENSIONS: dict[InstructionSet, dict[str, str]] = {
     AVX512: {
         "avx512vnni": "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake sapphirerapids "
         "emeraldrapids graniterapids znver4 znver5",
+        "avx512bf16": "cooperlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
     },
     AVX2: {"avxvnni": "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"},
     NEON: {
         "dotprod": "cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
         "apple-m1 apple-m2 apple-m3 apple-m4",
+        **dict.fromkeys(("bf16", "i8mm"), "neoverse-n2 neoverse-v1 neoverse-v2 apple-m2 apple-m3 apple-m4"),
     },
 }
 

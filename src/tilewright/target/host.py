@@ -17,7 +17,11 @@ MAX_THREADS = 256
 _MOST_CACHE = 32 * MIB  # A larger one is shared with many more cores than a model will use.
 _CPU_DIRECTORY = Path("/sys/devices/system/cpu")
 # LLVM's name for an extension, and those of Linux and of macOS.
-_ARM_EXTENSIONS = {"dotprod": ("asimddp", "hw.optional.arm.FEAT_DotProd")}
+_ARM_EXTENSIONS = {
+    "dotprod": ("asimddp", "hw.optional.arm.FEAT_DotProd"),
+    "bf16": ("bf16", "hw.optional.arm.FEAT_BF16"),
+    "i8mm": ("i8mm", "hw.optional.arm.FEAT_I8MM"),
+}
 
 
 def _read(path: Path) -> str:

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from tilewright.codegen.cuda.spelling import MATH_NAMES, c_type, identifier, is_wide, literal, type_of
 from tilewright.errors import unknown_node
-from tilewright.ir import arith, dtypes
+from tilewright.ir import arith, dtypes, narrow
 from tilewright.ir.dtypes import BOOL, INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Load, Op, Var
 from tilewright.ir.rewrite import walk
-from tilewright.ir.semantics import OPERATIONS
+from tilewright.ir.semantics import CONVERSIONS, OPERATIONS
 from tilewright.runtime import abi
 
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(8)
@@ -127,6 +127,11 @@ class CudaValues:
             return _Code(name)
         return code
 
+    def _spelled_out(self, node: Expr) -> _Code:
+        uses = Counter(arg for part in walk(node) for arg in part.args)
+        self._repeated |= {part for part, count in uses.items() if count > 1 and part.args}
+        return self._code(node)
+
     def _temporary(self, node: Expr, scope: CudaScope | None = None) -> str:
         return self.fresh(
             f"{'x' if node.dtype == INDEX else 'is' if node.dtype == BOOL else 'v'}{next(self._serials)}", scope
@@ -143,6 +148,8 @@ class CudaValues:
             number = abi.error_number(str(node.message))
             self.messages[number] = str(node.message)
             return _Code(f"tw_fail<{c_type(node.dtype)}>(status, {number})")
+        if isinstance(node, Op) and node.name in CONVERSIONS:
+            return self._spelled_out(narrow.spelled_out(node))
         if not isinstance(node, Op) or node.name not in OPERATIONS:
             raise unknown_node("the CUDA emitter", node.name if isinstance(node, Op) else node)
         if node.name == "select":

@@ -17,11 +17,11 @@ from tilewright.codegen.llvm.instructions import as_words, call_intrinsic
 from tilewright.codegen.llvm.memory import Predicate
 from tilewright.codegen.llvm.operations import emit_operation
 from tilewright.errors import unknown_node
-from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir import arith, dtypes, narrow, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Var, Wording
 from tilewright.ir.rewrite import loads
-from tilewright.ir.semantics import OPERATIONS
+from tilewright.ir.semantics import CONVERSIONS, OPERATIONS
 from tilewright.runtime import abi
 
 CONTEXT = IrValue("%context", "ptr")  # Its first field is the error number.
@@ -187,6 +187,8 @@ class IrValues:
             raise unknown_node("the LLVM emitter", node.name if isinstance(node, Op) else node)
         if node.name == "select":
             return self._select(node, lanes)
+        if node.name in CONVERSIONS:
+            return self._convert_half(node, lanes)
         if node.name == "offset":
             return self.b.advance(self.of(node.args[0]), "i8", self.of(node.args[1]))
         special = self._float_special(node, lanes) if dtypes.is_float(node.dtype) else self._index_special(node, lanes)
@@ -196,6 +198,14 @@ class IrValues:
         for operands in [[other] for other in others] or [[]]:  # An index product may have many factors.
             result = emit_operation(self.b, node.name, node.args[0].dtype, node.dtype, [result, *operands])
         return result
+
+    def _convert_half(self, node: Op, lanes: int) -> IrValue:
+        b, (x,) = self.b, node.args
+        if "float16" not in (x.dtype, node.dtype) or {"f16c", "neon"}.isdisjoint(b.module.target.features):
+            return self.widened(narrow.spelled_out(node), lanes)
+        if node.name == "widen":
+            return b.convert("fpext", b.convert("bitcast", self.of(x), "half"), "float")
+        return b.convert("bitcast", b.convert("fptrunc", self.of(x), "half"), "i16")
 
     def _instruction(self, node: Instruction) -> IrValue:
         words = []

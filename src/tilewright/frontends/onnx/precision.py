@@ -15,8 +15,6 @@ from tilewright.ir import dtypes, narrow
 from tilewright.ir.expr import Expr
 from tilewright.ops.broadcast import elementwise
 
-_HALVES = ("float16", "bfloat16")
-
 
 def _mapped(builder: GraphBuilder, function: Callable[[Expr], Expr], x: Value, name: str) -> Value:
     return builder.apply(name, "Cast", lambda tensor: elementwise(function, tensor, name="cast"), [x])[0]
@@ -56,7 +54,7 @@ def converted(builder: GraphBuilder, x: Value, dtype: str, name: str, saturate: 
 def declared(builder: GraphBuilder, x: Value, dtype: str, name: str) -> Value:
     """The wide result `x` of a node whose output has the narrow type `dtype`."""
     result = converted(builder, x, dtype, name)
-    if dtype in _HALVES:
+    if dtype in dtypes.HALVES:
         builder.notes["wide", result], builder.notes["unrounded", result] = x, True
     return result
 

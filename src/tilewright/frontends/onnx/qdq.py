@@ -5,6 +5,8 @@ result, which is dead code if the next node does the same. The answer differs fr
 float rounding, which can move a requantised value to its neighbour.
 """
 
+import functools
+import operator
 from dataclasses import replace
 from types import MappingProxyType
 
@@ -13,12 +15,13 @@ import numpy as np
 from tilewright.frontends.onnx import integers
 from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.integers import BYTES, Quantized
-from tilewright.frontends.onnx.layers import per_channel
+from tilewright.frontends.onnx.layers import per_channel, windows_of
 from tilewright.frontends.onnx.quantized import operands, quantized_type, remembered
-from tilewright.frontends.onnx.views import transposed
+from tilewright.frontends.onnx.views import reshaped, transposed
 from tilewright.graph.model import Value
 from tilewright.graph.parameters import elements
 from tilewright.ir import arith
+from tilewright.ops import convolution, matrices
 
 
 def _behind(call: OnnxNode, position: int, dtypes: tuple[str, ...] | None = BYTES) -> Quantized | None:
@@ -49,9 +52,36 @@ def _plus(call: OnnxNode, q: Quantized, bias: Value | None) -> Value:
     return _result(call, q) if bias is None else _inexact(call, call.delegate("Add", integers.real(call, q), bias))
 
 
+def _symmetric_weights(call: OnnxNode, w: Quantized) -> Value | None:
+    """Large weights as int8 about zero, if they can be had so. A float layer then widens them in registers."""
+    if not (w.raw.is_constant and w.raw.is_parameter and w.zero.is_constant):
+        return None
+    return integers.retyped(call, w, "int8").raw if (elements(w.zero) == 128 * (w.raw.dtype == "uint8")).all() else None
+
+
+def _weights_only(call: OnnxNode, b: Quantized) -> Value | None:
+    """A float product by quantised weights, whose scales apply after the sum."""
+    if call.op == "Gemm":
+        if (call.attribute("alpha"), call.attribute("beta"), call.attribute("transA")) != (1, 1, 0):
+            return None
+        b = _transposed(call, b, [1, 0]) if call.attribute("transB") else b
+    if not b.varies_only_along(1) or (symmetric := _symmetric_weights(call, b)) is None:
+        return None
+    product = call.apply(matrices.matmul, call[0], symmetric)
+    scaled = call.map(operator.mul, product, reshaped(call, b.scale, b.scale.shape[1:]), op="Mul")
+    return scaled if call.optional(2) is None else call.delegate("Add", scaled, call[2])
+
+
 def _conv(call: OnnxNode) -> Value | None:
     """An integer convolution. It needs 8-bit operands whose parameters are the same throughout each sum."""
     x, w = _behind(call, 0), _behind(call, 1)
+    if not x and w and w.varies_only_along(0) and (symmetric := _symmetric_weights(call, w)):
+        windows = windows_of(call, w.raw.shape[2:])
+        recipe = functools.partial(convolution.convolve, windows=windows, groups=call.attribute("group"))
+        product = call.apply(recipe, call[0], symmetric, spatial=True)
+        scaled = call.map(operator.mul, product, per_channel(call, w.scale, product) if w.scale.ndim else w.scale)
+        bias = call.optional(2)
+        return scaled if bias is None else call.delegate("Add", scaled, per_channel(call, bias, scaled))
     if not (x and w and x.varies_only_along() and w.varies_only_along(0)):
         return None
     exact, bias = _integer_bias(call, x, w), call.optional(2)
@@ -68,6 +98,8 @@ def _transposed(call: OnnxNode, q: Quantized, order: list[int]) -> Quantized:
 def _matmul(call: OnnxNode) -> Value | None:
     """An integer product. It needs the same as a convolution, and no factors on the product or the bias."""
     a, b = _behind(call, 0), _behind(call, 1)
+    if not a and b and b.raw.ndim == 2:
+        return _weights_only(call, b)
     if not (a and b and min(a.raw.ndim, b.raw.ndim) >= 2):
         return None
     if call.op == "Gemm":

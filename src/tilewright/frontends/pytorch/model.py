@@ -64,7 +64,7 @@ class Exported:
 def _readable(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    return array_of(value) if value.is_cpu else value.detach()
+    return array_of(value) if value.device.type == "cpu" else value.detach()
 
 
 class TorchModel(Model):

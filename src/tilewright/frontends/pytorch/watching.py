@@ -37,7 +37,7 @@ def _sample(tensor: torch.Tensor) -> tuple[int, Any]:
     span = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)) + 1
     flat = tensor.detach().as_strided([span if tensor.numel() else 0, 1], [1, 1])
     spread = flat.view(torch.uint8)[:: max(span // _SAMPLES - 1, 1)]
-    return tensor.data_ptr(), spread.numpy() if tensor.is_cpu else memoryview(b"")
+    return tensor.data_ptr(), spread.numpy() if tensor.device.type == "cpu" else memoryview(b"")
 
 
 class ModuleWatch:

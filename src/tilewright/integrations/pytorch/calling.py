@@ -74,7 +74,7 @@ class Caller:
 
     def _run(self, tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:
         executable, program = self._executable, self._executable.program
-        if program.device:
+        if not executable.in_main_memory:
             return executable.run(list(map(array_of, tensors)))
         shapes = [tensor.shape for tensor in tensors]
         # Dynamo guards the graph's inputs, but nothing holds an operator of PyTorch's to what was traced.

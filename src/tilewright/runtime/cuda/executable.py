@@ -49,6 +49,7 @@ class GpuExecutable(Executable):
     """A program with CUDA kernels. Arrays on a GPU are used where they are; others are copied there and back."""
 
     language = "cuda"
+    in_main_memory = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

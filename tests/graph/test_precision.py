@@ -1,0 +1,124 @@
+"""Narrow arithmetic, and weights that stay narrow."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.kernels import call, random_array
+from support.models import Net, assert_matches, parse, reference, small_classifier, with_variant
+
+import tilewright as tw
+from tilewright import te
+from tilewright.errors import TilewrightWarning, UsageError
+from tilewright.frontends import zoo
+from tilewright.runtime.model import executable_of
+from tilewright.target import parse_target, runs_here
+from tilewright.tools.bench import relative_error
+
+ZEN = "llvm -mcpu=znver4"
+on_bfloat16 = pytest.mark.skipif(not runs_here(parse_target(ZEN)), reason="this CPU has no bfloat16 instructions")
+
+
+def rounded(array):
+    return array.astype(ml_dtypes.bfloat16).astype("float64")
+
+
+def uses_pairs(kernel):
+    return "dpbf16ps" in kernel.source("llvm")
+
+
+@on_bfloat16
+def test_a_product_rounds_its_operands_and_nothing_else(rng):
+    w, b, x = random_array(rng, [130, 75]), random_array(rng, [75]), random_array(rng, [37, 130])
+    model = parse("(float[n,130] x) => (y) { p = MatMul(x, w) y = Add(p, b) }", w=w, b=b)
+    (y,) = tw.compile(model, target=ZEN, precision="bfloat16").run({"x": x})
+    assert y.dtype == np.float32
+    assert relative_error([y], [rounded(x) @ rounded(w) + b]) < 1e-6
+
+
+@on_bfloat16
+def test_a_network_keeps_its_images_narrow_and_its_last_layer_wide(rng):
+    model, feed = small_classifier(rng), {"x": random_array(rng, [1, 3, 16, 16])}
+    compiled = tw.compile(model, target=ZEN, precision="bfloat16")
+    assert 1e-5 < relative_error(compiled.run(feed), reference(model, feed)) < 2e-2
+    _, *inner, _, last = compiled.kernels
+    assert all(map(uses_pairs, inner))
+    assert not uses_pairs(last)
+    stored = [task.formula().outputs[0].dtype for task in tw.tasks(model, target=ZEN, precision="bfloat16")]
+    assert stored[:2] == ["bfloat16", "bfloat16"]
+
+
+@on_bfloat16
+@pytest.mark.parametrize("variant", ["direct", "winograd2", "winograd4"])
+def test_every_algorithm_stays_near_one_rounding(rng, variant):
+    net = Net(rng, [1, 32, 13, 10])
+    model, feed = net.model(net.conv("x", 40)), {"x": random_array(rng, [1, 32, 13, 10])}
+    compiled = with_variant(model, variant, target=ZEN, precision="bfloat16")
+    assert relative_error(compiled.run(feed), reference(model, feed)) < 6e-3
+
+
+@on_bfloat16
+def test_a_transformer_of_any_length(rng):
+    model = zoo.bert(layers=1, width=64, heads=4, vocabulary=50)
+    compiled = tw.compile(model, target=ZEN, precision="bfloat16")
+    for length in (1, 45):
+        feed = {"input_ids": rng.integers(0, 50, (2, length)), "attention_mask": np.ones((2, length), "int64")}
+        assert 1e-6 < relative_error(compiled.run(feed), reference(model, feed)) < 1e-2
+
+
+@pytest.mark.parametrize(("cpu", "precision"), [("x86-64", "bfloat16"), ("native", "float16")])
+def test_without_a_fast_instruction_it_computes_wide_and_says_so(rng, cpu, precision):
+    model = small_classifier(rng)
+    with pytest.warns(TilewrightWarning, match=f"no faster in {precision}") as caught:
+        assert_matches(model, {"x": random_array(rng, [1, 3, 16, 16])}, target=f"llvm -mcpu={cpu}", precision=precision)
+    assert len(caught) == 1
+    with pytest.raises(UsageError, match="float32, bfloat16, float16"):
+        tw.compile(model, precision="int4")
+
+
+def narrow_product(dtype):
+    a, b, k = te.placeholder((13, 72), dtype), te.placeholder((72, 75), dtype), te.reduce_axis((0, 72))
+    return [a, b, te.compute((13, 75), lambda i, j: te.sum(a[i, k].astype("float32") * b[k, j].astype("float32"), k))]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "dtype", "instruction"),
+    [("znver4", "bfloat16", "vdpbf16ps"), ("neoverse-v1", "bfloat16", "bfdot"), ("haswell", "float16", "vcvtph2ps")],
+)
+def test_a_formula_gets_the_same_instructions(rng, cpu, dtype, instruction):
+    kernel = tw.build(narrow_product(dtype), target=f"llvm -mcpu={cpu}")
+    assert instruction in kernel.source("asm")
+    if runs_here(parse_target(f"llvm -mcpu={cpu}")):
+        a, b = (random_array(rng, shape).astype(dtype) for shape in ([13, 72], [72, 75]))
+        (c,) = call(kernel, [a, b], ((13, 75), "float32"))
+        assert relative_error([c], [a.astype("d") @ b.astype("d")]) < 1e-6
+
+
+def test_the_table_of_throughputs_decides():
+    assert "vdpbf16ps" not in tw.build(narrow_product("bfloat16"), target="sapphirerapids").source("asm")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8", "uint8"])
+@pytest.mark.parametrize("op", ["MatMul(x, w)", "Gemm<transB=1>(x, w)", "Conv<pads=[1,1,1,1]>(image, w)"])
+def test_narrow_weights_take_about_their_files_size(rng, dtype, op):
+    is_image = op.startswith("Conv")
+    shape, axis = ([256, 32, 3, 3], 0) if is_image else ([256, 256], int(op[0] == "M"))
+    x = random_array(rng, [1, 32, 9, 9] if is_image else [5, 256])
+    weights = {"stored": (random_array(rng, shape) * 20).clip(-100, 100)}
+    if "float" in dtype:
+        weights["stored"], widening = weights["stored"].astype(dtype), "Cast<to=1>(stored)"
+    else:
+        middle = 128 * (dtype == "uint8")
+        weights["stored"] = (weights["stored"] + middle).astype(dtype)
+        weights |= {"scale": rng.uniform(0.1, 1, 256).astype("f"), "zero": np.full(256, middle, dtype)}
+        widening = f"DequantizeLinear<axis={axis}>(stored, scale, zero)"
+    declared = "float[1,32,9,9] image" if is_image else "float[n,256] x"
+    model = parse(f"({declared}) => (y) {{ w = {widening} y = {op} }}", 19, **weights)
+    compiled = assert_matches(model, {"image" if is_image else "x": x})
+    assert executable_of(compiled).weights.size < 1.15 * weights["stored"].nbytes
+
+
+def test_a_float16_table_is_widened_after_the_lookup(rng):
+    table = random_array(rng, [500, 64]).astype("float16")
+    model = parse("(int64[n] ids) => (y) { rows = Gather(table, ids) y = Cast<to=1>(rows) }", table=table)
+    compiled = assert_matches(model, {"ids": rng.integers(0, 500, 9)})
+    assert executable_of(compiled).weights.size == table.nbytes
