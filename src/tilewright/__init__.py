@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tilewright.driver.compile import compile
     from tilewright.driver.tune import tasks, tune
     from tilewright.frontends.custom import onnx_operator
+    from tilewright.integrations.language import LanguageModel
     from tilewright.integrations.pytorch.operators import torch_operator as torch_operator
     from tilewright.integrations.session import InferenceSession
     from tilewright.runtime.model import load
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InferenceSession",
     "Knobs",
+    "LanguageModel",
     "TilewrightError",
     "build",
     "compile",
@@ -38,6 +40,7 @@ _HOMES = {
     "load": "runtime.model",
     "onnx_operator": "frontends.custom",
     "InferenceSession": "integrations.session",
+    "LanguageModel": "integrations.language",
     "torch_operator": "integrations.pytorch.operators",  # Not in __all__, since it needs PyTorch.
 }
 

@@ -16,11 +16,13 @@ from tilewright.autoschedule.chains import Blocks, Share, Work, blocked_cost, se
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.elementwise import register_producers
+from tilewright.autoschedule.nested import inner_sum
 from tilewright.autoschedule.threads import WORTH_THREADS
 from tilewright.autoschedule.view import View
 from tilewright.ir.expr import Var
 from tilewright.lower.nests import Loop, place_nests
 from tilewright.schedule import Stage
+from tilewright.target import Target
 from tilewright.tensor import Compute
 
 _BLOCK_ROWS = (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 18, 24, 30, 36, 48, 64, 96, 128)
@@ -71,13 +73,18 @@ class Blocking:
         return cost + separate_cost(outside, setting) if outside else cost
 
 
-def upstream(stage: Stage) -> list[Stage]:
+def upstream(stage: Stage, target: Target) -> list[Stage]:
     """The stages that only `stage` needs, directly or not, readers first."""
     schedule = stage.schedule
     group = [stage]
     for other in reversed(schedule.stages[: schedule.stages.index(stage)]):
         movable = isinstance(other.op, Compute) and not other.inlined and not other.tensors[0].op.constant
-        if movable and not other.attachment and not set(other.tensors) & set(schedule.outputs):
+        if (
+            movable
+            and not inner_sum(other, target)
+            and not other.attachment
+            and not set(other.tensors) & set(schedule.outputs)
+        ):
             readers = schedule.readers_of(other)
             if readers and all(reader in group for reader in readers):
                 group.append(other)

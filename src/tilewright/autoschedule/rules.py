@@ -9,6 +9,7 @@ from tilewright.autoschedule.contraction import CpuContraction, contractions
 from tilewright.autoschedule.cost import Cost, fetching_weights
 from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways, register_producers
 from tilewright.autoschedule.inlining import inline_stages
+from tilewright.autoschedule.nested import NestedSums, nested_sums
 from tilewright.autoschedule.pipeline import Blocking, BlockPlanner, upstream
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
 from tilewright.lower.nests import running_stages
@@ -19,13 +20,15 @@ from tilewright.tensor import Compute, Formula
 RULES = (contractions, elementwise_ways)
 _MAX_PIPELINED = 40  # With more stages to store, each is finished before the next; planning blocks would take too long.
 
-_Way = CpuContraction | Elementwise
+_Way = CpuContraction | Elementwise | NestedSums
 
 
 def _ways(view: View) -> list[_Way]:
     """The plausible ways to schedule a stage, best first."""
+    if nested := nested_sums(view):  # Any other way would store every inner sum.
+        return [*nested]
     ways = sorted(((way.cost.cycles, way) for rule in RULES for way in rule(view)), key=lambda entry: entry[0])
-    plausible = [way for cycles, way in ways if cycles <= 2 * ways[0][0]]
+    plausible: list[_Way] = [way for cycles, way in ways if cycles <= 2 * ways[0][0]]
     # A version for one row packs its weights as the others do, so that they are stored once.
     if shared := [way for way in plausible if isinstance(way, CpuContraction) and way.serves_any_rows]:
         plausible.sort(key=lambda way: isinstance(way, Elementwise) and view.extent(*shared[0].tiled) == 1)
@@ -96,7 +99,7 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
         done.add(stage)
         view = split_phases(View(stage, setting))
         may_block = not stage.attachment and len(pending) + len(done) <= _MAX_PIPELINED
-        if may_block and (producers := upstream(stage)) and (whole := _ways(view)[0]).rows:
+        if may_block and (producers := upstream(stage, setting.target)) and (whole := _ways(view)[0]).rows:
             own = {stage: _work(whole)} | _work_of_producers(stage, producers, setting)
             chain, fixed = BlockPlanner(view, whole.rows, producers, own).apply(choices, knob)
             if stage not in work or chain.cut:  # It takes over what an earlier chain left outside its blocks.
@@ -104,11 +107,13 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
                 work = own | work
             view = View(stage, setting, fixed) if fixed else view
         # Merged loops would blur which part of a producer in registers each iteration needs.
-        ways = _ways(view if register_producers(stage) else merge_contiguous(view))
+        ways = _ways(view if register_producers(stage) or nested_sums(view) else merge_contiguous(view))
         if stage not in work and not stage.attachment:
             chains.append(Blocking((stage,)))
             work[stage] = _work(ways[0], stored=stage.tensors[0] not in formula.outputs)
-        chosen = choices.pick(f"{knob}.rule", ways).apply(choices, knob)
+        way = choices.pick(f"{knob}.rule", ways)
+        chosen = way.apply(choices, knob)
+        done.update([way.inner] if isinstance(way, NestedSums) else [])
         if stage in work:
             work[stage] = replace(work[stage], cost=chosen * _times_run(ways[0], work[stage]))
     cost = sum((chain.cost(work, setting) for chain in chains), _argument_cost(formula, setting))

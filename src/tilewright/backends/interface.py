@@ -17,7 +17,7 @@ from tilewright.errors import UsageError
 from tilewright.ir import dtypes
 from tilewright.ir.stmt import Function
 from tilewright.lower import Lowered, Lowering, lower
-from tilewright.runtime.program import Port, Program, Step
+from tilewright.runtime.program import Port, Program, State, Step
 from tilewright.schedule import Schedule
 from tilewright.target import Target, TargetKind, host_target
 from tilewright.tensor import Formula
@@ -43,6 +43,7 @@ class ModelCode:
     steps: tuple[Step, ...]
     weights: np.ndarray
     example_shapes: Sequence[Sequence[int]]  # Of the inputs.
+    states: Sequence[State] = ()
 
 
 class Backend(ABC):

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from tilewright.cli import building, classic, measuring, records, running, tuning
+from tilewright.cli import building, classic, generating, measuring, records, running, tuning
 from tilewright.errors import TilewrightError, UsageError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for _command in (
     measuring.profile,
     measuring.report,
     building.export,
+    generating.generate,
 ):
     app.command()(_command)
 app.command(context_settings=classic.SETTINGS)(classic.classic)

@@ -37,6 +37,7 @@ def compile(
     fast_algorithms: o.FastAlgorithms = True,
     precision: o.Precision = "float32",
     tolerance: o.Tolerance = None,
+    state: o.State = None,
     model_format: o.ModelFormat = "onnx",
     dump_code: Annotated[str, Option(help="Also write OUTPUT.FORM for: ll, asm, cuda, ptx, loops, schedule.")] = "",
     disabled_pass: Annotated[str, Option(help="For tvmc's sake: use --opt-level.")] = "",
@@ -66,6 +67,7 @@ def compile(
         fast_algorithms=fast_algorithms,
         precision=precision,
         tolerance=tolerance,
+        state=o.parse_state(state),
     )
     compiled.save(output)
     for form in forms:
@@ -102,6 +104,7 @@ def export(
     fast_algorithms: o.FastAlgorithms = True,
     precision: o.Precision = "float32",
     tolerance: o.Tolerance = None,
+    state: o.State = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a model as an object file, header and weights, for a program with no Python."""
@@ -111,7 +114,10 @@ def export(
 
     check_destination(output, name)
     plan = plan_for(
-        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        model,
+        o.model_options(
+            target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance, o.parse_state(state)
+        ),
     )
     selection, _ = select(plan.tasks, o.existing_records(records), require_tuned)
     files = export_model(plan, selection, output, name)
@@ -138,7 +144,7 @@ def tasks(
 
     found = tw.tasks(
         model,
-        **vars(o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)),
+        **o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance).keywords,
     )
     if as_json:
         print_json(

@@ -34,6 +34,7 @@ OptLevel = Annotated[int, Option("--opt-level", "-O", min=0, max=3)]
 FastAlgorithms = Annotated[bool, Option(help="Allow Winograd's and Strassen's algorithms.")]
 Precision = Annotated[str, Option(help="Of convolutions and matrix products: float32, bfloat16 or float16.")]
 Tolerance = Annotated[float | None, Option(help="The error to allow against float32; `tune` finds what it buys.")]
+State = Annotated[str | None, Option(help='auto, or inputs and the outputs that they take next: "h=hn c=cn".')]
 ModelFormat = Annotated[str, Option(help="Only onnx.")]
 Records = Annotated[Path | None, Option("--tuning-records", "--records", help="Default: your own store.")]
 RequireTuned = Annotated[bool, Option("--require-tuned", help="Fail if a tunable kernel has no record.")]
@@ -73,6 +74,15 @@ def parse_shapes(text: str | None) -> dict[str, list[int | str]] | None:
     if not found or not all(re.fullmatch(size, s) for _, sizes in found for s in sizes):
         raise UsageError(f'cannot read --input-shapes {text!r}; write it like "x:[1,3,224,224] y:[-1]"')
     return {name: [int(s) if s.lstrip("-").isdecimal() else s for s in sizes] for name, sizes in found}
+
+
+def parse_state(text: str | None) -> Any:
+    if text is None or text == "auto":
+        return text
+    pairs = [word.split("=") for word in text.replace(",", " ").split()]
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise UsageError(f'cannot read --state {text!r}; write auto, or pairs such as "past=present"')
+    return dict(pairs)
 
 
 def model_options(target: str | None, threads: int | None, shapes: str | None, *rest: Any) -> "Options":

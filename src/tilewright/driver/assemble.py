@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,7 @@ def assemble(plan: Plan, selection: Selection) -> Model:
         every = [kernel for versions in kernels.values() for kernel in versions]
         draft = _draft(target, every, writer)
     program = backend.link(draft, [kernel.code or compiling[kernel.function].result() for kernel in every])
+    program = replace(program, states=tuple(plan.graph.states))
     infos = [_info(task, versions) for task, versions in kernels.items()]
     return Model(executable_for(program, plan.options.threads, weights), infos)
 

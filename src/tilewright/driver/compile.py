@@ -22,6 +22,7 @@ from tilewright.driver.sources import (
 )
 from tilewright.errors import UsageError
 from tilewright.graph.layouts import LayoutRequest
+from tilewright.graph.state import StateRequest
 from tilewright.runtime.build import preference
 from tilewright.runtime.model import Model, builds_of, bundle, executable_of
 from tilewright.search.records import RecordsArgument
@@ -42,10 +43,12 @@ def compile(
     fast_algorithms: bool = True,
     precision: str = "float32",
     tolerance: float | None = None,
+    state: StateRequest = None,
     require_tuned: bool = False,
 ) -> Model:
     """Compiles an ONNX model, a "zoo:" name, a PyTorch module on `example_inputs`, or a program of `torch.export`.
 
+    `state` ties inputs to the outputs that they take on the next run of a `Model.stream`.
     The examples' sizes are those to be fastest at, for any kind of model.
     Kernels that have been tuned use their records; the others get a default schedule, or with `require_tuned`
     are an error. Given several targets, the model runs the best build that this machine can, and saves them all.
@@ -53,18 +56,22 @@ def compile(
     if is_formula(source):
         raise UsageError("tw.compile takes a model; for a formula use tw.build")
     options = [
-        Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        Options.parse(each, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance, state)
         for each in _distinct(target)
     ]
     exported = traced(source, example_inputs, options[0])
     model, examples = (exported.model, None) if exported else (source, example_inputs)
     if exported and not as_aten(model):
         examples = exported.feed
-    builds = [_build(model, each, records, require_tuned, examples) for each in options]
+    builds = [build_model(model, each, records, require_tuned, examples) for each in options]
     best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
     if exported and exported.verify:
-        exported.verify(best if _runs_here(best) else _build(model, _for_host(options[0]), False, False, examples))
-    settings: dict[str, Any] = vars(options[0]) | {"target": target, "records": records, "require_tuned": require_tuned}
+        exported.verify(best if _runs_here(best) else build_model(model, _for_host(options[0]), False, False, examples))
+    settings: dict[str, Any] = options[0].keywords | {
+        "target": target,
+        "records": records,
+        "require_tuned": require_tuned,
+    }
     again = functools.partial(compile, **settings)
     best = exported.wrap(best) if exported else with_names_as_hints(best, source, shapes, again)
     return bundle(best, lambda: [each for build in builds for each in builds_of(build)]) if len(builds) > 1 else best
@@ -79,7 +86,7 @@ def _for_host(options: Options) -> Options:
     return replace(options, target=parse_target(None))
 
 
-def _build(source: Any, options: Options, records: RecordsArgument, require_tuned: bool, examples: Any) -> Model:
+def build_model(source: Any, options: Options, records: RecordsArgument, require_tuned: bool, examples: Any) -> Model:
     def build_anew() -> Model:
         plan = plan_for(source, options, examples)
         plan.built_once = True

@@ -13,7 +13,7 @@ from tilewright.graph.model import DefineSize, Graph, ReadSizes, Require, Value
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Buffer, Op, Size, Var
 from tilewright.ir.rewrite import substitute
-from tilewright.runtime.model import ordered_inputs
+from tilewright.runtime.arrays import ordered_inputs
 
 DEFAULT_BATCH, DEFAULT_IMAGE_SIDE, DEFAULT_LENGTH = 1, 224, 128
 _LIKELY_CAP = 4096

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import FileError, InputError, TilewrightError
-from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.runtime.arrays import ordered_inputs
+from tilewright.runtime.model import Model, executable_of
 
 Shapes = Mapping[str, Sequence[Any] | None]
 

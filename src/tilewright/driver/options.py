@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright.errors import UsageError
 from tilewright.graph.layouts import LayoutRequest, check_request
+from tilewright.graph.state import StateRequest
 from tilewright.target import Target, parse_target, resolve_threads
 
 Shapes = Mapping[str, Sequence[Any]] | None
@@ -26,6 +27,13 @@ class Options:
     fast_algorithms: bool = True
     precision: str = "float32"
     tolerance: float | None = None
+    state: StateRequest = None
+    last_position_of: str = ""  # An output of which only the end of axis 1 is wanted. For `LanguageModel` alone.
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `compile`, `tasks` and `tune` all take them."""
+        return {name: value for name, value in vars(self).items() if name not in ("state", "last_position_of")}
 
     @staticmethod
     def parse(target: str | Target | None = None, threads: int | None = None, *rest: Any, **named: Any) -> Options:

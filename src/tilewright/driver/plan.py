@@ -26,6 +26,8 @@ from tilewright.graph.precision import narrow_operands, worth_narrowing
 from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
+from tilewright.graph.slicing import keep_last_position, slice_before_products
+from tilewright.graph.state import tie_states
 from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
 from tilewright.ops import strassen
@@ -82,7 +84,13 @@ def make_plan(
     """`expected` has values for symbolic sizes, or for their names. They change no fusion or layout."""
     level = options.opt_level
     check_node_names(graph, options.layout)
+    if options.last_position_of:
+        keep_last_position(graph, options.last_position_of)
+    if level >= 1:
+        slice_before_products(graph)
     remove_dead_nodes(graph)
+    if options.state is not None:
+        tie_states(graph, options.state, "append" in backend_of(options.target).rewrites)
     sizes = guess_sizes(graph)
     for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
         if level < 3 or not options.fast_algorithms:

@@ -11,8 +11,8 @@ import numpy as np
 
 from tilewright.driver.plan import Plan
 from tilewright.ir.rewrite import evaluate_size
-from tilewright.runtime.arrays import filled_input
-from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.runtime.arrays import filled_input, ordered_inputs
+from tilewright.runtime.model import Model, executable_of
 from tilewright.search.comparison import Comparison
 from tilewright.search.task import Task
 

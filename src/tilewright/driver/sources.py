@@ -16,6 +16,7 @@ from tilewright.driver.ignored import warn_once
 from tilewright.driver.options import Options
 from tilewright.errors import UsageError
 from tilewright.graph.model import Graph
+from tilewright.graph.state import implied_shapes
 from tilewright.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -108,4 +109,11 @@ def import_graph(source: Any, options: Options) -> Graph:
         return program.graph()
     from tilewright.frontends.onnx import import_model
 
-    return import_model(load_onnx(source), options.shapes, integer_products=options.opt_level >= 1)
+    model = load_onnx(source)
+    graph = import_model(model, options.shapes, integer_products=options.opt_level >= 1)
+    if implied := implied_shapes(graph, options.state):
+        given = options.shapes or {}
+        pairs = {name: zip(shape, given.get(name, shape), strict=True) for name, shape in implied.items()}
+        shapes = {**given, **{name: [ours or theirs for ours, theirs in both] for name, both in pairs.items()}}
+        graph = import_model(model, shapes, integer_products=options.opt_level >= 1)
+    return graph

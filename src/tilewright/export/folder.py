@@ -41,6 +41,7 @@ def export_model(plan: Plan, selection: Selection, folder: Path, name: str) -> l
         tuple(writer.steps),
         weights,
         [[evaluate_size(size, plan.sizes) for size in value.shape] for value in plan.graph.inputs],
+        plan.graph.states,
     )
     verify(model.entry)
     return _write_all(folder, backend_of(model.target).export(model, name, MARKER))

@@ -12,13 +12,24 @@ from tilewright.graph.arena import Arena
 from tilewright.graph.blame import Blame, nodes_of
 from tilewright.graph.builder import MAX_ELEMENTS
 from tilewright.graph.fusion import Region
-from tilewright.graph.model import Branch, DefineSize, Graph, Node, ReadSizes, Repeat, Require, Value, values_used
+from tilewright.graph.model import (
+    Branch,
+    DefineSize,
+    Extend,
+    Graph,
+    Node,
+    ReadSizes,
+    Repeat,
+    Require,
+    Value,
+    values_used,
+)
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.layout import Layout
 from tilewright.ir.message import Message
 from tilewright.ir.stmt import Call, Check, Function, If, Let, Stmt, Store, While, block, branch
-from tilewright.runtime.program import ABSENT_DIMENSION, Step
+from tilewright.runtime.program import ABSENT_DIMENSION, Step, capacity_for
 
 Slot = tuple[Buffer, int]  # Where a pointer is kept.
 _NO_STEP = Call("tw_step", (arith.index(0),))
@@ -135,7 +146,7 @@ class EntryWriter:
             *graph.outputs,
             *(value for node in graph.nodes if isinstance(node, Repeat) for value in node.inputs),
         }
-        owned = {value for node in graph.nodes for value in node.outputs} - handed_on
+        owned = {value for node in graph.nodes if not isinstance(node, Extend) for value in node.outputs} - handed_on
         for value in handed_on:
             self._slot(value)
         stmts: list[Stmt] = []
@@ -159,6 +170,8 @@ class EntryWriter:
                 buffer, _ = self._local(value.dtype, len(node.symbols))
                 items = [Let(var, scalar.cast(_read((buffer, at)), var.dtype)) for at, var in enumerate(node.symbols)]
                 return [Call("tw_copy", (buffer, self._pointers[value], arith.index(self._bytes(value)))), *items]
+            case Extend():
+                return self._extend(node)
             case Branch():
                 return self._branch(node)
         assert isinstance(node, Repeat)
@@ -183,6 +196,16 @@ class EntryWriter:
     def _call_version(self, call: VersionCall) -> Stmt:
         pointers = [*(self._pointers[value] for value in call.arguments), *map(self.frame.weights, call.weight_offsets)]
         return Call(call.function, (*pointers, *call.symbols))
+
+    def _extend(self, node: Extend) -> list[Stmt]:
+        (past, new, *starts), (cache, port), axis = node.inputs, node.outputs, node.axis
+        group = arith.product(port.shape[1:axis]) if starts else 0
+        item = arith.product(port.shape[axis + 1 :]) * dtypes.itemsize(port.dtype)
+        used, length = past.shape[axis], port.shape[axis]
+        sizes = group, arith.product(port.shape[:axis]), item, used, capacity_for(used), new.shape[axis], length
+        pointers = [self._pointers[value] for value in (past, new, (*starts, new)[0])]
+        arguments = *pointers, *map(arith.index, (*sizes, cache.shape[axis]))
+        return [_NO_STEP, Call("tw_extend", (self._slot(port), self._slot(cache), *arguments))]
 
     def _size_slots(self, symbols: Sequence[Var]) -> dict[Var, Slot]:
         return {symbol: self._local(dtypes.INDEX) for symbol in symbols}

@@ -12,6 +12,7 @@ import numpy as np
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size, Var
 from tilewright.ir.message import Message
+from tilewright.runtime.program import State
 from tilewright.tensor import Tensor
 
 Recipe = Callable[..., Tensor | Sequence[Tensor]]  # From input tensors to output tensors.
@@ -126,6 +127,16 @@ class Require(Node):
 
 
 @dataclass(eq=False)
+class Extend(Node):
+    """Appends its second input to its first, a cache with spare room along `axis`. A third says where, by batch.
+
+    The first output is the cache with its spare room. The second is the model's output, if the cache has had to move.
+    """
+
+    axis: int
+
+
+@dataclass(eq=False)
 class Branch(Node):
     """A choice of two graphs, whose outputs are those of the side taken. They differ in the dimensions `symbols`."""
 
@@ -169,6 +180,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     # By position, the actual rank of each output whose rank only a run can tell. Its further dimensions are 1.
     output_ranks: dict[int, Size] = field(default_factory=dict)
+    states: list[State] = field(default_factory=list)
 
     def all_graphs(self) -> Iterator[Graph]:
         yield self

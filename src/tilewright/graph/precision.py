@@ -54,7 +54,7 @@ def worth_narrowing(graph: Graph, sizes: Mapping[Var, int]) -> list[Operator]:
     found = []
     for part in graph.all_graphs():
         hops: dict[Value, int] = {}  # From a softmax, or to one.
-        for node, way in [(node, way) for way in (1, -1) for node in part.nodes[::way]]:
+        for node, way in [*((node, 1) for node in part.nodes), *((node, -1) for node in reversed(part.nodes))]:
             sources, targets = (node.inputs, node.outputs)[::way]
             near = min((hops.get(value, _NEAR_SOFTMAX) for value in sources), default=_NEAR_SOFTMAX)
             if isinstance(node, Operator) and (node.kind <= Kind.MAP or "Softmax" in node.op):

@@ -3,7 +3,7 @@
 import difflib
 
 from tilewright.errors import ScheduleError
-from tilewright.intrinsics import bytes, halves
+from tilewright.intrinsics import bytes, halves, nibbles
 from tilewright.intrinsics.description import Intrinsic, describe_term, dot_product
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr
@@ -11,7 +11,7 @@ from tilewright.target import Target
 
 __all__ = ["INTRINSICS", "Intrinsic", "describe_term", "dot_product", "fastest", "multiplies_faster", "named", "pays"]
 
-INTRINSICS: list[Intrinsic] = [*bytes.x86(), *bytes.arm(), *halves.x86(), *halves.arm()]
+INTRINSICS: list[Intrinsic] = [it for family in (bytes, halves, nibbles) for it in (*family.x86(), *family.arm())]
 
 
 def named(name: str) -> Intrinsic:

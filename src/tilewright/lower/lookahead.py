@@ -2,7 +2,7 @@
 
 from tilewright.analysis.regions import span_of
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Expr
+from tilewright.ir.expr import Buffer, Expr, Load
 from tilewright.ir.prove import prove
 from tilewright.ir.rewrite import loads, substitute
 from tilewright.ir.stmt import Prefetch, Stmt
@@ -12,6 +12,7 @@ from tilewright.schedule.state import Lookahead
 from tilewright.target import Target
 
 _MAX_LINES = 4  # Fetched in one iteration; more would crowd out the real loads.
+_PRODUCER_STEPS = 8  # That an iteration is worth, if it holds a stage that does the reading.
 _MAX_ROW_LINES = 16
 
 
@@ -22,13 +23,16 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         tensor = ahead.tensor
         depth = next(at for at, loop in enumerate(nest.loops) if loop.axis is ahead.loop)
         inner = nest.loops[depth + 1 :]
-        offsets = [tensor.offset(read.args) for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
+        readers = [nest, *(other for loop in inner for other in loop.attached if _reads(other, tensor))]
+        offsets = [tensor.offset(read.args) for reader in readers for read in _reads(reader, tensor)]
         if any(offset.reads for offset in offsets):
             host = [nest.loops[depth], *(loop for loop in inner if not is_tile_loop(loop))][-1]
             for offset in offsets if host.kind != "vectorized" else ():
                 hints.setdefault(host, []).extend(_looked_up(nest, ahead, depth, host, offset, target))
             continue
-        span = span_of(offsets, {loop.var for loop in inner}, tensor.size)
+        span = span_of(
+            offsets, {loop.var for loop in (*inner, *(x for r in readers[1:] for x in r.loops))}, tensor.size
+        )
         size, steps = span.size, [loop for loop in inner if not is_tile_loop(loop)]
         if not offsets or not tensor.ndim or not isinstance(size, int) or nest.stage.schedule[tensor].attachment:
             continue
@@ -36,7 +40,7 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
         step = arith.ravel([loop.var for loop in steps], [loop.var.size for loop in steps])
         count = arith.product(loop.var.size for loop in steps)
         if isinstance(count, int):
-            pace = min(-(-size // max(count, 1)), _MAX_LINES * line)
+            pace = min(-(-size // max(count, 1)), _MAX_LINES * line * (1 if len(readers) == 1 else _PRODUCER_STEPS))
             progress = step * pace
         else:
             pace = line
@@ -46,6 +50,10 @@ def prefetches(nest: Nest, target: Target) -> dict[Loop, list[Stmt]]:
             Prefetch(tensor, (*outer, start + offset)) for offset in range(0, pace, line)
         )
     return hints
+
+
+def _reads(nest: Nest, tensor: Buffer) -> list[Load]:
+    return [read for read in loads(*nest.sources, *nest.values) if read.buffer is tensor]
 
 
 def _looked_up(nest: Nest, ahead: Lookahead, depth: int, host: Loop, offset: Expr, target: Target) -> list[Stmt]:

@@ -4,7 +4,6 @@ from tilewright.intrinsics.bytes import GROUP
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops.reductions import reduce_axes
-from tilewright.ops.requirements import require, require_same
 from tilewright.ops.shapes import replaced
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
@@ -43,28 +42,3 @@ def fitted_parameters(x: Tensor) -> tuple[Tensor, Tensor]:
     high = reduce_axes(high, range(high.ndim), False, lambda value, over: maximum(reduce.max(value, over), 0), "high")
     scale = compute([], lambda: scalar.select(high[()] > low[()], (high[()] - low[()]) / 255, 1.0), "scale")
     return scale, compute([], lambda: to_integer(-low[()] / scale[()], scalar.const(0, "int32"), "uint8"), "zero")
-
-
-def unpacked_weights(packed: Tensor, scales: Tensor, zeros: Tensor | None, depth: int, bits: int, block: int) -> Tensor:
-    """The (depth, columns) matrix of `packed`, which is (columns, blocks, bytes) with the low bits first."""
-    require(bits in (2, 4, 8) and packed.ndim == 3, "its weights must be (columns, blocks, bytes), of 2, 4 or 8 bits")
-    columns, blocks, per_byte = packed.shape[0], -(-depth // block), 8 // bits
-    for size, wanted in ((packed.shape[1], blocks), (packed.shape[2] * per_byte, block)):
-        require_same(size, wanted, "the blocks of the weights and those that the attributes describe")
-    require_same(scales.size, columns * blocks, "the numbers of scales and of blocks")
-    are_packed = zeros is not None and zeros.dtype == "uint8"
-    zeros_per_column = -(-blocks // per_byte) if are_packed else blocks
-    if zeros is not None:
-        require_same(zeros.size, columns * zeros_per_column, "the numbers of zero points and of blocks")
-
-    def field(byte: Expr, at: Expr) -> Expr:
-        return ((byte >> (at % per_byte * bits).astype("uint8")) & (2**bits - 1)).astype(scales.dtype)
-
-    def element(k: Expr, n: Expr) -> Expr:
-        zero: Expr | int = 2 ** (bits - 1)
-        if zeros is not None:
-            zero = zeros[n * zeros_per_column + k // block // (per_byte if are_packed else 1)]
-            zero = field(zero, k // block) if are_packed else zero
-        return (field(packed[n, k // block, k % block // per_byte], k) - zero) * scales[n * blocks + k // block]
-
-    return compute([depth, columns], element, "unpacked")

@@ -27,6 +27,7 @@ SUPPORT_FUNCTIONS = (
     "tw_acquire_output",
     "tw_copy",
     "tw_append",
+    "tw_extend",
     "tw_step",
     "tw_note",
 )

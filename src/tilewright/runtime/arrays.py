@@ -5,7 +5,7 @@ import ctypes
 import functools
 import mmap
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,3 +118,18 @@ def adopt(address: int, dtype: np.dtype, shape: tuple[int, ...], free: Callable[
     memory = _Allocation.from_address(address)
     memory.free = free
     return np.ndarray(shape, dtype, memory)
+
+
+def ordered_inputs(
+    ports: Sequence[Port], inputs: Mapping[str, Any], accept: Callable[[Any, Port], Any] = as_array
+) -> list[np.ndarray]:
+    if (type(inputs) is dict or isinstance(inputs, Mapping)) and len(inputs) == len(ports):
+        arrays = [accept(inputs[port.name], port) for port in ports if port.name in inputs]
+        if len(arrays) == len(ports):
+            return arrays
+    expected = ", ".join(f"{port.name!r}: {port.describe()}" for port in ports)
+    if not isinstance(inputs, Mapping):
+        raise InputError(f"the inputs must be a dict from names to arrays: {{{expected}}}")
+    faults = [f"there is no input {name!r}" for name in inputs if all(name != port.name for port in ports)]
+    faults += [f"{port.name!r} is missing" for port in ports if port.name not in inputs]
+    raise InputError(f"{'; '.join(faults)}. The model's inputs are {expected or 'none'}")

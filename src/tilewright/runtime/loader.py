@@ -39,9 +39,10 @@ class Support:
     """The thread pool and the allocator."""
 
     def __init__(self, code: bytes) -> None:
-        self._library = _link([code], {}, (*abi.SUPPORT_FUNCTIONS, *abi.HOST_FUNCTIONS))
+        functions = [name for name in abi.SUPPORT_FUNCTIONS if name.encode() in code]  # Earlier versions have fewer.
+        self._library = _link([code], {}, (*functions, *abi.HOST_FUNCTIONS))
         self._library.detach()  # Workers run this code until the process ends, so it is never unloaded.
-        self.addresses = {name: self._library[name] for name in abi.SUPPORT_FUNCTIONS}
+        self.addresses = {name: self._library[name] for name in functions}
         self.clear = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["tw_clear"])
         self.free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["tw_free"])
         self._start_pool()

@@ -10,13 +10,14 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from tilewright.errors import ExecutionError, FileError, InputError
-from tilewright.runtime.arrays import as_array
+from tilewright.errors import ExecutionError, FileError, InputError, UsageError
+from tilewright.runtime.arrays import ordered_inputs
 from tilewright.runtime.build import Build, KernelInfo, preference
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
 from tilewright.runtime.package import from_bytes, read_package, to_bytes, write_package
 from tilewright.runtime.program import Port
+from tilewright.runtime.stream import Stream, run_once
 from tilewright.target.host import resolve_threads, why_cannot_run
 
 _COMPILED = ("_executable", "_every_build", "kernels")
@@ -48,12 +49,15 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
         """The outputs, in order, for the inputs by name. Each call returns new arrays."""
+        if self._executable.program.states:
+            return run_once(self._executable, inputs)
         return self._executable.run(ordered_inputs(self._executable.program.inputs, inputs, self._executable.accept))
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name; gives the one output, or a tuple of several."""
-        if not named and type(self).run is Model.run and len(inputs) == len(ports := self._executable.program.inputs):
-            outputs = self._executable.run(list(map(self._executable.accept, inputs, ports)))
+        program = self._executable.program
+        if not named and type(self).run is Model.run and len(inputs) == len(program.inputs) and not program.states:
+            outputs = self._executable.run(list(map(self._executable.accept, inputs, program.inputs)))
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         names = [port.name for port in self.inputs]
         if len(inputs) > len(names) or (named and not named.keys().isdisjoint(names[: len(inputs)])):
@@ -62,6 +66,12 @@ class Model:
             )
         outputs = self.run(dict(zip(names, inputs, strict=False), **named))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def stream(self, initial: Mapping[str, Any] | None = None) -> Stream:
+        """A new sequence of runs, which holds the model's state between them. `initial` has states to start from."""
+        if not self._executable.program.states:
+            raise UsageError('this model has no state; compile it with state={"input": "output"} or state="auto"')
+        return Stream(self._executable, initial)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.tw` file. It is complete or absent, whatever happens meanwhile."""
@@ -138,18 +148,3 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
         raise ExecutionError(f"{os.fspath(path)!r} cannot run here: {reason}; compile the model again for this machine")
     executable_of(model).code  # noqa: B018  (linked now, so that the first run is not slow and cannot fail on it)
     return model
-
-
-def ordered_inputs(
-    ports: Sequence[Port], inputs: Mapping[str, Any], accept: Callable[[Any, Port], Any] = as_array
-) -> list[np.ndarray]:
-    if (type(inputs) is dict or isinstance(inputs, Mapping)) and len(inputs) == len(ports):
-        arrays = [accept(inputs[port.name], port) for port in ports if port.name in inputs]
-        if len(arrays) == len(ports):
-            return arrays
-    expected = ", ".join(f"{port.name!r}: {port.describe()}" for port in ports)
-    if not isinstance(inputs, Mapping):
-        raise InputError(f"the inputs must be a dict from names to arrays: {{{expected}}}")
-    faults = [f"there is no input {name!r}" for name in inputs if all(name != port.name for port in ports)]
-    faults += [f"{port.name!r} is missing" for port in ports if port.name not in inputs]
-    raise InputError(f"{'; '.join(faults)}. The model's inputs are {expected or 'none'}")

@@ -11,6 +11,7 @@ from tilewright.runtime import abi
 # What the host code of a GPU program may ask of the runtime, with the number of arguments. A request's
 # number is its position here; launches follow, in the order of the kernels.
 REQUESTS = {"acquire": 2, "release": 1, "download": 3, "upload": 3, "append": 5}
+CACHE_STEP = 256
 ABSENT_DIMENSION = -1  # The size reported for each last dimension that an output of varying rank lacks in a run.
 
 
@@ -24,6 +25,25 @@ class Port:
 
     def describe(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class State:
+    """An output that is the next run's input. Both are given by position.
+
+    If it grows in place along an `axis`, it is stored with `capacity_for` its length there, and a run that gives no
+    address for it has left it where it was. Each size that it `start`s with is a number, or an input and its dimension.
+    """
+
+    input: int
+    output: int
+    axis: int | None
+    start: Sequence[int | Sequence[int]]
+
+
+def capacity_for(length: Any) -> Any:
+    """A cache moves once in so many positions, which costs next to nothing beside reading it for each."""
+    return (length + (CACHE_STEP - 1)) // CACHE_STEP * CACHE_STEP
 
 
 @dataclass(frozen=True)
@@ -95,6 +115,7 @@ class Program:
     messages: dict[int, str]
     steps: tuple[Step, ...] = ()
     device: DeviceCode | None = None
+    states: tuple[State, ...] = ()
 
     @property
     def runtime(self) -> str:
@@ -111,6 +132,7 @@ class Program:
             "steps": list(map(asdict, self.steps)),
             "messages": self.messages,
             "device": self.device and self.device.to_json(),
+            "states": list(map(asdict, self.states)),
         }
 
     @staticmethod
@@ -122,8 +144,9 @@ class Program:
         messages = {int(number): text for number, text in data["messages"].items()}
         steps = tuple(Step(**step) for step in data["steps"])
         device = DeviceCode.from_json(data["device"]) if data.get("device") else None
+        states = tuple(State(**state) for state in data.get("states", ()))
         return Program(
-            data["triple"], tuple(data["features"]), support, objects, inputs, outputs, messages, steps, device
+            data["triple"], tuple(data["features"]), support, objects, inputs, outputs, messages, steps, device, states
         )
 
     def explain(self, status: int, context: abi.Context) -> str:

@@ -163,7 +163,8 @@ class LoopPrimitives(Placement):
         The fetches are spread over the iteration. It helps where blocks are read in order, as when packed.
         """
         self.position_of(var)
-        if tensor not in self.schedule.inputs_of(self):
+        within = [stage for stage in self.schedule.stages if stage.attachment and stage.attachment[0] is self]
+        if not any(tensor in self.schedule.inputs_of(stage) for stage in (self, *within)):
             raise ScheduleError(f"{self.name!r} does not read {tensor.name!r}, so there is nothing to prefetch")
         self.lookaheads.append(Lookahead(tensor, var, operator.index(offset)))
 

@@ -17,7 +17,7 @@ class CpuBackend(Backend):
     kind = LLVM
 
     layouts = ("NHWC", "NCHW")
-    rewrites = ("strassen", "attention")
+    rewrites = ("strassen", "attention", "append")
     bands = (Band(0, 1, 1), Band(2, 384, 128), Band(385, math.inf, 1536))
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)

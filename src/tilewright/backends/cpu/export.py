@@ -28,13 +28,15 @@ from tilewright.target.host import architecture_of, system_of, why_cannot_run
 _TESTS = {
     **{
         feature: ("", f'__builtin_cpu_supports("{feature}")')
-        for feature in ("sse4.2", "avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512vnni")
+        for feature in ("sse4.2", "avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512vnni", "avx512bf16")
     },
     "avxvnni": (
         "cpuid.h",
         "__extension__({ unsigned a, b, c, d; __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 16; })",
     ),
     "dotprod": ("sys/auxv.h", "(getauxval(AT_HWCAP) >> 20 & 1)"),
+    "i8mm": ("sys/auxv.h", "(getauxval(AT_HWCAP2) >> 13 & 1)"),
+    "bf16": ("sys/auxv.h", "(getauxval(AT_HWCAP2) >> 14 & 1)"),
 }
 
 
@@ -43,7 +45,7 @@ def c_library_files(model: ModelCode, name: str, marker: str) -> dict[str, Any]:
     target, ports, count = model.target, model.ports, model.input_count
     kernels = tuple(emit_function(kernel, target) for kernel in model.kernels)
     draft = Draft(target, kernels, emit_function(model.entry, target), ports[:count], ports[count:], model.steps)
-    code = library_object(draft, model.weights, name, model.threads)
+    code = library_object(draft, model.states, model.weights, name, model.threads)
     library = f"lib{name}.{'dylib' if system_of(target.triple) == 'darwin' else 'so'}"
     return {
         f"{name}.o": code,
@@ -61,8 +63,9 @@ def _c_sources(model: ModelCode, draft: Draft, name: str, marker: str) -> dict[s
         return listed(f'"{np.dtype(port.dtype).str}"' for port in ports)
 
     target = draft.target
-    standard = "dotprod" if system_of(target.triple) == "darwin" else None
-    tests = [_TESTS[feature] for feature in draft.features if feature in _TESTS and feature != standard]
+    tests = [_TESTS[feature] for feature in draft.features if feature in _TESTS]
+    tests = [test for test in tests if test[0] != "sys/auxv.h" or system_of(target.triple) != "darwin"]
+    tied = {place for state in model.states for place in (("Input", state.input), ("Output", state.output))}
     values = {
         "marker": marker,
         "name": name,
@@ -70,7 +73,7 @@ def _c_sources(model: ModelCode, draft: Draft, name: str, marker: str) -> dict[s
         "target": _comment(f"{target.triple}, {target}"),
         "compiler": _compiler_name(target),
         "ports": "\n".join(
-            f" * {side} {at}: {_comment(f'{port.name!r}, {port.describe()}')}"
+            f" * {side} {at}: {_comment(f'{port.name!r}, {port.describe()}')}" + " (state)" * ((side, at) in tied)
             for side, ports in (("Input", draft.inputs), ("Output", draft.outputs))
             for at, port in enumerate(ports)
         ),
@@ -80,12 +83,13 @@ def _c_sources(model: ModelCode, draft: Draft, name: str, marker: str) -> dict[s
         "error_size": ERROR_SIZE,
         "threads": model.threads,
         "supported": " &&\n           ".join(test for _, test in tests) or "1",
-        "includes": "\n".join(f"#include <{header}>" for header in ("stdint.h", *(h for h, _ in tests if h))),
+        "includes": "\n".join(f"#include <{header}>" for header in ("stdint.h", *{h: None for h, _ in tests if h})),
         "input_codes": codes(draft.inputs),
         "output_codes": codes(draft.outputs),
         "example_shapes": ", ".join(f"{{{listed(shape)}}}" for shape in model.example_shapes) or "{0}",
     }
     templates = resources.files(__package__) / "templates"
+    values["streams"] = Template((templates / "streams.h").read_text()).substitute(values) if model.states else ""
     return {
         written: Template((templates / template).read_text()).substitute(values).encode()
         for written, template in ((f"{name}.h", "model.h"), ("main.c", "main.c"))

@@ -9,10 +9,11 @@ from tilewright.codegen.llvm.objects import compile_together
 from tilewright.codegen.support import EXPORT, support_modules
 from tilewright.ir import dtypes
 from tilewright.runtime import abi
-from tilewright.runtime.program import Port
+from tilewright.runtime.program import Port, State
 
 ERROR_SIZE = 512
 _EXPORTED = ("open", "run", "free_outputs", "close", "inputs", "outputs")
+_EXPORTED_FOR_STATE = ("stream_open", "stream_run", "stream_reset", "stream_close")
 _CHECKSUM_WORDS = 1 << 20
 
 
@@ -66,7 +67,12 @@ class _Data:
         return self.table(f"{{ ptr, ptr, i64, i64, [{rank} x i64] }}", [*map(fields, ports), "zeroinitializer"], name)
 
 
-def _description(draft: Draft, weights: np.ndarray, threads: int) -> str:
+def _state_fields(state: State, rank: int) -> str:
+    start = [size if isinstance(size, int) else ~(rank * size[0] + size[1]) for size in state.start]
+    return f"[{', '.join(f'i64 {n}' for n in (state.input, state.output, *start, *[0] * (rank - len(start))))}]"
+
+
+def _description(draft: Draft, states: Sequence[State], weights: np.ndarray, threads: int) -> str:
     """LLVM IR that defines the `tw_model` of library.c."""
     data, rank = _Data(), greatest_rank(draft)
     messages = draft.messages | {abi.OUT_OF_MEMORY: abi.NO_MEMORY_MESSAGE, 0: "the run failed"}
@@ -80,20 +86,26 @@ def _description(draft: Draft, weights: np.ndarray, threads: int) -> str:
         data.table("ptr", (data.string(f"{port.name!r} must be {port.describe()}") for port in draft.inputs)),
         data.table("{ i32, ptr }", (f"{{ i32 {n}, ptr {data.string(text)} }}" for n, text in messages.items())),
         data.table("ptr", blames),
+        data.table(f"[{2 + rank} x i64]", (_state_fields(state, rank) for state in states)),
     ]
-    counts = len(draft.inputs), len(draft.outputs), sum(len(port.shape) for port in (*draft.inputs, *draft.outputs))
+    sizes = sum(len(port.shape) for port in (*draft.inputs, *draft.outputs))
+    counts = len(draft.inputs), len(draft.outputs), len(states), sizes
     numbers = *counts, rank, weights.size, weights_checksum(weights), threads, abi.SPINS
     fields = [*(f"ptr {table}" for table in tables), *(f"i64 {number}" for number in numbers)]
     model = f"@tw_model = constant {{ {', '.join(field[:3] for field in fields)} }} {{ {', '.join(fields)} }}"
     return "\n".join([f'target triple = "{draft.target.triple}"', *data.lines, model])
 
 
-def library_object(draft: Draft, weights: np.ndarray, name: str, threads: int) -> bytes:
+def library_object(draft: Draft, states: Sequence[State], weights: np.ndarray, name: str, threads: int) -> bytes:
     """The model's object file. Its symbols all begin with the identifier `name`, so models can share a program."""
     optimised = [
         *support_modules(EXPORT, draft.target),
-        _description(draft, weights, threads),
+        _description(draft, states, weights, threads),
         *(source.text for source in draft.kernels),
     ]
     modules = [*((text, True) for text in optimised), (draft.entry.text, False)]
-    return compile_together(modules, draft.target, {f"tw_export_{symbol}": f"{name}_{symbol}" for symbol in _EXPORTED})
+    return compile_together(
+        modules,
+        draft.target,
+        {f"tw_export_{symbol}": f"{name}_{symbol}" for symbol in (*_EXPORTED, *_EXPORTED_FOR_STATE * bool(states))},
+    )

@@ -98,6 +98,30 @@ int32_t tw_append(Context *context, char **slot, uint64_t used, const void *from
     return tw_copy(context, *slot + used, from, added);
 }
 
+/* Appends `added` positions to each of a cache's `rows`, which then have `length` of `item` bytes. Each row of the
+ * `past` has `used` positions and room for `room`. If that is not `wanted`, the cache moves to a new output, in `moved`.
+ * Every `group` of rows has a start of its own, if `group` is not zero; zeros fill whatever that leaves open. */
+int32_t tw_extend(Context *context, char **moved, char **cache, char *past, const char *new, const int32_t *starts,
+                  int64_t group, int64_t rows, int64_t item, int64_t used, int64_t room, int64_t added, int64_t length,
+                  int64_t wanted) {
+    free(*moved);
+    *moved = NULL;
+    if (wanted != room && tw_acquire_output(context, (void **)moved, rows * wanted * item)) return OUT_OF_MEMORY;
+    *cache = *moved ? *moved : past;
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t start = group ? starts[row / group] : used;
+        if (added > length) break; /* This and the next are refused by a later step. */
+        if (start < 0 || start + added > length) start = length - added;
+        int64_t kept = MIN(start, used), end = start + added;
+        char *to = *cache + row * wanted * item;
+        if (*moved) tw_copy(context, to, past + row * room * item, kept * item);
+        __builtin_memset(to + kept * item, 0, (start - kept) * item);
+        tw_copy(context, to + start * item, new + row * added * item, added * item);
+        __builtin_memset(to + end * item, 0, (length - end) * item);
+    }
+    return 0;
+}
+
 /* Calls the context's poll function, if it has one, now and then. A short run never calls it. */
 static int32_t poll_if_due(Context *context) {
     if (!context->poll) return 0;

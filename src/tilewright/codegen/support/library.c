@@ -26,12 +26,18 @@ typedef struct {
     const char *before, *after; /* The cause of an error. */
 } Blame;
 
+/* As State in runtime/program.py. A negative size in `start` is ~(greatest_rank * input + dimension). */
+typedef struct {
+    int64_t input, output, start[];
+} State;
+
 extern const struct {
     const Port *inputs, *outputs;
     const char *const *demands; /* What each input must be. */
     const Message *messages;
     const Blame *const *blames; /* By step, then by culprit. */
-    int64_t input_count, output_count, size_count, greatest_rank;
+    const State *states;
+    int64_t input_count, output_count, state_count, size_count, greatest_rank;
     uint64_t weight_bytes, weight_checksum;
     int64_t default_threads, spins;
 } tw_model;
@@ -42,6 +48,11 @@ typedef struct {
     _Atomic(Context *) spare; /* One that no run is using. */
     _Atomic int64_t runs;
 } Handle;
+
+typedef struct {
+    Handle *handle;
+    Tensor *held; /* For each state. Its data is null until it has begun. */
+} Stream;
 
 #define NO_MEMORY "there is not enough memory"
 #define NTH(array, n) ((__typeof__(array))((char *)(array) + (n) * (sizeof *(array) + 8 * tw_model.greatest_rank)))
@@ -149,7 +160,7 @@ static void explain(const Context *context, int32_t status, char *error) {
     COMPLAIN(error, "%s%s%s", blame->before, cause, blame->after);
 }
 
-int tw_export_run(Handle *handle, const Tensor *inputs, Tensor *outputs, char *error) {
+static int run(Handle *handle, const Tensor *inputs, Tensor *outputs, char *error) {
     void *pointers[1 + tw_model.input_count + tw_model.output_count];
     int64_t sizes[1 + tw_model.size_count];
     __builtin_memset(pointers, 0, sizeof pointers);
@@ -177,4 +188,69 @@ int tw_export_run(Handle *handle, const Tensor *inputs, Tensor *outputs, char *e
     }
     drop_context(status ? context : atomic_exchange(&handle->spare, context));
     return status != 0;
+}
+
+static uint64_t tensor_bytes(void) { return sizeof(Tensor) + 8 * tw_model.greatest_rank; }
+
+Stream *tw_export_stream_open(Handle *handle) {
+    Stream *stream = calloc(1, sizeof(Stream) + tw_model.state_count * tensor_bytes());
+    if (stream) *stream = (Stream){handle, (Tensor *)(stream + 1)};
+    return stream;
+}
+
+void tw_export_stream_reset(Stream *stream) {
+    for (int64_t at = 0; at < tw_model.state_count; at++) {
+        free(NTH(stream->held, at)->data);
+        NTH(stream->held, at)->data = NULL;
+    }
+}
+
+void tw_export_stream_close(Stream *stream) {
+    if (stream) tw_export_stream_reset(stream);
+    free(stream);
+}
+
+/* Makes a state's first value: empty if it grows, and otherwise zeros. */
+static bool begin(const State *state, const Tensor *inputs, Tensor *first) {
+    const Port *port = NTH(tw_model.inputs, state->input);
+    uint64_t bytes = port->item_size, rank = tw_model.greatest_rank;
+    for (int64_t dim = 0; dim < port->rank; dim++) {
+        int64_t size = state->start[dim];
+        first->shape[dim] = size < 0 ? NTH(inputs, ~size / rank)->shape[~size % rank] : size;
+        if (__builtin_mul_overflow(bytes, MAX(first->shape[dim], 0), &bytes)) return false;
+    }
+    return (first->data = calloc(MAX(bytes, 1), 1));
+}
+
+int tw_export_stream_run(Stream *stream, const Tensor *inputs, Tensor *outputs, char *error) {
+    uint64_t bytes = tensor_bytes();
+    int64_t room[1 + tw_model.input_count * bytes / 8];
+    Tensor *given = __builtin_memcpy(room, inputs, tw_model.input_count * bytes);
+    int status = 0;
+    for (int64_t at = 0; at < tw_model.state_count; at++) {
+        const State *state = NTH(tw_model.states, at);
+        Tensor *own = __builtin_memcpy(NTH(given, state->input), NTH(stream->held, at), bytes);
+        if (!own->data && !begin(state, inputs, own)) status = 1;
+    }
+    __builtin_memset(outputs, 0, tw_model.output_count * bytes);
+    if (status) COMPLAIN(error, NO_MEMORY);
+    else status = run(stream->handle, given, outputs, error);
+    for (int64_t at = 0; at < tw_model.state_count; at++) {
+        const State *state = NTH(tw_model.states, at);
+        Tensor *held = NTH(stream->held, at), *old = NTH(given, state->input), *new = NTH(outputs, state->output);
+        if (status ? !held->data : !!new->data) free(old->data);
+        if (status) continue;
+        if (!new->data) new->data = old->data; /* It has grown where it was. */
+        __builtin_memcpy(held, new, bytes);
+        __builtin_memset(new, 0, bytes);
+    }
+    return status;
+}
+
+int tw_export_run(Handle *handle, const Tensor *inputs, Tensor *outputs, char *error) {
+    int64_t held[1 + tw_model.state_count * tensor_bytes() / 8];
+    Stream stream = {handle, __builtin_memset(held, 0, sizeof held)};
+    int status = tw_export_stream_run(&stream, inputs, outputs, error);
+    tw_export_stream_reset(&stream);
+    return status;
 }

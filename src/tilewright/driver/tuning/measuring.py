@@ -17,7 +17,8 @@ from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.result import TuneResult, with_race
 from tilewright.driver.tuning.task_scheduler import schedule_tasks
 from tilewright.errors import ExecutionError, InputError, UsageError
-from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.runtime.arrays import ordered_inputs
+from tilewright.runtime.model import Model, executable_of
 from tilewright.search.comparison import CLEAR_CHANGE, USUAL_ROUNDS, Comparison
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.measurer import Measurer, parse_replay_code

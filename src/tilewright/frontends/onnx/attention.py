@@ -229,7 +229,7 @@ def _group_query_attention(call: OnnxNode) -> list[Value]:
             added,
         )
         size = call.dimension(arith.maximum(total, past.shape[2]))
-        return call.apply(functools.partial(attention.extend_cache, length=size), past, new, starts)
+        return call.apply(functools.partial(attention.extend_cache, length=size), past, new, starts, op="Append")
 
     def for_every_head(cache: Tensor) -> Tensor:
         return shapes.repeated(cache, 1, counts[0] // counts[1], counts[0])

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from tilewright.frontends.onnx import (
     attention,
+    blocks,
     control,
     elementwise,
     fused,
@@ -24,8 +25,8 @@ from tilewright.frontends.onnx import (
 from tilewright.frontends.onnx.converter import Converter, OperatorName
 
 _FAMILIES = (
-    attention, control, elementwise, fused, indexing, layers, normalizations, qlinear, quantized, random, recurrent,
-    reductions, sequences, shapes, signals, vision,
+    attention, blocks, control, elementwise, fused, indexing, layers, normalizations, qlinear, quantized, random,
+    recurrent, reductions, sequences, shapes, signals, vision,
 )  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """A model's inputs and outputs, which in the graph are all tensors."""
 
 import numbers
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from tilewright.frontends.onnx.forks import ForkingScope, alternatives, rank_of,
 from tilewright.frontends.onnx.items import Absent, Item, Listed, Packed
 from tilewright.frontends.onnx.names import Believed, Hint, Symbols, is_placeholder
 from tilewright.frontends.onnx.qdq import SHORTCUTS
-from tilewright.frontends.onnx.reading import dtype_of
+from tilewright.frontends.onnx.reading import dtype_of, read_model
 from tilewright.frontends.onnx.structure import check_size
 from tilewright.graph.builder import check_shape
 from tilewright.graph.model import Graph, Value
@@ -34,6 +35,12 @@ def _declared(tensor: onnx.TypeProto.Tensor) -> list[int | str]:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else str(dim.dim_param)
         for dim in tensor.shape.dim
     ]
+
+
+def declared_inputs(path: str | os.PathLike[str]) -> tuple[dict[str, list[int | str]], list[str]]:
+    """The shapes that a file declares for its inputs, and its outputs' names. External weights are not read."""
+    graph = read_model(path, with_weights=False).graph
+    return {info.name: _declared(info.type.tensor_type) for info in fed_inputs(graph)}, [o.name for o in graph.output]
 
 
 def _input_shape(owner: str, tensor: onnx.TypeProto.Tensor, given: Any, fixed: dict[str, int]) -> list[Dimension]:

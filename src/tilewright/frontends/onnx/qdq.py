@@ -12,7 +12,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tilewright.frontends.onnx import integers
+from tilewright.frontends.onnx import blocks, integers
 from tilewright.frontends.onnx.converter import OnnxNode
 from tilewright.frontends.onnx.integers import BYTES, Quantized
 from tilewright.frontends.onnx.layers import per_channel, windows_of
@@ -59,17 +59,25 @@ def _symmetric_weights(call: OnnxNode, w: Quantized) -> Value | None:
     return integers.retyped(call, w, "int8").raw if (elements(w.zero) == 128 * (w.raw.dtype == "uint8")).all() else None
 
 
-def _weights_only(call: OnnxNode, b: Quantized) -> Value | None:
-    """A float product by quantised weights, whose scales apply after the sum."""
+def _weights_only(call: OnnxNode, b: Quantized, dtype: str) -> Value | None:
+    """A float product by weights of the integer type `dtype`, which stay as narrow as that."""
     if call.op == "Gemm":
         if (call.attribute("alpha"), call.attribute("beta"), call.attribute("transA")) != (1, 1, 0):
             return None
         b = _transposed(call, b, [1, 0]) if call.attribute("transB") else b
-    if not b.varies_only_along(1) or (symmetric := _symmetric_weights(call, b)) is None:
-        return None
-    product = call.apply(matrices.matmul, call[0], symmetric)
-    scaled = call.map(operator.mul, product, reshaped(call, b.scale, b.scale.shape[1:]), op="Mul")
-    return scaled if call.optional(2) is None else call.delegate("Add", scaled, call[2])
+    if dtype in BYTES and b.varies_only_along(1) and (symmetric := _symmetric_weights(call, b)):
+        product = call.apply(matrices.matmul, call[0], symmetric)
+        result: Value | None = call.map(operator.mul, product, reshaped(call, b.scale, b.scale.shape[1:]), op="Mul")
+    else:
+        result = blocks.dequantised_product(call, call[0], b, dtype)
+    return result and (result if call.optional(2) is None else call.delegate("Add", result, call[2]))
+
+
+def _lookup(call: OnnxNode) -> Value | None:
+    table, dtype = call.builder.notes.get(("stored", call[0]), (None, ""))
+    if table is None or (table.blocks and table.blocks[0] == call.axis()):
+        return _selection(call)
+    return _selection(call) or blocks.dequantised_rows(call, table, dtype, call[1], call.axis())
 
 
 def _conv(call: OnnxNode) -> Value | None:
@@ -92,14 +100,14 @@ def _conv(call: OnnxNode) -> Value | None:
 def _transposed(call: OnnxNode, q: Quantized, order: list[int]) -> Quantized:
     q = integers.as_stored(call, q)
     raw, scale, zero = (transposed(call, x, order) if x.ndim else x for x in (q.raw, q.scale, q.zero))
-    return Quantized(raw, scale, zero)
+    return Quantized(raw, scale, zero, q.blocks and (order.index(q.blocks[0]), q.blocks[1]))
 
 
 def _matmul(call: OnnxNode) -> Value | None:
     """An integer product. It needs the same as a convolution, and no factors on the product or the bias."""
     a, b = _behind(call, 0), _behind(call, 1)
-    if not a and b and b.raw.ndim == 2:
-        return _weights_only(call, b)
+    if not a and (stored := call.builder.notes.get(("stored", call[1]))) and call[1].ndim == 2:
+        return _weights_only(call, *stored)
     if not (a and b and min(a.raw.ndim, b.raw.ndim) >= 2):
         return None
     if call.op == "Gemm":
@@ -170,6 +178,7 @@ SHORTCUTS = MappingProxyType({
     "Transpose": _transpose,
     "QuantizeLinear": _requantize,
     **dict.fromkeys(("MatMul", "Gemm"), _matmul),
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "MaxPool"), _selection),
+    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "MaxPool"), _selection),
+    "Gather": _lookup,
     **dict.fromkeys(("Add", "Relu", "Clip"), _epilogue),
 })  # fmt: skip

@@ -10,9 +10,7 @@ from tilewright.frontends.onnx.views import joined, moved, reshaped, transposed
 from tilewright.graph.builder import known_value
 from tilewright.graph.model import Value
 from tilewright.ir import arith
-from tilewright.ops import matrices, quantization
 from tilewright.ops.requirements import axis_of
-from tilewright.tensor import Tensor
 
 
 def _real(call: OnnxNode, first: int) -> Value:
@@ -113,18 +111,3 @@ def _dynamic_lstm(call: OnnxNode) -> list[Value]:
         return transposed(call, real(call, describe(call, call[position], scale, zero)), [0, 2, 1])
 
     return call.forward_many("LSTM", call[0], weights(1, 8), weights(2, 10), *map(call.optional, range(3, 8)))
-
-
-@converts("MatMulNBits", domain=MICROSOFT)
-def _matmul_n_bits(call: OnnxNode) -> Value:
-    """A product with block-quantised weights, which are expanded to float32 when they are prepared."""
-    call.ignore("accuracy_level", "N")  # The first is a lower bound, and the weights' shape repeats the second.
-    call.only_default(weight_prepacked=0)
-    call.without_inputs(4)
-    form = call.attribute("K"), call.attribute("bits", 4), call.attribute("block_size")
-    parameters = [reshaped(call, p, [p.size]) for p in (call[2], call.optional(3)) if p]
-
-    def recipe(a: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor | None = None) -> Tensor:
-        return matrices.matmul(a, quantization.unpacked_weights(packed, scales, zeros, *form))
-
-    return with_bias(call, call.apply(recipe, call[0], call[1], *parameters, op="MatMul"), 5)

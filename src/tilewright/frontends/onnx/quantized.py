@@ -50,6 +50,8 @@ def _quantize(call: OnnxNode) -> Value:
 def _dequantize(call: OnnxNode) -> Value:
     code, q = call.attribute("output_dtype", 0), operands(call)
     result = call.cast(integers.real(call, q), dtype_of(code) if code else call[1].dtype)
+    if call[0].is_parameter and call[0].is_constant and dtypes.is_integer(q.raw.dtype):
+        call.builder.notes["stored", call.widened(result)] = q, call[0].dtype  # For readers that keep it packed.
     return remembered(call, result, q) if result.dtype == "float32" and not q.blocks else result
 
 

@@ -31,7 +31,7 @@ _DTYPES = {
 _CODES = {name: code for code, name in _DTYPES.items()}
 
 
-def read_model(source: str | os.PathLike[str]) -> onnx.ModelProto:
+def read_model(source: str | os.PathLike[str], with_weights: bool = True) -> onnx.ModelProto:
     path = Path(source)
     try:
         if path.is_char_device() or path.stat().st_size > _MAX_FILE_BYTES:
@@ -49,7 +49,7 @@ def read_model(source: str | os.PathLike[str]) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         known = _impostor(data) or "damaged, cut off or of another format"
         raise ModelError(f"{str(path)!r} is not an ONNX model: it is {known if data else 'empty'}")
-    for tensor in _tensors([model.graph, *model.functions]):
+    for tensor in _tensors([model.graph, *model.functions] if with_weights else []):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             _load_external_data(tensor, path)
     return model

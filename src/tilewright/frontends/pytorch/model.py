@@ -15,7 +15,8 @@ from tilewright.frontends.pytorch.examples import Parameters, with_tensors
 from tilewright.frontends.pytorch.program import AtenProgram
 from tilewright.frontends.pytorch.tensors import tensor_of
 from tilewright.frontends.pytorch.watching import ModuleWatch
-from tilewright.runtime.model import Model, executable_of, ordered_inputs
+from tilewright.runtime.arrays import ordered_inputs
+from tilewright.runtime.model import Model, executable_of
 from tilewright.runtime.program import Port
 
 if TYPE_CHECKING:

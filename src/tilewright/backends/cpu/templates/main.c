@@ -107,6 +107,7 @@ int main(int argc, char **argv) {
     }
     if (${name}_run(handle, inputs, outputs, error)) fail(argv[0], error);
     for (int at = 0; at < ${NAME}_OUTPUTS; at++) {
+        if (!outputs[at].data) continue; /* It is state, which a stream keeps. */
         show(at, &outputs[at]);
         if (from_files) write_npy(at, &outputs[at]);
     }

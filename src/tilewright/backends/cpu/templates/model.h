@@ -55,7 +55,7 @@ int ${name}_run(${name}_handle *handle, const ${name}_tensor *inputs, ${name}_te
 void ${name}_free_outputs(${name}_tensor *outputs);
 
 void ${name}_close(${name}_handle *handle);
-
+$streams
 #ifdef __cplusplus
 }
 #endif
