@@ -1,9 +1,13 @@
 """Text-to-speech models. They need the `benchmarks` extra, and download from huggingface.co."""
 
+import json
+import runpy
+
 import numpy as np
 import onnx
 import pytest
 from support.models import reference
+from support.paths import ROOT
 
 import tilewright as tw
 
@@ -41,3 +45,18 @@ def test_kokoro():
     graph.input.append(onnx.helper.make_tensor_value_info(phases, onnx.TensorProto.FLOAT, [1, 11, "frames"]))
     for result, wanted in zip(tw.compile(source).run(feed | {phases: expected[-1]}), expected, strict=True):
         assert np.abs(result - wanted).max() < 5e-3 * np.abs(wanted).max()
+
+
+def test_the_example_transcribes_what_piper_says(tmp_path):
+    import scipy.io.wavfile
+    from huggingface_hub import hf_hub_download
+
+    path = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    with open(hf_hub_download("rhasspy/piper-voices", f"{path}.json"), encoding="utf-8") as file:
+        voice = json.load(file)
+    ids = [[at for sound in "^ðə wˈɛðɚ ɪz vˈɛɹi nˈaɪs tədˈeɪ.$" for at in (*voice["phoneme_id_map"][sound], 0)]]
+    feed = {"input": np.array(ids), "input_lengths": np.array([len(ids[0])]), "scales": np.array([0, 1, 0], "f")}
+    (speech,) = reference(onnx.load(hf_hub_download("rhasspy/piper-voices", path)), feed)
+    scipy.io.wavfile.write(tmp_path / "speech.wav", voice["audio"]["sample_rate"], speech.ravel())
+    transcribe = runpy.run_path(str(ROOT / "examples/transcribe.py"))["transcribe"]
+    assert transcribe(tmp_path / "speech.wav") == "The weather is very nice today."

@@ -522,7 +522,7 @@ def _wide_split(g, x, shape):
     axis, count, length = g.axis(shape), _width(g), g.between(1, 2)
     lengths = [length] * count if g.chance(0.6) else g.rng.integers(0, 3, count).tolist()
     whole = g.op("Gather", x, g.constant(g.rng.integers(0, max(shape[axis], 1), sum(lengths))), axis=axis)
-    parts = _branches(g, g.ops("Split", whole, g.integers(lengths), count=count, axis=axis))
+    parts = _branches(g, g.ops("Split", whole, g.constant(np.array(lengths, "int64")), count=count, axis=axis))
     if g.chance(0.25):
         g.recent.extend(parts[:-1])  # They become outputs.
         return parts[-1]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
-from tilewright.ops.requirements import require, require_same
+from tilewright.ops.requirements import require
 from tilewright.tensor import Tensor, compute
 
 _Item = TypeVar("_Item")
@@ -84,7 +84,11 @@ def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
 
 def repeated(x: Tensor, axis: int, times: Size, size: Size) -> Tensor:
     """Each element `times` over along `axis`, up to `size`."""
-    require_same(x.shape[axis], arith.ceildiv(size, times), "the numbers of groups that there are and that are needed")
+    if arith.same(size, 0):
+        return strided_slice(x, {axis: (0, 1, 0)})
+    needed = arith.ceildiv(size, arith.maximum(times, 1))
+    fits = arith.index(x.shape[axis]).equal(needed) | arith.index(size).equal(0)
+    require(fits, "there are {} groups, and {} are needed", x.shape[axis], needed)
     return compute(replaced(x.shape, axis, size), lambda *i: x[replaced(i, axis, i[axis] // times)], "repeated")
 
 

@@ -31,6 +31,9 @@ from tilewright.tensor import Compute, Formula, Tensor
 
 # The variants that count in a record's key. Any others stay out of it, so that adding one loses no records.
 _KEYED_VARIANTS = ("direct", "winograd2", "winograd4", "winograd6")
+# Attention as it is written takes at least this much longer than its estimate, beside its rewrite: its short, strided
+# tiles miss the first cache in ways that no feature counts.
+_PLAIN_ATTENTION = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,7 @@ class Task:
         self._keyed_variants = [variant for variant in variants if variant in _KEYED_VARIANTS]
         self._build = build
         self._rewrites: dict[str, Callable[[Formula], Formula]] = {}
+        self._handicaps: dict[str, float] = {}
         self._defaults: dict[str, Candidate] = {}
         self._formulas: dict[str, Formula] = {}
 
@@ -163,6 +167,7 @@ class Task:
     def offer_attention(self) -> None:
         if "attention" in backend_of(self.target).rewrites and softmax_products.applies(self.formula()):
             self.offer("attention", functools.partial(softmax_products.rewrite, lanes=self.target.lanes(4)))
+            self._handicaps[self.variants[0]] = _PLAIN_ATTENTION
 
     @cached_property
     def key(self) -> str:
@@ -213,6 +218,7 @@ class Task:
     def _instantiate(self, variant: str, choices: Choices) -> Candidate:
         formula, setting = self.formula(variant), Setting(self.target, self.threads, self.sizes)
         schedule, cycles = backend_of(self.target).schedule(formula, setting, choices)
+        cycles *= self._handicaps.get(variant, 1)
         return Candidate(variant, choices.taken, choices.offered, formula, schedule, cycles, choices.features)
 
     def restore(self, variant: str, choices: dict[str, str], steps: list[Any]) -> Candidate:

@@ -2,12 +2,13 @@
 
 from tilewright.analysis.work import instructions_in
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr
+from tilewright.ir.expr import Expr, Instruction
 from tilewright.ir.rewrite import substitute
-from tilewright.ir.stmt import For, If, Stmt, Store, While, children
+from tilewright.ir.stmt import For, If, Prefetch, Stmt, Store, While, children
 
 _WORTH_THREADS = 48_000  # Instructions: about four microseconds' worth.
 _LOAD_AND_STORE = 6  # A store to memory, with the loads that go with it, takes as long as so many instructions.
+_LINE_OF_WEIGHTS = 20  # And so does a cache line that has to be fetched.
 
 
 def is_too_short_to_share(loop: For) -> Expr:
@@ -19,7 +20,10 @@ def is_too_short_to_share(loop: For) -> Expr:
 def _instructions(stmt: Stmt) -> Expr | None:
     """Roughly how many it runs, going by each loop's first iteration and each branch's first side. None if unknown."""
     if isinstance(stmt, Store):
-        return arith.index(instructions_in(stmt.value) + _LOAD_AND_STORE * (stmt.buffer.scope != "register"))
+        own = len(stmt.value.operands) if isinstance(stmt.value, Instruction) else instructions_in(stmt.value)
+        return arith.index(own + _LOAD_AND_STORE * (stmt.buffer.scope != "register"))
+    if isinstance(stmt, Prefetch):
+        return arith.index(_LINE_OF_WEIGHTS)
     if isinstance(stmt, While):
         return None
     total = arith.index(0)

@@ -26,12 +26,20 @@ _ALSO_DECOMPOSED = (
 )  # fmt: skip
 
 
+def _only_for_floats(decomposition: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """For a decomposition that rounds integers otherwise than the operator does."""
+    return decomposition(*args, **kwargs) if (kwargs.get("dtype") or torch.float).is_floating_point else NotImplemented
+
+
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     others = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED if hasattr(torch.ops.aten, name)]
     table = dict(core_aten_decompositions().items()) | get_decompositions(others)
     for name, function in COMPOSITES.items():
         table[operator.attrgetter(name)(torch.ops.aten)] = function
+    for spacing in (torch.ops.aten.linspace, torch.ops.aten.logspace):
+        for target in table.keys() & {getattr(spacing, name) for name in spacing.overloads()}:
+            table[target] = functools.partial(_only_for_floats, table[target])
     return {target: function for target, function in table.items() if conversion_of(target) is None}
 
 

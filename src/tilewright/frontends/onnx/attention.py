@@ -228,7 +228,7 @@ def _group_query_attention(call: OnnxNode) -> list[Value]:
             past.shape[2],
             added,
         )
-        size = call.dimension(arith.maximum(total, past.shape[2]))
+        size = arith.as_size(arith.maximum(total, past.shape[2]))
         return call.apply(functools.partial(attention.extend_cache, length=size), past, new, starts, op="Append")
 
     def for_every_head(cache: Tensor) -> Tensor:
@@ -240,9 +240,13 @@ def _group_query_attention(call: OnnxNode) -> list[Value]:
     scores = call.map(lambda x: cap * f.tanh(x / cap), scores) if cap else scores
     scores = call.delegate("Add", scores, sliced(call, call[10], 3, 0, total)) if call.optional(10) else scores
 
-    def is_visible(own: Expr, other: Expr) -> Expr:
-        return (other <= own) & (window < 0 or other > own - window)
+    def masked(logits: Tensor, ends: Tensor) -> Tensor:
+        def element(b: Expr, h: Expr, q: Expr, k: Expr) -> Expr:
+            own, other = ends[b, q], k.astype(ends.dtype)
+            is_visible = (other <= own) & (window < 0 or other > own - window)
+            return scalar.select(is_visible, logits[b, h, q, k], f.min_value(logits.dtype))
+
+        return compute(logits.shape, element, "masked")
 
     horizons = call.apply(lambda ends: attention.horizons(ends, length, total), lasts, op="Horizons")
-    visible = call.map(is_visible, reshaped(call, horizons, [batch, 1, length, 1]), _counting(call, total))
-    return [_mixed(call, _hidden_unless(call, scores, visible), value), *present]
+    return [_mixed(call, call.apply(masked, scores, horizons, op="Where"), value), *present]

@@ -24,7 +24,12 @@ from tilewright.runtime.stream import Stream
 from tilewright.search.records import RecordsArgument
 
 _CHUNK = 384  # Tokens of a prompt in one run, which bounds the memory.
-_FED: dict[str, list[Any]] = {"input_ids": [1, "new"], "position_ids": [1, "new"], "attention_mask": [1, "total"], "use_cache_branch": [1]}
+_FED: dict[str, list[Any]] = {
+    "input_ids": [1, "new"],
+    "position_ids": [1, "new"],
+    "attention_mask": [1, "total"],
+    "use_cache_branch": [1],
+}
 
 
 class LanguageModel:
