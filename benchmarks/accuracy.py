@@ -8,7 +8,7 @@ from common import print_header, print_row
 from tilewright.driver.assemble import assemble
 from tilewright.driver.options import Options
 from tilewright.driver.plan import plan_for
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 IMAGE, FILTERS = (1, 256, 24, 24), (256, 256, 3, 3)
 LAYERS = {

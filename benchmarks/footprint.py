@@ -19,7 +19,7 @@ from common import cached, export_torch, print_header, print_row
 
 import tilewright as tw
 from tilewright.driver.selection import select
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 RECORDS = 200_000
 PEAK = """

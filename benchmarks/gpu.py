@@ -19,10 +19,10 @@ from winograd_backward import winograd_backward
 
 import tilewright as tw
 from tilewright import te
+from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.cuda.device import open_device
 from tilewright.runtime.cuda.timing import event_clock
 from tilewright.target import parse_target, why_cannot_time
-from tilewright.tools.bench import relative_error
 
 RESNET50_LAYERS = [(64, 56), (128, 28), (256, 14), (512, 7)]  # The channels and side of its 3x3 layers of stride 1.
 

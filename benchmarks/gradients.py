@@ -17,7 +17,7 @@ import tilewright as tw
 from tilewright import te
 from tilewright.ops import broadcast, convolution, indexing, matrices, pooling, reductions, winograd
 from tilewright.ops.windows import slide
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 IMAGE = (8, 128, 28, 28)
 

@@ -139,7 +139,7 @@ def logit_errors(weights):
     import onnxruntime
 
     import tilewright as tw
-    from tilewright.tools.bench import relative_error
+    from tilewright.runtime.arrays import relative_error
 
     ids = tw.LanguageModel(folder_for(weights)).encode(
         "Tell me about the history of compilers, and why they matter. " * 6

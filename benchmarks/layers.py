@@ -14,8 +14,9 @@ from common import geometric_mean, parser, print_header, print_row
 from random_layers import KINDS, draw, kind_of
 
 import tilewright as tw
+from tilewright.runtime.arrays import relative_error
 from tilewright.search.workers import Worker, WorkerFailure
-from tilewright.tools.bench import PEERS, relative_error
+from tilewright.tools.bench import PEERS
 from tilewright.tools.peers import RuntimeRunner
 
 TURN_SECONDS, PAUSE_SECONDS = 0.02, 0.03

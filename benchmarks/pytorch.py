@@ -17,7 +17,7 @@ from common import geometric_mean, parser, print_header, print_row
 from torch import nn
 from torch.nn import functional
 
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 ENGINES = ("tilewright", "eager", "inductor")
 

@@ -13,7 +13,8 @@ from models import load
 from onnxruntime import quantization
 
 import tilewright as tw
-from tilewright.tools.bench import PEERS, compare, relative_error
+from tilewright.runtime.arrays import relative_error
+from tilewright.tools.bench import PEERS, compare
 
 SAMPLES = 16
 

@@ -6,7 +6,7 @@ import pytest
 from support.models import assert_matches
 
 import tilewright as tw
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 pytestmark = pytest.mark.long
 torch = pytest.importorskip("torch")

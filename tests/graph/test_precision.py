@@ -10,9 +10,9 @@ import tilewright as tw
 from tilewright import te
 from tilewright.errors import TilewrightWarning, UsageError
 from tilewright.frontends import zoo
+from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.model import executable_of
 from tilewright.target import parse_target, runs_here
-from tilewright.tools.bench import relative_error
 
 ZEN = "llvm -mcpu=znver4"
 on_bfloat16 = pytest.mark.skipif(not runs_here(parse_target(ZEN)), reason="this CPU has no bfloat16 instructions")

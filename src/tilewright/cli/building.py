@@ -118,6 +118,7 @@ def export(
         o.model_options(
             target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance, o.parse_state(state)
         ),
+        records=records,
     )
     selection, _ = select(plan.tasks, o.existing_records(records), require_tuned)
     files = export_model(plan, selection, output, name)
@@ -137,6 +138,7 @@ def tasks(
     fast_algorithms: o.FastAlgorithms = True,
     precision: o.Precision = "float32",
     tolerance: o.Tolerance = None,
+    records: o.Records = None,
     as_json: o.Json = False,
 ) -> None:
     """List what `tune` would tune."""
@@ -144,6 +146,7 @@ def tasks(
 
     found = tw.tasks(
         model,
+        records=o.existing_records(records),
         **o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance).keywords,
     )
     if as_json:

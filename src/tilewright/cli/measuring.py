@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from tilewright.cli import options as o
-from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays
+from tilewright.cli.data import milliseconds, print_json, print_table
+from tilewright.runtime.feeds import read_arrays
 from tilewright.runtime.files import replacing
 from tilewright.runtime.model import executable_of
 
@@ -39,7 +40,9 @@ def bench(
     check_peers(peers)
     source = load_onnx(model)
     plan = plan_for(
-        source, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        source,
+        o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance),
+        records=records,
     )
     compiled = build_plan(plan, o.existing_records(records))
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
@@ -95,7 +98,9 @@ def profile(
     from tilewright.tools.profile import kernel_table
 
     plan = plan_for(
-        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        model,
+        o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance),
+        records=records,
     )
     compiled = build_plan(plan, o.existing_records(records))
     feed = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
@@ -151,7 +156,9 @@ def report(
     output = output or o.named_after(model, ".html")
     o.check_output(output, model, records, inputs)
     plan = plan_for(
-        model, o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
+        model,
+        o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance),
+        records=records,
     )
     findings = examine(plan, o.existing_records(records), read_arrays(inputs) if inputs else None)
     with replacing(output) as file:

@@ -11,9 +11,10 @@ from typer import Argument, Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.data import milliseconds, print_json, print_table, read_arrays, write_outputs
+from tilewright.cli.data import milliseconds, print_json, print_table, write_outputs
 from tilewright.errors import ExecutionError, UsageError
 from tilewright.runtime.arrays import filled_input
+from tilewright.runtime.feeds import read_arrays
 from tilewright.runtime.model import executable_of
 
 _SOURCES = (".onnx", ".pt2")

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from tilewright.cli import options as o
-from tilewright.cli.data import print_json, read_arrays
+from tilewright.cli.data import print_json
 
 _TVMC_STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid"}
 
@@ -26,7 +26,10 @@ def tune(
     trials: Annotated[int | None, Option(min=1, help="In all.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Records to add to. Default: your own store.")] = None,
     earlier: Annotated[Path | None, Option("--tuning-records", help="Earlier records to go on from.")] = None,
-    inputs: o.Inputs = None,
+    inputs: Annotated[
+        list[Path] | None,
+        Option("--inputs", "-i", help="An .npz file of arrays, keyed by input name. May be repeated."),
+    ] = None,
     only: Annotated[str | None, Option(help="A pattern that chooses tasks by name.")] = None,
     target: o.Target = None,
     threads: o.Threads = None,
@@ -69,7 +72,7 @@ def tune(
     o.check_format(model_format)
     options = o.model_options(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
     if output is not None:
-        o.check_output(output, model, inputs)
+        o.check_output(output, model, *inputs or ())
     store = RecordStore(output)
     if o.existing_records(earlier):
         merge(store, RecordStore(earlier))
@@ -77,9 +80,8 @@ def tune(
         seconds = None if time is None else o.parse_duration(time)
         pacing = number, repeat, timeout, min_repeat_ms, parallel, early_stopping
         budget = Budget(seconds, trials, *pacing, watcher, strategy, replay=replay, spell_replay=_replay_command)
-        feed = read_arrays(inputs) if inputs else None
         try:
-            result = tune_within(budget, store, model, options, None, feed, only, ray)
+            result = tune_within(budget, store, model, options, None, inputs, only, ray)
         except KeyboardInterrupt:
             print(f"\nstopped; the trials so far are in {store.path}, and the same command goes on", file=sys.stderr)
             raise Exit(130) from None

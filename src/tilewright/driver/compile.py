@@ -66,7 +66,8 @@ def compile(
     builds = [build_model(model, each, records, require_tuned, examples) for each in options]
     best = max(builds, key=lambda build: preference(executable_of(build).program.triple, build.features))
     if exported and exported.verify:
-        exported.verify(best if _runs_here(best) else build_model(model, _for_host(options[0]), False, False, examples))
+        is_comparable = _runs_here(best) and tolerance is None
+        exported.verify(best if is_comparable else build_model(model, _for_host(options[0]), False, False, examples))
     settings: dict[str, Any] = options[0].keywords | {
         "target": target,
         "records": records,
@@ -83,12 +84,12 @@ def _runs_here(model: Model) -> bool:
 
 
 def _for_host(options: Options) -> Options:
-    return replace(options, target=parse_target(None))
+    return replace(options, target=parse_target(None), tolerance=None)
 
 
 def build_model(source: Any, options: Options, records: RecordsArgument, require_tuned: bool, examples: Any) -> Model:
     def build_anew() -> Model:
-        plan = plan_for(source, options, examples)
+        plan = plan_for(source, options, examples, records)
         plan.built_once = True
         return build_plan(plan, records, require_tuned)
 

@@ -47,5 +47,9 @@ class Options:
         if not isinstance(self.shapes, Mapping | None):
             raise UsageError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
         check_request(self.layout)
+        if self.tolerance is not None and not (isinstance(self.tolerance, int | float) and 0 < self.tolerance < 1):
+            raise UsageError(f"tolerance is a relative error between 0 and 1, such as 0.01; not {self.tolerance!r}")
+        if self.tolerance is not None and self.precision != "float32":
+            raise UsageError("tolerance chooses each layer's precision, so it cannot be given with precision")
         if self.precision not in PRECISIONS:
             raise UsageError(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")

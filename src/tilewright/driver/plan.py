@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from tilewright.backends import backend_of
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.expectations import as_expected, example_feed, guess_sizes, sizes_in
 from tilewright.driver.kernels import TaskKernel
+from tilewright.driver.mixes import Mix, recorded_mix
 from tilewright.driver.options import Options
 from tilewright.driver.sources import as_aten, import_graph, traced
 from tilewright.graph.formulas import RegionFormulas, formulas_of
@@ -31,11 +32,14 @@ from tilewright.graph.state import tie_states
 from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
 from tilewright.ops import strassen
+from tilewright.search.records import RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.tensor import Operation
 
 if TYPE_CHECKING:
     from tilewright.frontends.pytorch import Exported
+
+_Edit = Callable[[Graph], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,7 @@ class Plan:
     sizes: dict[Var, int]  # What the symbolic sizes are expected to be.
     exported: Exported | None
     examples: Mapping[str, Any] | None = None  # The user's, by the inputs' names.
+    precisions: str = ""  # In words, what a tolerance has bought.
     tasks: list[Task] = field(default_factory=list)
     uses: dict[Region, Use] = field(default_factory=dict)
     # Whether it will be built just once, so that each stored weight can be freed as soon as it is prepared.
@@ -65,23 +70,51 @@ class Plan:
     kernels: dict[Task, tuple[str, list[TaskKernel]]] = field(default_factory=dict)
 
 
+class Planner:
+    """Plans one source, as often as wanted. A PyTorch module is captured just once."""
+
+    def __init__(self, source: Any, options: Options, example_inputs: Any = None) -> None:
+        self.options, self._example_inputs = options, example_inputs
+        self.exported = traced(source, example_inputs, options)
+        self._source = self.exported.model if self.exported else source
+
+    @showing_progress()
+    @seldom_collecting()
+    def plan(self, narrow: _Edit | None = None) -> Plan:
+        graph, given, exported = import_graph(self._source, self.options), self._example_inputs, self.exported
+        examples = exported.feed if exported else None if given is None else example_feed(graph, given)
+        program = as_aten(self._source)
+        expected = program.expected_sizes if program else sizes_in(graph, examples) if examples else {}
+        return replace(make_plan(graph, self.options, exported, expected, narrow), examples=examples)
+
+
 @showing_progress()
 @seldom_collecting()
-def plan_for(source: Any, options: Options, example_inputs: Any = None) -> Plan:
-    exported = traced(source, example_inputs, options)
-    source = exported.model if exported else source
-    graph = import_graph(source, options)
-    examples = exported.feed if exported else None if example_inputs is None else example_feed(graph, example_inputs)
-    program = as_aten(source)
-    expected = program.expected_sizes if program else sizes_in(graph, examples) if examples else {}
-    return replace(make_plan(graph, options, exported, expected), examples=examples)
+def plan_for(source: Any, options: Options, example_inputs: Any = None, records: RecordsArgument = False) -> Plan:
+    """`records` matter only under a tolerance, where they hold the layers' precisions."""
+    mixes: list[Mix] = []
+
+    def narrow(graph: Graph) -> None:
+        mixes.append(recorded_mix(graph, options, RecordStore(records)))
+        mixes[0].apply(graph, options.target)
+
+    plan = Planner(source, options, example_inputs).plan(None if options.tolerance is None else narrow)
+    plan.precisions = "".join(mix.summary for mix in mixes)
+    return plan
 
 
 @seldom_collecting()
 def make_plan(
-    graph: Graph, options: Options, exported: Exported | None = None, expected: Mapping[Any, int] | None = None
+    graph: Graph,
+    options: Options,
+    exported: Exported | None = None,
+    expected: Mapping[Any, int] | None = None,
+    narrow: _Edit | None = None,
 ) -> Plan:
-    """`expected` has values for symbolic sizes, or for their names. They change no fusion or layout."""
+    """`expected` has values for symbolic sizes, or for their names. They change no fusion or layout.
+
+    `narrow` changes the precision of layers, once they have their final weights.
+    """
     level = options.opt_level
     check_node_names(graph, options.layout)
     if options.last_position_of:
@@ -97,6 +130,8 @@ def make_plan(
             node.algorithms = {DIRECT: node.algorithms[DIRECT]}
     if level >= 2:
         fold_channel_scales(graph)
+    if narrow:
+        narrow(graph)
     _lower_precision(graph, options, sizes)
     form_regions(graph, fuse=level >= 1)
     if level >= 3:

@@ -41,10 +41,10 @@ def compare(before: Profile, after: Profile, task: Task | None = None) -> Compar
     return Comparison.unchanged(old) if before is after else Comparison.of(old, new)
 
 
-def invented_feed(plan: Plan, model: Model) -> Feed:
+def invented_feed(plan: Plan, model: Model, seed: int = 0) -> Feed:
     """Random inputs at the default sizes."""
     return [
-        filled_input(port, [evaluate_size(size, plan.sizes) for size in value.shape])
+        filled_input(port, [evaluate_size(size, plan.sizes) for size in value.shape], seed=seed)
         for port, value in zip(model.inputs, plan.graph.inputs, strict=True)
     ]
 
@@ -83,13 +83,20 @@ def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> dict[Task,
 def profile_in_turns(
     plan: Plan, models: Sequence[Model], feeds: Sequence[Feed], seconds: float, least_rounds: int = 1
 ) -> list[Profile]:
+    return race_builds([(plan, model) for model in models], feeds, seconds, least_rounds)
+
+
+def race_builds(
+    builds: Sequence[tuple[Plan, Model]], feeds: Sequence[Feed], seconds: float, least_rounds: int = 1
+) -> list[Profile]:
     """Taking turns gives every model the same share of a noisy machine. The first round is not counted."""
+    plans, models = zip(*builds, strict=True)
     executables = list(map(executable_of, models))
     totals: list[list[float]] = [[] for _ in models]
     parts: list[list[np.ndarray]] = [[] for _ in models]
     deadline = time.monotonic() + seconds
     while len(totals[0]) <= least_rounds or (time.monotonic() < deadline and len(totals[0]) < 300):
-        for executable, total, part in zip(executables, totals, parts, strict=True):
+        for plan, executable, total, part in zip(plans, executables, totals, parts, strict=True):
             kernels = [step.kernel for step in executable.program.steps]
             for repeat in range(
                 1 + (len(models) > 1 and sum(total[-1:]) < 0.05)
@@ -101,5 +108,5 @@ def profile_in_turns(
                 part[len(part) - repeat :] = [np.bincount(kernels, np.mean(times, axis=0), len(plan.tasks))]
     return [
         Profile(total[1:], dict(zip(plan.tasks, np.transpose(part[1:]).tolist(), strict=True)))
-        for total, part in zip(totals, parts, strict=True)
+        for plan, total, part in zip(plans, totals, parts, strict=True)
     ]

@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from tilewright.driver.assemble import assemble
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.formulas import formula_task, given_arrays
 from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.driver.options import Options, Shapes
-from tilewright.driver.plan import Plan, plan_for
+from tilewright.driver.plan import Plan, Planner, plan_for
 from tilewright.driver.sources import is_formula
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.estimating import estimate_only
 from tilewright.driver.tuning.measuring import tune_kernels, tune_model
+from tilewright.driver.tuning.precisions import PrecisionSearch
 from tilewright.driver.tuning.progress import progress_display
 from tilewright.driver.tuning.result import TuneResult
 from tilewright.errors import UsageError
 from tilewright.graph.layouts import LayoutRequest
+from tilewright.runtime.feeds import read_arrays
 from tilewright.search.cluster import open_cluster
+from tilewright.search.lookup import choose
 from tilewright.search.records import RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.target.host import why_cannot_time
+
+_WORTH_TUNING = 3  # Times what the last build and race take. With less time left, the precisions are all it chooses.
+_Sample = Mapping[str, Any] | str | os.PathLike[str]
 
 
 def tasks(
@@ -42,10 +52,9 @@ def tasks(
     precision: str = "float32",
     tolerance: float | None = None,
 ) -> list[Task]:
-    """What `tune` would tune, given the same arguments. Records never change that."""
-    del records  # Taken so that one set of options serves every call.
+    """What `tune` would tune, given the same arguments. Records change that only under a `tolerance`."""
     options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
-    return _plan_and_tasks(source, options, example_inputs)[1]
+    return _plan_and_tasks(source, options, example_inputs, records)[1]
 
 
 def tune(
@@ -54,7 +63,7 @@ def tune(
     *,
     seconds: float | None = None,
     trials: int | None = None,
-    inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    inputs: _Sample | Sequence[_Sample] | None = None,
     only: str | None = None,
     strategy: str = "auto",
     replay: str | None = None,
@@ -73,6 +82,7 @@ def tune(
 
     `seconds` and `trials` are totals; with neither, it takes 60 seconds. `inputs` is real data to
     measure with, and `only` a pattern that chooses tasks by name. `replay` runs one failed trial again.
+    With a `tolerance` it first chooses each layer's precision, on the `inputs`.
     `ray` is the address of a Ray cluster to build and measure on, or "local" to start one.
     """
     options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
@@ -96,9 +106,41 @@ def tune_within(
     ray: str | None = None,
 ) -> TuneResult:
     """`tune`, for the doors that make their own budget and store."""
-    samples = [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
-    plan, tunable = _plan_and_tasks(source, options, example_inputs)
-    chosen = _matching(tunable, only)
+    listed = [] if inputs is None else [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else inputs
+    samples = [read_arrays(Path(each)) if isinstance(each, str | os.PathLike) else each for each in listed]
+    if options.tolerance is None or is_formula(source) or budget.replay:
+        plan, tunable = _plan_and_tasks(source, options, example_inputs, store.path or False)
+        return _tune_tasks(budget, store, plan, _matching(tunable, only), options, samples, ray)
+
+    planner = Planner(source, options, example_inputs)
+    if reason := why_cannot_time(options.target):
+        raise UsageError(f"tolerance needs a machine that can run and time the model, and this one cannot: {reason}")
+    if not samples and not (isinstance(source, str) and source.startswith("zoo:")):
+        raise UsageError("tolerance is measured on real data; give several feeds with inputs= or --inputs")
+    store.add()
+    search = PrecisionSearch(
+        planner, list(map(planner.exported.completed, samples)) if planner.exported else samples, budget
+    )
+    mix = search.choose(store)
+    plan = planner.plan(functools.partial(mix.apply, target=options.target))
+    chosen, result = _matching([task for task in plan.tasks if task.tunable], only), TuneResult(0, {}, None, None)
+    if budget.remaining > _WORTH_TUNING * search.closing_seconds:
+        rest = replace(budget, seconds=budget.seconds and budget.seconds - search.closing_seconds)
+        result = _tune_tasks(rest, store, plan, chosen, options, samples, ray)
+    return search.against_float32(
+        result, mix, plan, assemble(plan, {v: choose(v, store) for t in plan.tasks for v in t.versions})
+    )
+
+
+def _tune_tasks(
+    budget: Budget,
+    store: RecordStore,
+    plan: Plan | None,
+    chosen: list[Task],
+    options: Options,
+    samples: Sequence[Mapping[str, Any]],
+    ray: str | None,
+) -> TuneResult:
     if budget.replay:
         store = RecordStore(False)
     store.add()
@@ -111,7 +153,9 @@ def tune_within(
             return tune_kernels({chosen[0]: given_arrays(chosen[0], samples[0] if samples else {})}, store, budget)
         if reason:  # This machine is unlike the cluster's, so it cannot confirm the winners in the whole model.
             warn_ignored(
-                "tuning", "this machine cannot run the model on them; give the sizes with shapes=", inputs=inputs
+                "tuning",
+                "this machine cannot run the model on them; give the sizes with shapes=",
+                inputs=samples or None,
             )
             return tune_kernels({task: {} for task in chosen}, store, budget)
         feeds = list(map(plan.exported.completed, samples)) if plan.exported else samples
@@ -129,11 +173,13 @@ def tune_within(
     return replace(result, notes=(*result.notes, *notes, pool.summary()))
 
 
-def _plan_and_tasks(source: Any, options: Options, example_inputs: Any) -> tuple[Plan | None, list[Task]]:
+def _plan_and_tasks(
+    source: Any, options: Options, example_inputs: Any, records: RecordsArgument
+) -> tuple[Plan | None, list[Task]]:
     """A model's plan and its tunable tasks, or a formula's one task."""
     if is_formula(source):
         return None, [formula_task(source, options, example_inputs)]
-    plan = plan_for(source, options, example_inputs)
+    plan = plan_for(source, options, example_inputs, records)
     return plan, [task for task in plan.tasks if task.tunable]
 
 

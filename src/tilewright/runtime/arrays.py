@@ -59,12 +59,23 @@ def as_array(value: Any, port: Port) -> np.ndarray:
     return array
 
 
-def filled_input(port: Port, shape: Sequence[int], mode: str = "random") -> np.ndarray:
+def filled_input(port: Port, shape: Sequence[int], mode: str = "random", seed: int = 0) -> np.ndarray:
     """Made-up data. Random integers are all one, which is a valid token, mask or small index."""
     dtype = numpy_dtype(port.dtype)
     if mode == "random" and "float" in port.dtype:
-        return np.asarray(np.random.default_rng(zlib.crc32(port.name.encode())).standard_normal(shape), dtype)
+        return np.asarray(np.random.default_rng(zlib.crc32(port.name.encode(), seed)).standard_normal(shape), dtype)
     return np.full(shape, mode != "zeros", dtype)
+
+
+def relative_error(results: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
+    """The largest relative L2 error of any output."""
+    errors = []
+    for result, reference in zip(results, references, strict=True):
+        if result.shape != reference.shape:
+            return float("inf")
+        exact = reference.astype(np.float64)
+        errors.append(np.linalg.norm((result - exact).ravel()) / (np.linalg.norm(exact.ravel()) or 1.0))
+    return float(np.max(errors))
 
 
 def check_arrays(ports: Sequence[Port], arrays: Sequence[np.ndarray]) -> None:

@@ -20,6 +20,7 @@ from tilewright.runtime.signals import Listener
 from tilewright.runtime.spares import Spares
 
 _FORM = operator.attrgetter("shape", "dtype", "flags.num")
+_array_type = functools.cache(operator.mul)  # ctypes forgets unused types, and each leaves cyclic garbage.
 
 
 class _Workspace:
@@ -29,8 +30,8 @@ class _Workspace:
         self.context, self.listener, self._clear = abi.Context(), Listener(), support.clear
         self.address = ctypes.addressof(self.context)
         ports = (*program.inputs, *program.outputs)
-        self.pointers = (ctypes.c_void_p * (1 + len(ports)))()
-        self.sizes = (ctypes.c_int64 * sum(len(port.shape) for port in ports))()
+        self.pointers = _array_type(ctypes.c_void_p, 1 + len(ports))()
+        self.sizes = _array_type(ctypes.c_int64, sum(len(port.shape) for port in ports))()
         self.input_shapes: Sequence[Sequence[int]] | None = None  # That `sizes` holds.
         ends = itertools.accumulate((len(port.shape) for port in ports), initial=0)
         self.output_spans = [slice(*pair) for pair in itertools.pairwise(ends)][len(program.inputs) :]

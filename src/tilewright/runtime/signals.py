@@ -15,6 +15,8 @@ def _listen(raised: list[BaseException]) -> Iterator[int]:
     try:
         while True:
             yield 0
+    except GeneratorExit:  # Kept, it would tie this frame in a cycle.
+        raise
     except BaseException as error:
         raised.append(error)
 

@@ -125,7 +125,7 @@ class _Instance(Candidate):
 
 
 class TemplateTask(Task):
-    strategy = "learned"
+    strategy = "evolutionary"
 
     def __init__(self, template: Template, target: Target, threads: int, name: str | None = None) -> None:
         name = name or getattr(getattr(template, "func", template), "__name__", VARIANT)

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from tilewright.errors import ExecutionError, UsageError
+from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.model import Model
 from tilewright.search.workers import Worker, WorkerFailure
 from tilewright.tools.peers import RUNTIMES, RuntimeRunner
@@ -41,17 +42,6 @@ def check_peers(names: Sequence[str]) -> None:
             raise UsageError(f"cannot compare with {name!r}; choose from {', '.join(PEERS)}")
         if importlib.util.find_spec(name) is None:
             raise ExecutionError(f"{name} is not installed; install it, or Tilewright's 'peers' extra")
-
-
-def relative_error(results: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
-    """The largest relative L2 error of any output."""
-    errors = []
-    for result, reference in zip(results, references, strict=True):
-        if result.shape != reference.shape:
-            return float("inf")
-        exact = reference.astype(np.float64)
-        errors.append(np.linalg.norm((result - exact).ravel()) / (np.linalg.norm(exact.ravel()) or 1.0))
-    return float(np.max(errors))
 
 
 def _with_shapes_of(model: Model, source: onnx.ModelProto) -> onnx.ModelProto:

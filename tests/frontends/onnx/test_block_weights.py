@@ -8,9 +8,9 @@ from support.kernels import random_array
 from support.models import assert_matches, parse, reference
 
 import tilewright as tw
+from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.model import executable_of
 from tilewright.target import parse_target, runs_here
-from tilewright.tools.bench import relative_error
 
 
 def with_contrib(text, **weights):

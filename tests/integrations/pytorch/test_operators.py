@@ -11,7 +11,7 @@ from tilewright import te
 from tilewright.errors import UsageError
 from tilewright.integrations.pytorch import kernels
 from tilewright.ops import indexing, shapes, winograd
-from tilewright.tools.bench import relative_error
+from tilewright.runtime.arrays import relative_error
 
 
 @pytest.fixture

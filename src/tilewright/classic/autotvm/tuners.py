@@ -110,7 +110,7 @@ class Tuner:
 
 
 class XGBTuner(Tuner):
-    """The learned model for a template; for a model's kernel, the search that suits its small space."""
+    """The search that does best in the task's space: evolution for a template, neighbours for a model's kernel."""
 
 
 class GATuner(Tuner):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tilewright.search.comparison import FEWEST_ROUNDS, Comparison, Verdict
 from tilewright.search.measurer import Failure
@@ -20,7 +21,8 @@ class TuneResult:
     chosen; None if this machine cannot run the code. Each spread is half an interquartile range, and `verdict` says
     whether the two differ by more than noise. Each kernel is named in one of `improved`, `unconfirmed` (it has a new
     schedule, but that race showed no gain) and `kept_default`. `failures` counts trials by cause, and `examples`
-    has one of each.
+    has one of each. Under a tolerance, `before` is the float32 model's, `error` is the tuned model's largest on the
+    feeds, and `precisions` describes the choice.
     """
 
     trials: int
@@ -35,6 +37,8 @@ class TuneResult:
     improved: tuple[str, ...] = ()
     unconfirmed: tuple[str, ...] = ()
     kept_default: tuple[str, ...] = ()
+    error: float | None = None
+    precisions: str = ""
 
     def __str__(self) -> str:
         tally = f"{self.trials} trials, {sum(self.failures.values())} failed"
@@ -45,7 +49,7 @@ class TuneResult:
         }
         kernels = ", ".join(f"{len(names)} {what}" for what, names in groups.items() if names or what == "improved")
         times = describe_times(self)
-        return f"{times} after {tally}\nkernels: {kernels}" if times else tally
+        return f"{times} after {tally}\nkernels: {kernels}\n{self.precisions}".strip() if times else tally
 
 
 def describe_times(result: TuneResult) -> str | None:
@@ -62,16 +66,16 @@ def describe_times(result: TuneResult) -> str | None:
     return f"{before} -> {after} ({verdict})"
 
 
+def with_times(result: TuneResult, race: Comparison) -> TuneResult:
+    spreads: dict[str, Any] = {"before_spread": race.before_spread, "after_spread": race.after_spread}
+    return replace(result, before=race.before, after=race.after, verdict=race.verdict, **spreads)
+
+
 def with_race(result: TuneResult, whole: Comparison, kernels: Mapping[Task, Comparison | None]) -> TuneResult:
     """Adds the last race's figures. A kernel that has its default schedule is given as None."""
     changed = {task: race.verdict for task, race in kernels.items() if race}
     return replace(
-        result,
-        before=whole.before,
-        after=whole.after,
-        before_spread=whole.before_spread,
-        after_spread=whole.after_spread,
-        verdict=whole.verdict,
+        with_times(result, whole),
         improved=tuple(task.name for task, verdict in changed.items() if verdict == "faster"),
         unconfirmed=tuple(task.name for task, verdict in changed.items() if verdict != "faster"),
         kept_default=tuple(task.name for task in kernels if task not in changed),

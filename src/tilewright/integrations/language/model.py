@@ -59,7 +59,8 @@ class LanguageModel:
         if "input_ids" not in inputs or "logits" not in outputs or not caches or inputs.keys() - {*_FED, *caches}:
             raise ModelError(
                 f"{str(self._folder.model)!r} is not a decoder with a cache: that takes {', '.join(_FED)} and past "
-                f"keys and values, and gives logits; this takes {', '.join(inputs)}. Export it as text-generation-with-past"
+                f"keys and values, and gives logits; this takes {', '.join(inputs)}. "
+                "Export it as text-generation-with-past"
             )
         return {name: shape for name, shape in _FED.items() if name in inputs} | {
             name: [1, heads, "past", size if isinstance(size, int) else self._folder.head_size]

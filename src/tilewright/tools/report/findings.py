@@ -70,6 +70,7 @@ class Findings:
     layers: list[Layer]
     course: list[Moment]
     failures: dict[str, int]
+    precisions: str
 
     @property
     def has_records(self) -> bool:
@@ -115,9 +116,8 @@ def examine(plan: Plan, records: RecordsArgument, inputs: Mapping[str, Any] | No
     ]
     failures = Counter(r.outcome for own in trials.values() for r in own if r.outcome not in (BEST, SLOWER))
     roof = None if untimed else _measure_roof(plan, layers)
-    return Findings(
-        target, plan.options.threads, untimed, compare(before, after), roof, layers, course(trials), dict(failures)
-    )
+    race, threads = compare(before, after), plan.options.threads
+    return Findings(target, threads, untimed, race, roof, layers, course(trials), dict(failures), plan.precisions)
 
 
 def _before_and_after(
