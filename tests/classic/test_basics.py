@@ -64,23 +64,17 @@ def test_a_function_can_also_be_a_module():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: tvm.relay.var("x"), r"tvm\.relay\.var.*from_onnx"),
-        (lambda: tvm.relay.nn.conv2d(1, 2), r"tvm\.relay\.nn\.conv2d.*from_onnx"),
+        (lambda: tvm.relay.While(), r"tvm\.relay\.While.*from_onnx"),
+        (lambda: tvm.parser.parse("#[version]"), r"tvm\.parser\.parse.*from_onnx"),
+        (lambda: importlib.import_module("nnvm.graph").create(None), r"nnvm\.graph\.create.*tw\.tasks"),
         (lambda: tvm.relay.frontend.from_mxnet(None), "from_mxnet.*ONNX"),
         (lambda: tvm.relay.transform.ToMixedPrecision(), "ToMixedPrecision"),
         (lambda: types.new_class("Pass", (tvm.relay.ExprMutator,)), "ExprMutator"),
         (lambda: tvm.script.tir.prim_func(print), r"prim_func.*te\.compute"),
-        (lambda: tvm.rpc.connect("board", 9090), r"rpc\.connect.*LocalRunner"),
-        (lambda: tvm.autotvm.RPCRunner("key"), "RPCRunner.*LocalRunner"),
         (lambda: tvm.auto_scheduler.PreloadCustomSketchRule(None, None, "rule"), "SketchRule.*template"),
-        (lambda: te.decl_tensor_intrin(None, None), "decl_tensor_intrin.*vectorize"),
-        (lambda: vector_add(4)[0].stages[-1].tensorize(None, object()), "tensorize.*vectorize"),
         (lambda: tvm.transform.PassContext(config={"tir.add_lower_pass": [(1, print)]}), "add_lower_pass"),
         (lambda: tvm.build(*vector_add(4), binds={1: 2}), "binds"),
         (lambda: tvm.build(*vector_add(4), "opencl"), "opencl.*cuda"),
-        (lambda: importlib.import_module("nnvm.compiler").build_config(opt_level=3), r"build_config.*tw\.tasks"),
-        (lambda: tvm.autotvm.task.extract_from_graph(None), r"extract_from_graph.*tw\.tasks"),
-        (lambda: tvm.autotvm.task.create("conv", (), "llvm", None, "direct"), r"tw\.tasks"),
     ],
 )
 def test_what_is_out_of_scope_says_so_when_used(use, message):
@@ -97,7 +91,7 @@ def test_a_real_tvm_is_not_displaced(monkeypatch):
 def test_the_command_acts_as_python_does(tmp_path):
     (tmp_path / "helper.py").write_text("import tvm")
     (tmp_path / "old.py").write_text(
-        "import sys, helper\nprint(__name__, sys.argv[1:], helper.tvm.cpu(0))\nhelper.tvm.relay.var('x')\n"
+        "import sys, helper\nprint(__name__, sys.argv[1:], helper.tvm.cpu(0))\nhelper.tvm.relay.While()\n"
     )
     done = run_classic(tmp_path / "old.py", "--help", "-m", "--", "a=b", cwd="/")
     assert (done.returncode, done.stdout) == (1, "__main__ ['--help', '-m', '--', 'a=b'] cpu(0)\n")

@@ -17,8 +17,14 @@ RUNS = {
     "detector.py 1": "conv_transpose.*for any number of detections",
     "backward.py 4": "the gradient is right",
     "gather.py": "None,1 error 0",
+    "nnvm_network.py 2": "1 tasks, 1 kernels built from the log",
+    "nnvm_network.py 1 cuda": "1 tasks, 1 kernels built from the log",
 }
-FULL_SIZE = {"backward.py": "the gradient is right", "detector.py 1 --mask-rcnn": "100 detections"}
+FULL_SIZE = {
+    "backward.py": "the gradient is right",
+    "detector.py 1 --mask-rcnn": "100 detections",
+    "nnvm_network.py 2 resnet": " ms",
+}
 
 
 @pytest.mark.parametrize("command", [*RUNS, *(pytest.param(command, marks=pytest.mark.long) for command in FULL_SIZE)])

@@ -11,7 +11,7 @@ from typing import Any
 
 from tilewright.classic import targets
 from tilewright.classic.modules import load_module
-from tilewright.driver.ignored import warn_ignored
+from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.errors import FileError
 from tilewright.runtime.files import replacing
 
@@ -42,7 +42,8 @@ class TempDirectory:
 class LocalSession:
     """What `rpc.connect` gave, for this machine."""
 
-    cpu, cuda, device = staticmethod(targets.cpu), staticmethod(targets.cuda), staticmethod(targets.device)
+    cpu, cuda, cl, device = map(staticmethod, (targets.cpu, targets.cuda, targets.opencl, targets.device))
+    gpu, context = cuda, device
 
     def __init__(self) -> None:
         self._folder = TempDirectory()
@@ -52,6 +53,28 @@ class LocalSession:
 
     def load_module(self, path: str) -> Any:
         return load_module(self._folder / path)
+
+
+def connect(*address: Any, **options: Any) -> LocalSession:
+    """`rpc.connect` and `request_remote`."""
+    del address, options  # Never opened.
+    warn_once("there is no RPC: the session is this machine; for another, export_library and load the file there")
+    return LocalSession()
+
+
+class Tracker:
+    """What `rpc.connect_tracker` gives, and a tracker or server that a script starts. Nothing listens or connects."""
+
+    host, port = "127.0.0.1", 0
+    request = staticmethod(connect)
+
+    def __init__(self, *address: Any, **options: Any) -> None:
+        del address, options  # Never opened.
+
+    def terminate(self) -> None:
+        """There is nothing to stop."""
+
+    close = terminate
 
 
 def download(url: str, path: str, overwrite: bool = False, **options: Any) -> None:

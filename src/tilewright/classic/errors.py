@@ -18,3 +18,8 @@ class ClassicRuntimeError(TilewrightError, RuntimeError):
 
 class ClassicAssertionError(TilewrightError, AssertionError):
     pass
+
+
+class MissingAttributeError(UnsupportedError, AttributeError):
+    def __init__(self, what: str) -> None:
+        super().__init__(what, "see the table of what is supported in docs/classic.md")

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tilewright.classic import names
-from tilewright.classic.errors import UnsupportedError
+from tilewright.classic.errors import MissingAttributeError, UnsupportedError
 from tilewright.errors import UsageError
 
 
@@ -32,12 +32,25 @@ def _advice(name: str) -> str | None:
     return next((names.OUT_OF_SCOPE[part] for part in _lineage(name) if part in names.OUT_OF_SCOPE), None)
 
 
+@functools.cache
 def _adapters(home: str) -> dict[str, Any]:
-    return vars(importlib.import_module(f"tilewright.{home[1:]}" if home[0] == "/" else f"{__package__}.{home}"))
+    """A module's names; or, for `module/table`, those in one of its tables."""
+    from tilewright.classic.advice import advise_on, extend_formulas
+
+    if "/" in home[1:]:
+        owner, table = home.split("/")
+        return _adapters(owner)[table]
+    module = importlib.import_module(f"tilewright.{home[1:]}" if home[0] == "/" else f"{__package__}.{home}")
+    for name in [name for name in sys.modules if name.startswith(f"{__package__}.")]:
+        advise_on(sys.modules[name])
+    extend_formulas()
+    return vars(module)
 
 
 def _public(home: str) -> list[str]:
     adapters = _adapters(home)
+    if "__name__" not in adapters:
+        return list(adapters)
     own = [name for name, value in adapters.items() if getattr(value, "__module__", None) == adapters["__name__"]]
     return [name for name in own if not name.startswith("_")]
 
@@ -79,7 +92,7 @@ class _Namespace(ModuleType):
             if name.startswith("requires_") and "requires_any" in members(self.__name__):
                 return _member(self.__name__, "requires_any")(name)
             if name.startswith("_") or _advice(path) is None:
-                raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+                raise MissingAttributeError(path)
         return importlib.import_module(path)
 
     def __dir__(self) -> list[str]:

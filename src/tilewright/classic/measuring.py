@@ -1,18 +1,21 @@
 """Builders and runners as options of the one tuner, and the one way in which both tuning systems call it."""
 
+import contextlib
+import os
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 from tilewright.classic.logs import MeasureResult, result_of
-from tilewright.driver.ignored import unless, warn_ignored
+from tilewright.driver.ignored import unless, warn_ignored, warn_once
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.estimating import estimate_only
 from tilewright.driver.tuning.measuring import Given, tune_kernels
 from tilewright.driver.tuning.result import describe_times
 from tilewright.errors import ExecutionError, ScheduleError, TilewrightWarning
+from tilewright.search.cluster import open_cluster
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.pool import COMPILE_SECONDS
 from tilewright.search.records import BEST, Record, RecordStore
@@ -72,6 +75,27 @@ class LocalRunner:
         warn_ignored("LocalRunner", why, module_loader=self.module_loader, device=unless(self.device, 0))
 
 
+class RPCRunner(LocalRunner):
+    """Measures on the Ray cluster that TILEWRIGHT_RAY names, or else here. The tracker is never contacted."""
+
+    def __init__(self, key: str, host: str = "", port: int = 0, priority: int = 1, *args: Any, **options: Any) -> None:
+        del host, port, priority  # They are the tracker's, and so is n_parallel.
+        given = dict(zip(self._POSITIONAL, args, strict=False)) | options
+        super().__init__(**{name: value for name, value in given.items() if name != "n_parallel"})
+        self.cluster = os.environ.get("TILEWRIGHT_RAY")
+        if not self.cluster:
+            warn_once(f"RPCRunner measures on this machine, not on {key!r}; to use a Ray cluster, set TILEWRIGHT_RAY")
+
+    _POSITIONAL: ClassVar[tuple[str, ...]] = (
+        "timeout",
+        "n_parallel",
+        "number",
+        "repeat",
+        "min_repeat_ms",
+        "cooldown_interval",
+    )
+
+
 def budget_of(builder: Any, runner: Any, trials: int, early_stopping: float | None, strategy: str) -> Budget:
     """The budget that classic options describe. The builder and the runner may each be "local"."""
     runner = LocalRunner() if isinstance(runner, str) else runner
@@ -97,6 +121,7 @@ def run_trials(
     store: RecordStore,
     budget: Budget,
     report: Callable[[Task, Point, Record, MeasureResult], None],
+    runner: Any,
 ) -> Sequence[str]:
     """Returns the tuner's notes, the last of which is what it gained.
 
@@ -110,15 +135,17 @@ def run_trials(
         last = time.monotonic()
 
     budget.on_trial = on_trial
+    first, cluster = next(iter(tasks)), getattr(runner, "cluster", None)
     try:
-        if reason := why_cannot_time(next(iter(tasks)).target):
+        if not cluster and (reason := why_cannot_time(first.target)):
             note = estimate_only(list(tasks), store, reason, budget).notes[0]
             warnings.warn(note, TilewrightWarning, stacklevel=3)
             for task in tasks:
                 best = choose(task, store)[0]
                 on_trial(task, best, record_of(task, best, BEST, None, measured=False))
         else:
-            result = tune_kernels(tasks, store, budget)
+            with open_cluster(cluster, first.target, first.threads) if cluster else contextlib.nullcontext() as pool:
+                result = tune_kernels(tasks, store, replace(budget, pool=pool))
             times = describe_times(result)
             # A note's later lines say how to replay a trial, which these interfaces cannot.
             return [note.splitlines()[0] for note in result.notes] + ([f"default -> tuned: {times}"] if times else [])

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tilewright.classic.errors import UnsupportedError
-from tilewright.classic.names import TENSORIZE_ADVICE
+from tilewright.classic.intrinsics import TensorIntrin
 from tilewright.classic.packed import Extern
 from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.classic.tir import with_classic_shapes
+from tilewright.driver.ignored import warn_once
 from tilewright.driver.tune import tasks
 from tilewright.errors import ScheduleError
+from tilewright.intrinsics import fastest
 from tilewright.ir.expr import Var
 from tilewright.schedule import Schedule, Stage
 from tilewright.schedule.relations import Fuse
 from tilewright.schedule.script import write_script
+from tilewright.target import parse_target
 from tilewright.te.scanning import Scan
 from tilewright.tensor import Compute, Formula, Operation, Tensor
 from tilewright.tensor.core import topological_order
@@ -39,9 +43,28 @@ class ClassicStage(Stage):
         return single
 
     def tensorize(self, var: Var, tensor_intrin: Any = None) -> None:
-        if not isinstance(tensor_intrin, str | None):
-            raise UnsupportedError("tensorize", TENSORIZE_ADVICE)
-        super().tensorize(var, tensor_intrin)
+        if isinstance(tensor_intrin, str | None):
+            super().tensorize(var, tensor_intrin)
+            return
+        if not isinstance(tensor_intrin, TensorIntrin):
+            raise ScheduleError(f"tensorize takes the result of te.decl_tensor_intrin, not {tensor_intrin!r}")
+        loops = [var, *self.loops_within(var)]
+        tensor_intrin.check(self, loops)
+        warn_once(f"the body of the intrinsic {tensor_intrin.name!r} is not called: its formula is compiled instead")
+        lanes = [loop for loop in loops if loop not in self.reducing][-1:]
+        for lane in lanes:
+            with contextlib.suppress(ScheduleError):  # Loops that cannot be vectorized stay as they are.
+                (super().tensorize if self._has_instruction(lane) else self.vectorize)(lane)
+
+    def _has_instruction(self, lane: Var) -> bool:
+        sizes, target = [loop.size for loop in (lane, *self.loops_within(lane))], target_or_current(None)
+        if self.reduction is None or len(sizes) != 2 or not all(isinstance(size, int) for size in sizes):
+            return False
+        return fastest(self.reduction.sources[0], sizes[0], parse_target(target.native), sizes[1]) is not None  # type: ignore[arg-type]
+
+    def pragma(self, var: Var, pragma_type: str, pragma_value: Any = None) -> None:
+        if pragma_type not in ("import_llvm", "import_c"):  # They hold the bodies of intrinsics.
+            super().pragma(var, pragma_type, pragma_value)
 
     def env_threads(self, threads: Any) -> NoReturn:
         raise UnsupportedError("env_threads", "bind each stage's own loops to the threads")

@@ -120,6 +120,17 @@ def cuda_target(model: str = "unknown", arch: str | None = None, options: Any = 
     return Target(" ".join(["cuda", f"-model={model}", *([f"-arch={arch}"] if arch else []), *extra]))
 
 
+def _variant(kind: str, device_name: str) -> Any:
+    def make(model: str = "unknown", options: Any = None) -> Target:
+        extra = [options] if isinstance(options, str) else options or []
+        return Target(" ".join([kind, f"-device={device_name}", f"-model={model}", *extra]))
+
+    return make
+
+
+intel_graphics, mali = _variant("opencl", "intel_graphics"), _variant("opencl", "mali")
+
+
 def thread_count() -> int | None:
     text = os.environ.get("TVM_NUM_THREADS", "")
     return int(text) if text.isdecimal() and int(text) else None

@@ -94,7 +94,7 @@ def _source(kernel: KernelInfo, target: Target, form: str) -> str:
 
 def _model_digest(source: Any) -> list[str]:
     if isinstance(source, str) and source.startswith("zoo:"):
-        if OPERATORS:
+        if any(not domain for domain, _ in OPERATORS):
             raise ValueError("a user's operator may stand in for a standard one")
         return [source]  # The zoo is part of the compiler's source.
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
@@ -107,7 +107,7 @@ def _model_digest(source: Any) -> list[str]:
         digest.update(piece)
         window = tail + piece
         tail = window[-_OVERLAP:]
-        if any(name.encode() in window for _, name in OPERATORS):
+        if any(word.encode() in window for word in {domain or name for domain, name in OPERATORS}):
             raise ValueError("the model's meaning is not all in its bytes")
         external.update(dict.fromkeys(_external_files(window)))
     digests = [digest.hexdigest()]

@@ -117,3 +117,8 @@ def dot_product(lanes: int, depth: int, left: str, right: str, total: str = "int
         reduce.reduce_axis((0, depth), "step"),
     )
     return compute([lanes], lambda lane: reduce.sum(a[lane, step].astype(total) * b[lane, step].astype(total), step))
+
+
+def same_arithmetic(pattern: Expr, term: Expr) -> bool:
+    """Whether they do the same operations on reads of the same types."""
+    return _unify(pattern, term, {}) is not None

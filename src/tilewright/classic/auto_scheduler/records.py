@@ -69,6 +69,11 @@ def records_in(filename: PathLike, n_lines: int | None = None) -> list[Record]:
     return logs.fastest_last(inp.state for inp, _ in pairs if inp.state)
 
 
+def _is_of(logged: str, wanted: str | None) -> bool:
+    """Older logs have a formula's fingerprint without the shapes, which it includes anyway."""
+    return wanted in (None, logged) or bool(wanted and logged.count(",") == 0 and wanted.startswith(f"{logged[:-1]},"))
+
+
 def load_best_record(
     filename: PathLike, workload_key: str | None = None, target: Any = None, include_compatible: bool = False
 ) -> Pair | tuple[None, None]:
@@ -81,7 +86,7 @@ def load_best_record(
         (inp, result)
         for inp, result in load_records(filename)
         if inp.state and inp.state.outcome == BEST
-        if workload_key in (None, inp.task.workload_key) and (not target or Target(target).kind == inp.task.target.kind)
+        if _is_of(inp.task.workload_key, workload_key) and (not target or Target(target).kind == inp.task.target.kind)
     ]
     return min(winners, key=lambda pair: pair[1].mean, default=(None, None))
 

@@ -37,6 +37,10 @@ class LocalRunner(measuring.LocalRunner):
     min_repeat_ms: float = 100
 
 
+class RPCRunner(measuring.RPCRunner):
+    _POSITIONAL = ("n_parallel", "timeout", "number", "repeat", "min_repeat_ms", "cooldown_interval")
+
+
 class LocalRPCMeasureContext:
     """The holder of a runner, and no more, since every measurement is in a process of its own already."""
 
@@ -210,7 +214,7 @@ def _tune(tasks: Sequence[SearchTask], options: TuningOptions, known: Sequence[R
             options.builder, options.runner, options.num_measure_trials, options.early_stopping, strategy
         )
         budget.seed = getattr(first, "seed", 0)
-        notes = measuring.run_trials({task.native: task.given for task in tasks}, store, budget, report)
+        notes = measuring.run_trials({task.native: task.given for task in tasks}, store, budget, report, options.runner)
         for note in notes if options.verbose else ():
             print(f"note: {note}")
     return list(store)

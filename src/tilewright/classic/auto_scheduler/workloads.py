@@ -46,6 +46,24 @@ def make_workload_key(func: Any, args: Sequence[Any]) -> str:
     return json.dumps([name, *serialize_args(args)], default=str)
 
 
+def register_workload_tensors(workload_key: str, tensors: Sequence[Tensor]) -> str:
+    _workloads[json.loads(workload_key)[0]] = lambda *args: tensors
+    return workload_key
+
+
+def decode_workload_key(workload_key: str) -> tuple[str, tuple[Any, ...] | None]:
+    """A key's name, and its arguments flattened."""
+
+    def flat(value: Any) -> list[Any]:
+        return [item for part in value for item in flat(part)] if isinstance(value, list) else [value]
+
+    try:
+        name, *args = json.loads(workload_key)
+    except (ValueError, TypeError):
+        return workload_key, None
+    return name, tuple(flat(args))
+
+
 def workload_key_to_tensors(workload_key: str) -> list[Tensor]:
     name, *args = json.loads(workload_key)
     make_workload_key(name, ())
@@ -67,7 +85,7 @@ class ComputeDAG:
         return float(count_operations(self.formula, {}))
 
     def workload_key(self) -> str:
-        return json.dumps([fingerprint(self.formula)])
+        return json.dumps([fingerprint(self.formula), *(serialize_args(t.shape) for t in self.tensors)], default=str)
 
     def __repr__(self) -> str:
         lines = []

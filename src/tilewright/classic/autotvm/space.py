@@ -234,7 +234,26 @@ class ConfigSpace:
         return math.prod(map(len, self.space_map.values()))
 
     def __len__(self) -> int:
-        return min(self.range_length, 2**63 - 1)
+        return self.subrange_length(0, self.range_length) if self.filters else min(self.range_length, 2**63 - 1)
+
+    @property
+    def dims(self) -> list[int]:
+        return list(map(len, self.space_map.values()))
+
+    def point2knob(self, point: int) -> list[int]:
+        return [point // math.prod(self.dims[:at]) % count for at, count in enumerate(self.dims)]
+
+    def knob2point(self, knob: Sequence[int]) -> int:
+        return sum(position * math.prod(self.dims[:at]) for at, position in enumerate(knob))
+
+    def _unfiltered(self, index: int) -> ConfigEntity:
+        return self.at(dict(zip(self.space_map, self.point2knob(index), strict=True)))
+
+    def is_index_valid(self, index: int) -> bool:
+        return 0 <= index < self.range_length and all(keep(self._unfiltered(index)) for keep in self.filters)
+
+    def subrange_length(self, start: int, end: int) -> int:
+        return sum(map(self.is_index_valid, range(start, end)))
 
     def at(self, positions: Mapping[str, int]) -> ConfigEntity:
         """The configuration with the choices at these positions, and the first of any other knob."""
@@ -246,10 +265,9 @@ class ConfigSpace:
     def get(self, index: int) -> ConfigEntity:
         if not 0 <= index < self.range_length:
             raise IndexError(f"the space has {self.range_length} configurations, so none at {index}")
-        positions = {}
-        for name, choices in self.space_map.items():
-            index, positions[name] = divmod(index, len(choices))
-        return self.at(positions)
+        if not self.is_index_valid(index):
+            raise IndexError(f"a multi_filter has excluded the configuration at {index}")
+        return self._unfiltered(index)
 
     def __repr__(self) -> str:
         knobs = (f"  {at} {name}: {len(choices)} choices" for at, (name, choices) in enumerate(self.space_map.items()))
@@ -285,7 +303,15 @@ class ConfigEntity(ConfigSpace):
 
 
 class FallbackConfigEntity(ConfigSpace):
+    """A knob that has been set keeps its value when it is defined again."""
+
     is_fallback = True
+
+    def _define(self, name: str, entities: Callable[[], list[Any]], outputs: int) -> list[VirtualAxis]:
+        earlier = {name: self[name]} if name in self else {}
+        axes = super()._define(name, entities, outputs)
+        self._entity_map |= earlier
+        return axes
 
     def __repr__(self) -> str:
         return f"{list(self._entity_map.items())},None"

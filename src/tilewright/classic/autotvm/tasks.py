@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 import random
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tilewright.analysis.work import count_operations, typical
+from tilewright.analysis.work import typical
 from tilewright.classic import te
 from tilewright.classic.autotvm.space import ConfigEntity, ConfigSpace, FallbackConfigEntity, InstantiationError
-from tilewright.classic.errors import ClassicValueError, UnsupportedError
-from tilewright.classic.names import NNVM_ADVICE
+from tilewright.classic.errors import ClassicRuntimeError, ClassicValueError, UnsupportedError
 from tilewright.classic.schedules import ClassicSchedule
 from tilewright.classic.targets import Target, target_or_current, thread_count
 from tilewright.classic.topi.utils import get_const_tuple
+from tilewright.driver.ignored import unless, warn_ignored
 from tilewright.errors import ScheduleError
-from tilewright.ir.expr import Const
+from tilewright.ir import dtypes
+from tilewright.ir.expr import Const, Expr, Op, Reduce
 from tilewright.schedule import Schedule
 from tilewright.search import task as search
 from tilewright.search.templates import Knobs, TemplateTask
 from tilewright.target import parse_target, resolve_threads
-from tilewright.tensor import Formula, Tensor
+from tilewright.tensor import Compute, Formula, Tensor
 from tilewright.tensor.core import topological_order
 
 logger = logging.getLogger("autotvm")
@@ -33,6 +36,7 @@ _TRIES = 100
 Workload = tuple[Any, ...]
 _templates: dict[str, Callable[..., Any]] = {}
 _topi_computes: dict[str, Callable[..., Any]] = {}
+_extracted: weakref.WeakValueDictionary[Workload, ModelTask] = weakref.WeakValueDictionary()
 
 
 def serialize_args(args: Any) -> Any:
@@ -170,7 +174,26 @@ def register_topi_schedule(task_name: str, func: Callable[..., Any] | None = Non
 
 
 def compute_flop(sch: ClassicSchedule) -> int:
-    return count_operations(Formula.of_outputs(sch.results), {})
+    count = _flop(Formula.of_outputs(sch.results))
+    if not count:
+        raise ClassicRuntimeError("the formula has no arithmetic to count; give a figure with cfg.add_flop")
+    return count
+
+
+def _flop(formula: Formula) -> int:
+    """Operations as they are written, so one that is repeated counts each time. Indices and conversions are free."""
+
+    @functools.cache
+    def count(node: Expr) -> int:
+        if isinstance(node, Reduce):
+            steps = math.prod(typical(extent, {}) for _, extent in node.ranges)
+            return steps * (count(node.reducer.results[0]) + count(node.sources[0]))
+        if not isinstance(node, Op) or all(arg.dtype == dtypes.INDEX for arg in node.args):
+            return 0
+        counts = list(map(count, node.args))
+        return counts[0] + max(counts[1:]) if node.name == "select" else sum(counts) + (len(counts) > 1)
+
+    return sum(count(op.body[0]) * typical(op.outputs[0].size, {}) for op in formula.ops if isinstance(op, Compute))
 
 
 class Task:
@@ -179,10 +202,7 @@ class Task:
     def __init__(self, name: str, args: Sequence[Any], target: Any = None) -> None:
         self.name, self.args, self.kwargs = name, serialize_args(args), dict[str, Any]()
         self.target, self.target_host = target_or_current(target), None
-
-    @property
-    def workload(self) -> Workload:
-        return self.name, *self.args
+        self.workload: Workload = (self.name, *self.args)
 
     def __repr__(self) -> str:
         return f"Task(func_name={self.name}, args={self.args}, kwargs={self.kwargs}, workload={self.workload})"
@@ -210,7 +230,7 @@ class Task:
             except ScheduleError as refusal:
                 refusals.append(refusal)
                 continue
-            space.flop = space.flop or count_operations(formula, {}) or typical(formula.outputs[0].size, {})
+            space.flop = space.flop or _flop(formula) or typical(formula.outputs[0].size, {})
             return space
         raise refusals[0]
 
@@ -258,6 +278,7 @@ class ModelTask(Task):
     def __init__(self, native: search.Task, target: Target) -> None:
         super().__init__(native.name, [native.describe()], target)
         self.native = native
+        _extracted[self.args] = _extracted[native.name, *self.args] = self
 
     @cached_property
     def config_space(self) -> ConfigSpace:
@@ -282,11 +303,19 @@ class ModelTask(Task):
         return search.Point(choices.pop("variant"), choices, {}) if "variant" in choices else None
 
 
-def create(task_name: Any, args: Sequence[Any], target: Any, target_host: Any = None, *more: Any, **named: Any) -> Task:
+def create(
+    task_name: Any, args: Sequence[Any], target: Any, target_host: Any = None, template_key: str | None = None
+) -> Task:
+    """Given an extracted task's arguments, it is that task: its space has every algorithm that a key could name."""
     target_or_current(target, target_host)
-    if more or named:
-        raise UnsupportedError("task.create with a template key, as NNVM's scripts call it,", NNVM_ADVICE)
-    task = Task(getattr(task_name, "task_name", task_name), args, target)
+    name, given = getattr(task_name, "task_name", task_name), serialize_args(args)
+    if name not in _templates and (known := _extracted.get((name, *given)) or _extracted.get(given)):
+        variants = known.native.variants
+        if template_key not in (None, "direct") and not any(template_key in variant for variant in variants):
+            raise ClassicValueError(f"{known.name!r} has no template {template_key!r}, only {', '.join(variants)}")
+        return known
+    warn_ignored("task.create", "a template has one form", template_key=unless(template_key, "direct"))
+    task = Task(name, args, target)
     task.config_space  # noqa: B018  (runs the template, so that its mistakes show here)
     return task
 

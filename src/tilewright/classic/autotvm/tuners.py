@@ -44,7 +44,7 @@ def _run(task: Task, runner: Any, store: RecordStore, budget: Budget, report: Ca
         formula = task.native.formula()
         pairs = zip(formula.arguments, arrays, strict=False)
         given = {tensor: np.array(array, tensor.dtype) for tensor, array in pairs if tensor in formula.inputs}
-    for note in run_trials({task.native: given}, store, budget, on_trial):
+    for note in run_trials({task.native: given}, store, budget, on_trial, runner):
         logger.info("%s", note)
 
 

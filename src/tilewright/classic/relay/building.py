@@ -1,14 +1,15 @@
 """`relay.build`, and the tasks that it would build."""
 
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import tilewright as tw
 from tilewright.classic import logs
 from tilewright.classic.relay.executors import Library, VirtualMachine
-from tilewright.classic.relay.models import IRModule, source_and_options
+from tilewright.classic.relay.expressions import Function, as_expr, bind
+from tilewright.classic.relay.models import IRModule, checked, source_and_options
 from tilewright.classic.targets import Target, target_or_current
 from tilewright.driver.ignored import warn_ignored
 from tilewright.driver.plan import plan_for
@@ -39,17 +40,22 @@ def build(
     with tempfile.TemporaryDirectory() as folder:
         records = Path(folder, "records.jsonl")
         RecordStore(records).add(*logs.records_in_force())
-        source, options = source_and_options(ir_mod or mod, params, target)
-        return Library(tw.compile(source, **vars(options), records=records), mod_name)
+        source, options = source_and_options(mod if ir_mod is None else ir_mod, params, target)
+        return Library(tw.compile(source, **options.keywords, records=records), mod_name)
 
 
 class _Evaluator:
     def __init__(self, mod: Any, target: Any, params: Any, device: Any) -> None:
         self._machine_for = lambda main: VirtualMachine(build(main, target, params=params), device)
-        self._machine = self._machine_for(mod)
+        self._machine = self._machine_for(mod) if mod and checked(mod).model.graph.output else None
 
-    def evaluate(self, expr: IRModule | None = None) -> Callable[..., Any]:
-        return (self._machine if expr is None else self._machine_for(expr)).run
+    def evaluate(self, expr: Any = None, binds: Mapping[Any, Any] | None = None) -> Any:
+        """A function to call; or, for an expression that is not a function, its value."""
+        if expr is None and self._machine:
+            return self._machine.run
+        if isinstance(expr, IRModule | Function | None):
+            return self._machine_for(expr).run
+        return self._machine_for(Function([], bind(as_expr(expr), binds or {}))).run()
 
 
 def create_executor(

@@ -86,6 +86,7 @@ class _Executor:
         self._device: Device | None = device[0] if isinstance(device, list | tuple) else device
         self._inputs: dict[str, NDArray] = {}
         self._outputs: list[np.ndarray] | None = None
+        self._destinations: dict[int, NDArray] = {}
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         return getattr(self, name)
@@ -107,6 +108,19 @@ class _Executor:
         for port in self.model.inputs:  # Scripts pass every parameter, the ones that were bound too.
             if port.name in params:
                 self.set_input(port.name, params[port.name])
+
+    def set_input_zero_copy(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
+        """Each run reads the array as it is then."""
+        for name, array in [*([] if key is None else [(key, value)]), *params.items()]:
+            self.set_input(name, array)
+            self._inputs[self._port(name).name] = array
+
+    def set_output_zero_copy(self, key: str | int, value: NDArray) -> None:
+        """Each run leaves the output in the array."""
+        names = [port.name for port in self.model.outputs]
+        if key not in (*names, *range(len(names))):
+            raise ClassicRuntimeError(f"the model has no output {key!r}; it has {len(names)}, numbered from 0")
+        self._destinations[names.index(key) if isinstance(key, str) else key] = value
 
     def get_input(self, index: str | int, out: NDArray | None = None) -> NDArray:
         """An input's array, which is zeros until it is set."""
@@ -141,6 +155,8 @@ class _Executor:
             port.name: (self._inputs.get(port.name) or self.get_input(port.name)).data for port in self.model.inputs
         }
         self._outputs = self.model.run(feed)
+        for at, destination in self._destinations.items():
+            self._outputs[at] = destination.copyfrom(self._outputs[at]).data
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
         if self._outputs is None:

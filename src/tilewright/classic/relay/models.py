@@ -18,9 +18,13 @@ from onnx import helper, numpy_helper
 
 import tilewright as tw
 from tilewright.classic import arrays
-from tilewright.classic.errors import UnsupportedError
+from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.names import RELAY_ADVICE
 from tilewright.classic.passes import PassContext
+from tilewright.classic.relay import expressions
+from tilewright.classic.relay.expressions import Function, Op
+from tilewright.classic.relay.lowering import register_formulas, to_onnx
+from tilewright.classic.relay.writer import DOMAIN
 from tilewright.classic.targets import target_or_current, thread_count
 from tilewright.driver.ignored import warn_ignored, warn_once
 from tilewright.driver.options import Options
@@ -33,27 +37,40 @@ Params = dict[str, arrays.NDArray]
 
 @dataclass(repr=False)
 class IRModule:
-    """A model. It is also its own "main" function. Weights that are not bound are inputs of `model`."""
+    """A model. Unless it was built by hand, as a `function`, it is also its own "main".
+
+    Weights that are not bound are inputs of `model`.
+    """
 
     model: onnx.ModelProto = None  # type: ignore[assignment]
     shapes: dict[str, list[Any]] = field(default_factory=dict)
     layout: str = "auto"
+    function: Function | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, onnx.ModelProto):
-            raise UnsupportedError("making an IRModule by hand", RELAY_ADVICE)
+            functions, self.model = self.model or {}, onnx.ModelProto()
+            if not isinstance(functions, Mapping):
+                raise UsageError('an IRModule is made of {"main": function}; for an expression, use IRModule.from_expr')
+            for name, function in functions.items():
+                self[name] = function
 
     @staticmethod
-    def from_expr(expr: IRModule) -> IRModule:
+    def from_expr(expr: Any) -> IRModule:
         return replace(checked(expr))
 
-    def __getitem__(self, name: str) -> IRModule:
-        if name != "main":
+    def __getitem__(self, name: str) -> Any:
+        if name != "main" or not self.model.graph.output:
             raise KeyError(name)
-        return replace(self)
+        return self.function or replace(self)
 
-    def __setitem__(self, name: str, function: IRModule) -> None:
-        vars(self).update(vars(checked(function)[name]))
+    def __setitem__(self, name: str, function: Any) -> None:
+        if name != "main":
+            raise UnsupportedError(f"a second function, {name!r},", 'call the relay.Function itself from "main"')
+        vars(self).update(vars(checked(function)))
+
+    def __bool__(self) -> bool:
+        return True
 
     @property
     def body(self) -> Any:
@@ -64,8 +81,10 @@ class IRModule:
         return [info for info in self.model.graph.input if info.name not in bound]
 
     @property
-    def params(self) -> list[SimpleNamespace]:
+    def params(self) -> list[Any]:
         """The inputs, each with a `name_hint` and a type that has a `shape` and a `dtype`."""
+        if self.function:
+            return self.function.params
         found = []
         for info in self._inputs():
             tensor = info.type.tensor_type
@@ -76,7 +95,8 @@ class IRModule:
         return found
 
     def astext(self, show_meta_data: bool = False) -> str:
-        del show_meta_data  # There is none.
+        if self.function:
+            return self.function.astext(show_meta_data).replace("fn ", "def @main", 1)
         inputs = (f"%{p.name_hint}: {p.checked_type.dtype}{list(p.checked_type.shape)}" for p in self.params)
         lines = [
             f"%{', %'.join(node.output)} = {node.op_type}({', '.join(f'%{name}' for name in node.input)});"
@@ -90,12 +110,18 @@ class IRModule:
 
 def checked(mod: Any, *context: Any) -> IRModule:
     del context  # As a pass it is given one, and changes nothing.
+    if isinstance(mod, expressions.Expr | expressions.TupleWrapper):
+        function = mod if isinstance(mod, Function) else Function(expressions.free_vars(mod), mod)
+        return IRModule(to_onnx(function), function=function)
     if not isinstance(mod, IRModule):
-        raise UsageError(f"a model comes from relay.frontend or relay.testing; a {type(mod).__name__} is not one")
+        raise UsageError(f"a model is an IRModule or a Relay expression; a {type(mod).__name__} is not one")
     return mod
 
 
-def bind_params_by_name(func: IRModule, params: Mapping[str, Any] | None) -> IRModule:
+def bind_params_by_name(func: Any, params: Mapping[str, Any] | None) -> Any:
+    if isinstance(func, Function):
+        bound = (param for param in func.params if param.name_hint in (params or {}))
+        return expressions.bind(func, {p: expressions.Constant(params[p.name_hint]) for p in bound})  # type: ignore[index]
     names = [info.name for info in checked(func)._inputs() if info.name in (params or {})]
     if not params or not names:
         return func
@@ -107,7 +133,9 @@ def bind_params_by_name(func: IRModule, params: Mapping[str, Any] | None) -> IRM
 
 def source_and_options(mod: IRModule, params: Mapping[str, Any] | None, target: Any) -> tuple[onnx.ModelProto, Options]:
     """The same for extracting tasks and for building, so that what is tuned is what is built."""
-    bound, native = bind_params_by_name(mod, params), target_or_current(target).native
+    bound, native = bind_params_by_name(checked(mod), params), target_or_current(target).native
+    if any(entry.domain == DOMAIN for entry in bound.model.opset_import):
+        register_formulas()
     return bound.model, Options.parse(native, thread_count(), bound.shapes, PassContext.level(), bound.layout)
 
 
@@ -256,6 +284,25 @@ def function_pass(pass_func: Any = None, opt_level: int | None = None, name: Any
     return lambda mod: checked(pass_func(mod["main"], mod, PassContext.current()))
 
 
-def get_op(op_name: str) -> str:
-    """An operator, which is just its name."""
-    return op_name
+def get_op(op_name: str) -> Op:
+    return Op(op_name)
+
+
+def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
+    """Types are equal as they stand; programs, if they lower to the same model but for their inputs' names."""
+    del map_free_vars  # They always are.
+    if not all(isinstance(side, IRModule | expressions.Expr) for side in (lhs, rhs)):
+        return bool(lhs == rhs)
+
+    def outline(side: Any) -> Any:
+        mod = checked(side)
+        graph, positions = mod.model.graph, {info.name: at for at, info in enumerate(mod.model.graph.input)}
+        nodes = [(n.op_type, [positions.get(name, name) for name in n.input], n.attribute) for n in graph.node]
+        return nodes, graph.initializer, [param.checked_type for param in mod.params]
+
+    return outline(lhs) == outline(rhs)
+
+
+def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> None:
+    if not structural_equal(lhs, rhs, map_free_vars):
+        raise ClassicValueError(f"these differ:\n{lhs}\n{rhs}")

@@ -5,7 +5,15 @@ from typing import Any
 
 from tilewright import te
 from tilewright.classic.errors import ClassicValueError, UnsupportedError
-from tilewright.classic.topi.utils import BROADCAST, ELEMWISE, each_axis, get_const_tuple, get_pad_tuple, tagged
+from tilewright.classic.topi.utils import (
+    BROADCAST,
+    ELEMWISE,
+    each_axis,
+    get_const_tuple,
+    get_pad_tuple,
+    in_layout,
+    tagged,
+)
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops import pooling, reductions, resampling, shapes
@@ -184,16 +192,6 @@ def sparse_dense(
     return shapes.transpose(result, [1, 0]) if sparse_lhs else result
 
 
-def _in_layout(data: Tensor, layout: str, operate: Any) -> Tensor:
-    """Applies an operation in any layout. `operate` takes and gives a tensor whose batch and channels come first."""
-    if not layout.isupper() or not layout.isalpha() or len(layout) != data.ndim:
-        raise UnsupportedError(f"the layout {layout!r} of {data}", "convert it with topi.layout_transform")
-    order = [layout.index(axis) for axis in "NCDHW" if axis in layout]
-    if order == sorted(order):
-        return operate(data)
-    return shapes.transpose(operate(shapes.transpose(data, order)), [order.index(dim) for dim in range(data.ndim)])
-
-
 def _check_pool_type(pool_type: str) -> None:
     if pool_type not in ("max", "avg"):
         raise ClassicValueError(f'pool_type is "max" or "avg", not {pool_type!r}')
@@ -228,7 +226,7 @@ def _pooling(usual_layout: str) -> Any:
                 else pooling.average_pool(x, windows, count_include_pad)
             )
 
-        return _in_layout(data, layout, operate)
+        return in_layout(data, layout, operate)
 
     return pool
 

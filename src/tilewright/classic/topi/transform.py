@@ -183,6 +183,40 @@ def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
 
 @tagged()
+def adv_index(data: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """`data[indices]`, as in NumPy."""
+    common = broadcast.broadcast_shape(*(index.shape for index in indices))
+    return indexing.gather_nd(data, stack([broadcast_to(index, common) for index in indices], -1), 0)
+
+
+def _combiner(name: str) -> indexing.Combiner:
+    combiners = {"update": lambda old, new: new, "add": operator.add, "mul": operator.mul, "min": te.min, "max": te.max}
+    if name not in combiners:
+        raise ClassicValueError(f"a scatter combines by one of {', '.join(combiners)}; not {name!r}")
+    return combiners[name]
+
+
+@tagged()
+def scatter_elements(
+    data: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "update"
+) -> Tensor:
+    return indexing.scatter_elements(data, indices, updates, axis_of(axis, data.ndim), _combiner(reduction))
+
+
+scatter = scatter_elements
+
+
+def scatter_add(data: Tensor, indices: Tensor, updates: Tensor, axis: int = 0) -> Tensor:
+    return scatter_elements(data, indices, updates, axis, "add")
+
+
+@tagged()
+def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, mode: str = "update") -> Tensor:
+    """The first axis of `indices` runs over the coordinates."""
+    return indexing.scatter_nd(data, shapes.transpose(indices, [*range(1, indices.ndim), 0]), updates, _combiner(mode))
+
+
+@tagged()
 def one_hot(indices: Tensor, on_value: Any, off_value: Any, depth: int, axis: int, dtype: str) -> Tensor:
     dim = axis_of(axis, indices.ndim + 1)
     on, off = (scalar.cast(value, dtypes.parse(dtype)) for value in (on_value, off_value))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 from tilewright import te
-from tilewright.classic.errors import ClassicValueError
+from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.classic.tir import with_classic_shapes
 from tilewright.ir import arith
 from tilewright.ir.expr import Const, Expr
+from tilewright.ops import shapes
 from tilewright.schedule import Schedule
 from tilewright.tensor import Compute, Operation, Tensor
 from tilewright.tensor.core import topological_order
@@ -134,3 +135,13 @@ def get_pad_tuple(padding: Any, kernel: Sequence[int]) -> tuple[int, ...]:
     rank = len(kernel) if isinstance(kernel, Sequence) else 2
     both_sides = isinstance(padding, Sequence) and len(padding) == 2 * rank
     return get_const_tuple(padding) if both_sides else tuple(each_axis(padding, rank) * 2)
+
+
+def in_layout(data: Tensor, layout: str, operate: Callable[[Tensor], Tensor]) -> Tensor:
+    """Applies an operation in any layout. `operate` takes and gives a tensor whose batch and channels come first."""
+    if not layout.isupper() or not layout.isalpha() or len(layout) != data.ndim:
+        raise UnsupportedError(f"the layout {layout!r} of {data}", "convert it with topi.layout_transform")
+    order = [layout.index(axis) for axis in "NCDHW" if axis in layout]
+    if order == sorted(order):
+        return operate(data)
+    return shapes.transpose(operate(shapes.transpose(data, order)), [order.index(dim) for dim in range(data.ndim)])
