@@ -32,16 +32,20 @@ def write(name, path):
     export_torch(model, torch.randn(1, 3, 224, 224), path)
 
 
+def load_family(name):
+    """The model and its input."""
+    feed = {"input": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+    return onnx.load(cached(name, lambda path: write(name, path))), feed
+
+
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("names", nargs="*", default=FAMILIES)
     options = arguments.parse_args()
-    feed = {"input": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
     ratios = {threads: [] for threads in options.threads}
-    paths = {name: cached(name, lambda path, name=name: write(name, path)) for name in options.names}
     print_header("Model", "Threads", "Tilewright, ms", "ONNX Runtime", "OpenVINO", "Speed", "Error")
-    for name, path in paths.items():
-        source = onnx.load(path)
+    for name in options.names:
+        source, feed = load_family(name)
         for threads in options.threads:
             model = tw.compile(source, threads=threads, records=False)
             scores = compare({"ours": model}, source, feed, PEERS, threads, options.rounds)
