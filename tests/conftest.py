@@ -5,6 +5,7 @@ import pytest
 
 from tilewright.cli import main
 from tilewright.runtime.cuda import why_no_gpu
+from tilewright.target.opencl import why_no_opencl
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -33,6 +34,13 @@ def gpu_or_emulation(request, monkeypatch):
             pytest.skip(reason)
     elif marker and (reason := why_no_gpu()):
         pytest.fail(f"--gpu needs a GPU, but {reason}")
+    if request.node.get_closest_marker("opencl") and (reason := why_no_opencl()):
+        pytest.skip(reason)
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), pytest.param("opencl", marks=pytest.mark.opencl)])
+def gpu_target(request):
+    return request.param
 
 
 @pytest.fixture

@@ -16,11 +16,15 @@ from tilewright.target import parse_target
 from tilewright.target.parse import KINDS
 
 SOURCE = Path(tw.__file__).parent
-BACK_ENDS = ("backends/cpu/", "backends/cuda/", "autoschedule/gpu/", "lower/gpu/", "codegen/cuda/", "runtime/cuda/")
+BACK_ENDS = tuple(
+    f"{layer}/{kind}"
+    for layer in ("backends", "autoschedule", "lower", "codegen", "runtime")
+    for kind in ("cpu", "gpu", "cuda", "opencl")
+)
 # Descriptions of targets and programs, and the translation of the names that classic scripts have for devices.
 DESCRIPTIONS = ("target/", "runtime/program.py", "classic/targets.py", "classic/auto_scheduler/search.py")
 NAMES = {*KINDS, "cpu", "gpu"}
-CLASSES = re.compile(r"(Cpu|Gpu|Cuda)(Target|Backend|Executable|Source|Runner)")
+CLASSES = re.compile(r"(Cpu|Gpu|Cuda|OpenCl|Device)(Target|Backend|Executable|Source|Runner)")
 
 
 def questions(code):

@@ -119,7 +119,7 @@ def test_rows(size, rows, area, target, dev):
 def test_targets(target, dev):
     assert dev.exist
 
-@tvm.testing.requires_opencl
+@tvm.testing.requires_vulkan
 def test_skipped():
     assert False
 

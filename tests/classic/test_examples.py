@@ -19,6 +19,7 @@ RUNS = {
     "gather.py": "None,1 error 0",
     "nnvm_network.py 2": "1 tasks, 1 kernels built from the log",
     "nnvm_network.py 1 cuda": "1 tasks, 1 kernels built from the log",
+    "nnvm_network.py 1 intel_graphics": "1 tasks, 1 kernels built from the log",
 }
 FULL_SIZE = {
     "backward.py": "the gradient is right",

@@ -2,7 +2,6 @@
 
 import json
 import socket
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -90,7 +89,7 @@ def test_a_missing_attribute_gives_advice():
 
 
 @pytest.mark.parametrize("types", [("float32",), ("uint8", "int8", "int32")])
-def test_a_declared_intrinsic(rng, types):
+def test_a_declared_intrinsic(rng, types, monkeypatch):
     def tensorized(declared):
         A, B, C = product(*types)
         s = te.create_schedule(C.op)
@@ -103,8 +102,8 @@ def test_a_declared_intrinsic(rng, types):
         s[C].pragma(outer, "import_llvm", tvm.contrib.clang.create_llvm("void f() {}"))
         return A, B, C, s
 
-    has_instruction = len(types) > 1
-    with nullcontext() if has_instruction else pytest.warns(TilewrightWarning, match="formula is compiled instead"):
+    monkeypatch.setattr("tilewright.driver.ignored._warned", set())
+    with pytest.warns(TilewrightWarning, match="formula is compiled instead"):
         A, B, C, s = tensorized(product(*types, sizes=(1, 16, 4))[2])
     a, b = (rng.integers(0, 100, (32, 8)).astype(t.dtype) for t in (A, B))
     assert_close(evaluate([A, B], C, [a, b], s), a.astype(C.dtype) @ b.astype(C.dtype).T)

@@ -15,7 +15,7 @@ from tilewright.codegen.support import generate
 from tilewright.runtime import abi
 from tilewright.target.host import MAX_THREADS
 
-SOURCES = sorted(generate.FOLDER.glob("*.c"))
+SOURCES = generate.SOURCES
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 
 

@@ -33,6 +33,7 @@ PROTOCOLS = {
     "exec_module",
     "_query_inside",
     "_define",
+    "_line",
     "_show_warning",
 }
 
@@ -47,7 +48,7 @@ def unused_parameters(text):
         names = [node for statement in function.body for node in ast.walk(statement) if isinstance(node, ast.Name)]
         used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
         used |= {name.id for name in names if isinstance(name.ctx, ast.Del) and "  # " in lines[name.lineno - 1]}
-        parameters = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+        parameters = [node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)]
         yield from (f"{function.name}({name})" for name in parameters if name not in {*used, "self", "cls"})
 
 

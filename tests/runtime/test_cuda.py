@@ -6,6 +6,8 @@ import re
 import subprocess
 import sys
 import textwrap
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -16,7 +18,8 @@ from support.formulas import matmul
 from support.gpu import needs_nvrtc
 from support.gpu_schedules import tiled_matmul
 from support.kernels import assert_close, random_array
-from support.models import parse
+from support.models import assert_matches, parse
+from support.paths import SAMPLES
 
 import tilewright as tw
 from tilewright import te
@@ -26,9 +29,11 @@ from tilewright.errors import ExecutionError, InputError, UsageError
 from tilewright.runtime.cuda import device as devices
 from tilewright.runtime.cuda import why_no_gpu
 from tilewright.runtime.cuda.arrays import GpuArray, tensor_in
-from tilewright.runtime.cuda.device import DEFAULT_STREAM, DriverError, open_device
+from tilewright.runtime.cuda.device import DEFAULT_STREAM, open_device
 from tilewright.runtime.cuda.nvrtc import Usage
 from tilewright.runtime.executables import executable_for
+from tilewright.runtime.gpu.device import DriverError
+from tilewright.runtime.model import executable_of
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.records import BEST, RecordStore
 from tilewright.target import parse_target
@@ -106,8 +111,11 @@ def on_gpu(array):
 
 
 def spy_on(device, monkeypatch):
-    calls, call = [], device.call
-    monkeypatch.setattr(device, "call", lambda *arguments: calls.append(arguments) or call(*arguments))
+    """The calls that the emulated driver gets from now on, from Python or from native code."""
+    calls = []
+    for name in (name for name in dir(device.api) if re.match("cu[A-Z]", name)):
+        own = getattr(device.api, name)
+        monkeypatch.setattr(device.api, name, lambda *given, n=name, own=own: calls.append((n, *given)) or own(*given))
     return calls
 
 
@@ -117,11 +125,90 @@ def test_gpu_arrays_are_used_in_place_on_the_callers_stream(device, monkeypatch,
     arrays = [Foreign(on_gpu(array)) for array in (a, b, np.zeros_like(a))]
     kernel(*arrays)
     calls = spy_on(device, monkeypatch)
-    kernel(*arrays, stream=77)
-    assert [array.streams for array in arrays] == [[DEFAULT_STREAM, 77]] * 3
-    assert [call[9] for call in calls if call[0] == "cuLaunchKernel"] == [77]
-    assert not [call for call in calls if "Memcpy" in call[0] or call == ("cuStreamSynchronize", 77)]
+    with device.current():
+        kernel(*arrays, stream=(stream := device.call("cuStreamCreate", 1)))
+    assert [array.streams for array in arrays] == [[DEFAULT_STREAM, stream]] * 3
+    assert [call[9] for call in calls if call[0] == "cuLaunchKernel"] == [stream]
+    assert not [call for call in calls if "Memcpy" in call[0] or call == ("cuStreamSynchronize", stream)]
     assert_close(arrays[2].array.numpy(), a @ b)
+
+
+@emulated
+def test_an_array_outlives_the_stream_that_made_it(device):
+    model = tw.compile(parse("(float[3] x) => (y) { y = Neg(x) }"), target="cuda")
+    assert model(np.float32([1, 2, 3])).tolist() == [-1, -2, -3]
+    resident, x = len(device.api.allocations), on_gpu(np.float32([1, 2, 3]))
+    with device.current():
+        (y,) = executable_of(model).run([x], stream=(stream := device.call("cuStreamCreate", 1)))
+        device.call("cuStreamDestroy", stream)
+    assert model(y).numpy().tolist() == [1, 2, 3]
+    del x, y
+    assert len(device.api.allocations) == resident
+
+
+@emulated
+def test_a_borrowed_array_is_kept_until_the_work_is_done(device, monkeypatch):
+    model, is_done = tw.compile(parse("(float[3] x) => (y) { y = Neg(x) }"), target="cuda"), threading.Event()
+    monkeypatch.setattr(device.api, "cuEventSynchronize", lambda event: is_done.wait(60) and (0,))
+    lent = Foreign(on_gpu(np.float32([1, 2, 3])))
+    is_freed = threading.Event()
+    weakref.finalize(lent.array, is_freed.set)
+    model(lent)
+    del lent
+    gc.collect()
+    assert not is_freed.is_set()
+    is_done.set()
+    assert is_freed.wait(60)
+
+
+def lookups():
+    """Five kernels, of which two check indices."""
+    return parse("""(float[n,8] x, int64[4] i, int64[3] j) => (y, z) {
+        a = Softmax(x)
+        y = Gather(a, i)
+        b = CumSum(y, axis)
+        c = Gather(b, j)
+        d = CumSum(c, axis)
+        z = Softmax(d)
+    }""", axis=0)  # fmt: skip
+
+
+@emulated
+def test_a_repeated_run_is_one_graph_and_its_checks_are_read_once(device, monkeypatch, rng):
+    model, calls = lookups(), spy_on(device, monkeypatch)
+    compiled, feed = tw.compile(model, target="cuda"), {"i": np.int64([0, 1, 2, 3]), "j": np.int64([0, 3, 1])}
+
+    def counts(rows):
+        calls.clear()
+        assert_matches(model, feed | {"x": random_array(rng, (rows, 8))}, compiled)
+        names = [call[0] for call in calls]
+        assert names.count("cuMemcpyDtoHAsync") == 3  # The flags, and two outputs.
+        return names.count("cuLaunchKernel") > 0, names.count("cuGraphLaunch")
+
+    assert [counts(rows) for rows in (5, 5, 5, 6, 5)] == [(True, 0), (True, 1), (False, 1), (True, 0), (False, 1)]
+    for rows in (5, 7):
+        for wrong, node in [({"j": np.int64([0, 4, 1])}, "c"), ({"i": np.int64([9] * 4), "j": np.int64([9] * 3)}, "y")]:
+            with pytest.raises(ExecutionError, match=f"'{node}': an index is out of range"):
+                compiled.run(feed | wrong | {"x": random_array(rng, (rows, 8))})
+    assert counts(5) == (False, 1)
+    del compiled
+    gc.collect()
+    assert not device.api.allocations
+
+
+@emulated
+def test_a_model_that_draws_numbers_is_not_replayed():
+    steps = "a = RandomUniformLike(x) b = CumSum(a, axis) c = Softmax(b) d = CumSum(c, axis) y = Softmax(d)"
+    compiled = tw.compile(parse(f"(float[4,8] x) => (y) {{ {steps} }}", axis=0), target="cuda")
+    assert len({compiled(np.zeros((4, 8), "f")).tobytes() for _ in range(4)}) == 4
+
+
+@pytest.mark.gpu
+def test_a_file_of_the_first_release():
+    model = tw.load(SAMPLES / "version2_cuda.tw")
+    assert model(np.float32([1, 2, 3]), [2, 0]).tolist() == [6, 1]
+    with pytest.raises(ExecutionError, match="in node 'y': an index is out of range"):
+        model(np.float32([1, 2, 3]), [0, 3])
 
 
 @pytest.mark.gpu
@@ -177,7 +264,7 @@ def test_outputs_stay_on_the_gpu_and_nothing_leaks_even_when_a_run_fails(device,
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(device, "launch", interrupt), model(x, [0, 1])
+        patch.setattr(device.api, "cuLaunchKernel", interrupt), model(x, [0, 1])
     gc.collect()
     assert len(device.api.allocations) == resident
     with ThreadPoolExecutor(4) as pool:
@@ -243,6 +330,7 @@ _TUNING = """
     from support.models import assert_matches, random_feed, small_classifier
     from support.formulas import matmul
     from tilewright import te
+    from tilewright.runtime.model import executable_of
 
     rng, tensors = np.random.default_rng(0), matmul(te.var("m"), 40, 48)
     a, b, c = (rng.random(shape, "f") for shape in [(32, 48), (48, 40), (32, 40)])
@@ -255,7 +343,11 @@ _TUNING = """
     assert len(result.improved + result.unconfirmed + result.kept_default) == 1
     model = small_classifier(rng)
     assert tw.tune(model, trials=2, target="cuda", only="gemm*").failures == {}
-    print(assert_matches(model, random_feed(model, rng), target="cuda").kernels[0].source().splitlines()[0])
+    compiled = tw.compile(model, target="cuda")
+    for _ in range(3):
+        assert_matches(model, random_feed(model, rng), compiled)
+    assert executable_of(compiled)._replays
+    print(compiled.kernels[0].source().splitlines()[0])
 """
 
 
@@ -289,3 +381,24 @@ def test_tuning_on_a_real_gpu_and_hiding_it(request, tmp_path):
         return
     assert run_script(_TUNING, tmp_path).startswith("4 {} []")
     assert "sees no GPU" in run_script(hidden, tmp_path, CUDA_VISIBLE_DEVICES="")
+
+
+@needs_nvrtc
+@emulated
+def test_naming_the_target_does_not_start_the_driver(tmp_path):
+    fake_libcuda.build(tmp_path)
+    script = """
+        import sys, tilewright as tw
+        from support.formulas import matmul
+        print(tw.build(matmul(8, 8, 8), target="cuda").source(), "cuda.bindings.driver" in sys.modules)
+    """
+    assert re.search(r"for Stand-in.*False$", run_script(script, tmp_path), re.DOTALL)
+
+
+@needs_nvrtc
+def test_a_second_process_gets_the_compilers_report_too(tmp_path):
+    script = """
+        from tilewright.runtime.cuda.nvrtc import compile_cuda
+        print(*compile_cuda('extern "C" __global__ void f(int* x) { *x = 1; }', "sm_80").usage)
+    """
+    assert [run_script(script, tmp_path, CUDA_CACHE_PATH=str(tmp_path)) for _ in range(2)] == ["f\n"] * 2

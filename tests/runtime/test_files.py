@@ -11,9 +11,9 @@ import pytest
 from support.models import parse
 
 import tilewright as tw
-from tilewright.cli.data import read_arrays
 from tilewright.errors import FileError
 from tilewright.runtime import cache, files
+from tilewright.runtime.feeds import read_arrays
 from tilewright.runtime.home import cache_folder
 
 WRITER = """

@@ -31,7 +31,7 @@ static cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 static cudaError_t cudaGetLastError() { return (cudaError_t)(2 * last_outcome); }
 
 template <class Call> static void launch(dim3 grid, dim3 block, Call call) {
-  const unsigned sizes[] = {grid.x, grid.y, grid.z, block.x, block.y, block.z};
+  const unsigned sizes[] = {grid.x, grid.y, grid.z, block.x, block.y, block.z, 0};
   tw_entry entry = [](void** given) { (*(Call*)given)(); };
   last_outcome = tw_run(entry, sizes, (void**)&call, __start_tw_shared, __stop_tw_shared);
 }

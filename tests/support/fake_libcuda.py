@@ -7,8 +7,9 @@ import ctypes
 import os
 import re
 import subprocess
-from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64
+from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 from tilewright.runtime.cuda import nvrtc
 from tilewright.runtime.cuda.emulator import EmulatedDriver, Result
@@ -23,6 +24,12 @@ extern "C" int cuGetProcAddress_v2(const char* name, void** found, int, unsigned
 }
 """
 _HANDLE = _ADDRESS = c_uint64
+
+
+class _Last(NamedTuple):
+    kind: type  # Of a result that comes back through the last argument.
+
+
 # Each function's result, which comes back through a leading pointer, and then its arguments.
 _PROTOTYPES = {
     "cuInit": (None, c_uint),
@@ -49,6 +56,19 @@ _PROTOTYPES = {
     "cuEventCreate": (_HANDLE, c_uint),
     "cuEventRecord": (None, _HANDLE, _HANDLE),
     "cuEventElapsedTime": (c_float, _HANDLE, _HANDLE),
+    "cuEventSynchronize": (None, _HANDLE),
+    "cuEventDestroy": (None, _HANDLE),
+    "cuFuncSetAttribute": (None, _HANDLE, c_int, c_int),
+    "cuStreamCreate": (_HANDLE, c_uint),
+    "cuStreamDestroy": (None, _HANDLE),
+    "cuStreamWaitEvent": (None, _HANDLE, _HANDLE, c_uint),
+    "cuStreamBeginCapture": (None, _HANDLE, c_int),
+    "cuStreamEndCapture": (_Last(_HANDLE), _HANDLE),
+    "cuStreamIsCapturing": (_Last(c_int), _HANDLE),
+    "cuGraphInstantiateWithFlags": (_HANDLE, _HANDLE, c_uint64),
+    "cuGraphLaunch": (None, _HANDLE, _HANDLE),
+    "cuGraphDestroy": (None, _HANDLE),
+    "cuGraphExecDestroy": (None, _HANDLE),
     "cuGetErrorString": (None, c_int, POINTER(c_char_p)),
 }
 _kept = []
@@ -94,6 +114,8 @@ class _Driver(EmulatedDriver):
             text = re.sub(r"(= threadIdx\.x;)", r"\1 *(volatile int*)8 = 0;", text)
         return super().cuModuleLoadData(self.compile(text))
 
+    cuGraphInstantiateWithFlags = EmulatedDriver.cuGraphInstantiate
+
     def cuDeviceGetName(self, name, length, device):
         ctypes.memmove(name, NAME + b"\0", min(length, len(NAME) + 1))
         return (Result.CUDA_SUCCESS,)
@@ -108,16 +130,19 @@ class _Driver(EmulatedDriver):
 
 
 def _export(method, result, *arguments):
+    is_last = isinstance(result, _Last)
+    kinds = [*arguments, POINTER(result.kind)] if is_last else [*([POINTER(result)] if result else []), *arguments]
+
     def function(*given):
         try:
-            status, *values = method(*given[result is not None :])
+            status, *values = method(*(given[:-1] if is_last else given[result is not None :]))
         except Exception:  # ctypes would report it, but return anything.
             return Result.CUDA_ERROR_INVALID_VALUE
         if result and values:
-            given[0][0] = values[0]
+            given[-is_last][0] = values[0]
         return status
 
-    _kept.append(ctypes.CFUNCTYPE(c_int, *([POINTER(result)] if result else []), *arguments)(function))
+    _kept.append(ctypes.CFUNCTYPE(c_int, *kinds)(function))
     return ctypes.cast(_kept[-1], ctypes.c_void_p).value
 
 
@@ -132,4 +157,5 @@ def install(folder):
     addresses = {name.encode(): _export(getattr(driver, name), *kinds) for name, kinds in _PROTOTYPES.items()}
     _kept.append(ctypes.CFUNCTYPE(ctypes.c_void_p, c_char_p)(addresses.get))
     library = ctypes.CDLL(str(Path(folder, "libcuda.so.1")))
+    addresses[b"cuGetProcAddress"] = ctypes.cast(library.cuGetProcAddress_v2, c_void_p).value
     ctypes.c_void_p.in_dll(library, "tw_look_up").value = ctypes.cast(_kept[-1], ctypes.c_void_p).value

@@ -4,7 +4,7 @@ import pytest
 
 from support.random_formulas import random_step
 from tilewright import te
-from tilewright.backends.cuda import CudaBackend
+from tilewright.backends import backend_of
 from tilewright.errors import ScheduleError
 from tilewright.ir.stmt import BLOCK_KINDS, THREAD_KINDS
 from tilewright.lower.nests import running_stages
@@ -89,13 +89,14 @@ def _bind_the_rest(s):
     return s
 
 
-def random_gpu_schedule(rng, formula):
+def random_gpu_schedule(rng, formula, target="cuda"):
+    target = parse_target(target)
     s = te.create_schedule(formula.outputs)
     for _ in range(rng.integers(8, 30)):
         trial = s.copy()
         try:
             (random_step if rng.random() < 0.3 else _gpu_step)(rng, trial)
-            CudaBackend().lower(formula, _bind_the_rest(trial.copy()), parse_target("cuda"))
+            backend_of(target).lower(formula, _bind_the_rest(trial.copy()), target)
             s = trial
         except ScheduleError:
             pass

@@ -3,6 +3,7 @@
 from tilewright.backends.cpu import CpuBackend
 from tilewright.backends.cuda import CudaBackend
 from tilewright.backends.interface import Backend
+from tilewright.backends.opencl import OpenClBackend
 from tilewright.target import Target
 from tilewright.target.parse import KINDS
 
@@ -22,3 +23,4 @@ def backend_of(target: Target) -> Backend:
 
 register(CpuBackend())
 register(CudaBackend())
+register(OpenClBackend())

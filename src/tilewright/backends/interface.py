@@ -57,6 +57,8 @@ class Backend(ABC):
     layouts: Sequence[str] = ("NHWC",)
     rewrites: Sequence[str] = ()  # The algorithms that are worth deriving from a formula, such as "strassen".
     bands: Sequence[Band] = ()  # The size classes, in order, for each of which a model's kernel has a version.
+    # Whether narrow products gain so much that attention takes them too, and a 16-bit model rounds its operands.
+    has_matrix_units = False
 
     @abstractmethod
     def schedule(self, formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:

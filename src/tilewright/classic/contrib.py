@@ -122,4 +122,4 @@ def to_pytorch_func(tvm_func: Any) -> Any:
 
 
 def libinfo() -> dict[str, str]:
-    return {"USE_LLVM": "ON", "USE_CUDA": "ON"}
+    return {"USE_LLVM": "ON", "USE_CUDA": "ON", "USE_OPENCL": "ON"}

@@ -73,5 +73,5 @@ def decl_buffer(shape: Any, dtype: str | None = None, name: str = "buffer", *lay
 
 def create_llvm(inputs: Any, output: Any = None, options: Any = None, cc: Any = None) -> str:
     """`contrib.clang`'s. Its result could only be an intrinsic's body, so nothing is compiled."""
-    del inputs, output, options, cc
+    del inputs, output, options, cc  # Nothing would call the result.
     return "; Tilewright writes the code of tensorized loops itself\n"

@@ -21,7 +21,7 @@ from tilewright.runtime.files import replacing
 from tilewright.runtime.kernel import Kernel, kernel_of, model_of
 from tilewright.runtime.model import Model
 
-_FORMS = {"ll": "llvm", "s": "asm", "cu": "cuda"}
+_FORMS = {"ll": "llvm", "s": "asm", "cu": "cuda", "cl": "opencl"}
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,7 @@ OUT_OF_SCOPE = {
     **_under("tvm", "auto_scheduler meta_schedule", "tune with auto_scheduler.SearchTask, or a template"),
     "tvm.auto_scheduler.PreloadCustomSketchRule": "leave the rule out, or write the schedule as an autotvm.template",
     "tvm.driver.tvmc": "use tvmc.load, tune, compile and run",
-    "tvm.target": 'use tvm.target.Target with "llvm" or "cuda"',
+    "tvm.target": 'use tvm.target.Target with "llvm", "cuda" or "opencl"',
     "tvm.runtime": "see the table of what is supported in docs/classic.md",
     "tvm.testing": "use numpy.testing",
     "tvm.contrib.debugger": "`tilewright profile` times each kernel",

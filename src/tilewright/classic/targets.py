@@ -13,10 +13,12 @@ from tilewright.classic.errors import ClassicValueError, UnsupportedError
 from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import UsageError
 from tilewright.runtime.cuda import why_no_gpu
-from tilewright.target.gpus import find_gpu
+from tilewright.target.cuda import find_gpu
+from tilewright.target.opencl import why_no_opencl
 
 _CPU_KINDS = ("llvm", "c", "stackvm")
-_OTHER_KINDS = ("opencl", "rocm", "vulkan", "metal", "nvptx", "webgpu", "hexagon")
+_GPU_KINDS = ("cuda", "opencl")
+_OTHER_KINDS = ("rocm", "vulkan", "metal", "nvptx", "webgpu", "hexagon")
 _CUDA_LIMITS = {"max_num_threads": 1024, "thread_warp_size": 32}
 _CODE_OPTIONS = ("mcpu", "mtriple", "mattr", "arch")  # The others, such as -libs, never changed a result.
 
@@ -50,7 +52,7 @@ class Target:
         host = self.attrs.pop("host", None) or host or getattr(target, "host", None)
         self.host: Target | None = None if host is None else Target(host)
         self.kind = TargetKind(self.attrs.pop("kind", ""))
-        if self.kind not in (*_CPU_KINDS, "cuda", *_OTHER_KINDS):
+        if self.kind not in (*_CPU_KINDS, *_GPU_KINDS, *_OTHER_KINDS):
             raise ClassicValueError(f'{target!r} is not a target; try "llvm" or "cuda"')
         for name in {"keys", "mattr", "libs"}.intersection(self.attrs):
             self.attrs[name] = self.attrs[name].split(",") if isinstance(self.attrs[name], str) else self.attrs[name]
@@ -81,7 +83,9 @@ class Target:
     def native(self) -> str:
         """The target string, as Tilewright's own functions take it."""
         if self.kind in _OTHER_KINDS:
-            raise UnsupportedError(f"the target {self.kind.name!r}", 'build for "llvm" or "cuda"')
+            raise UnsupportedError(f"the target {self.kind.name!r}", 'build for "llvm", "cuda" or "opencl"')
+        if self.kind == "opencl":
+            return "opencl"
         options = {key: value for key, value in self.attrs.items() if key in _CODE_OPTIONS}
         if re.fullmatch(r"sm_([2-6]\d|7[0-2])", options.get("arch", "")):
             del options["arch"]  # CUDA has dropped those GPUs; the source is the same for a newer one.
@@ -142,15 +146,17 @@ _DEVICE_ALIASES = dict.fromkeys(_CPU_KINDS, "cpu") | {"gpu": "cuda", "nvptx": "c
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """A device, which is only a label: arrays stay in main memory, and CUDA code copies them to the GPU and back."""
+    """A device, which is only a label: arrays stay in main memory, and a GPU's code copies them to the GPU and back."""
 
     name: str
     device_id: int = 0
 
     def __post_init__(self) -> None:
-        if self.name == "cuda" and self.device_id and self.exist:
-            why = "code runs on the first GPU; choose it with CUDA_VISIBLE_DEVICES"
-            warn_ignored("tvm.cuda", why, dev_id=self.device_id)
+        if self.name in _GPU_KINDS and self.device_id and self.exist:
+            variable = "CUDA_VISIBLE_DEVICES" if self.name == "cuda" else "TILEWRIGHT_OPENCL"
+            warn_ignored(
+                f"tvm.{self.name}", f"code runs on the first GPU; choose it with {variable}", dev_id=self.device_id
+            )
 
     def __repr__(self) -> str:
         return f"{self.name}({self.device_id})"
@@ -161,7 +167,8 @@ class Device:
 
     @property
     def exist(self) -> bool:
-        return self.name == "cpu" or (self.name == "cuda" and why_no_gpu() is None)
+        why_not = {"cuda": why_no_gpu, "opencl": why_no_opencl}.get(self.name)
+        return self.name == "cpu" or (why_not is not None and why_not() is None)
 
     @property
     def compute_version(self) -> str | None:
@@ -195,4 +202,4 @@ cpu, cuda, opencl, rocm, vulkan, metal = map(_device_maker, ("cpu", "cuda", "ope
 def enabled(target: str) -> bool:
     """Whether code for this kind of target can run here."""
     kind = (str(target).split() or [""])[0]
-    return kind in ("llvm", "cpu", "cuda", "gpu") and device(kind).exist
+    return kind in ("llvm", "cpu", "gpu", "cl", *_GPU_KINDS) and device(kind).exist

@@ -97,6 +97,7 @@ class _Requirement:
 
 requires_llvm = uses_gpu = slow = skip_if_32bit = _Requirement("LLVM", lambda: True)
 requires_cuda = requires_gpu = _Requirement("a CUDA device", lambda: enabled("cuda"))
+requires_opencl = _Requirement("an OpenCL device", lambda: enabled("opencl"))
 
 
 def requires_any(name: str) -> _Requirement:

@@ -174,7 +174,7 @@ def run(
     **options: Any,
 ) -> TVMCResult:
     """Runs a package. `times` are of one run, unless `benchmark` asks for more."""
-    warn_ignored("tvmc.run", "a package runs where it was compiled for", device=unless(device, "cpu", "cuda"))
+    warn_ignored("tvmc.run", "a package runs where it was compiled for", device=unless(device, "cpu", "cuda", "cl"))
     _check_others("run", options)
     model, feed = load_package(tvmc_package.package_path, threads=thread_count()), dict(inputs or {})
     for port in model.inputs:

@@ -18,6 +18,7 @@ _DUMPS = {
     "asm": "asm",
     "cuda": "cuda",
     "ptx": "ptx",
+    "opencl": "opencl",
     "tir": "loops",
     "loops": "loops",
     "schedule": "schedule",
@@ -39,7 +40,9 @@ def compile(
     tolerance: o.Tolerance = None,
     state: o.State = None,
     model_format: o.ModelFormat = "onnx",
-    dump_code: Annotated[str, Option(help="Also write OUTPUT.FORM for: ll, asm, cuda, ptx, loops, schedule.")] = "",
+    dump_code: Annotated[
+        str, Option(help="Also write OUTPUT.FORM for: ll, asm, cuda, ptx, opencl, loops, schedule.")
+    ] = "",
     disabled_pass: Annotated[str, Option(help="For tvmc's sake: use --opt-level.")] = "",
     as_json: o.Json = False,
 ) -> None:

@@ -32,7 +32,9 @@ def run(
     print_top: Annotated[int | None, Option(min=1, help="Show the N largest elements of the first output.")] = None,
     repeat: Annotated[int, Option(min=1, help="Samples to time.")] = 10,
     number: Annotated[int, Option(min=1, help="Runs in a sample.")] = 1,
-    device: Annotated[str | None, Option(help="cpu or cuda; it must be what the model was compiled for.")] = None,
+    device: Annotated[
+        str | None, Option(help="cpu, cuda or opencl: it must be what the model was compiled for.")
+    ] = None,
     check: Annotated[
         bool, Option("--check", help="Compare with a reference; name the first node that differs.")
     ] = False,

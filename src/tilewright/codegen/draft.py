@@ -33,6 +33,7 @@ class Draft:
     steps: tuple[Step, ...] = ()
     written: tuple[int, ...] = ()  # The inputs that are a kernel's outputs.
     host_inputs: tuple[int, ...] = ()  # Those that only the entry reads.
+    repeats: bool = False  # Whether it is a model that does not count its runs, as one that draws random numbers does.
 
     @property
     def features(self) -> tuple[str, ...]:

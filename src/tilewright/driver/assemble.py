@@ -26,6 +26,7 @@ from tilewright.graph.progress import report, showing_progress
 from tilewright.ir import scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.rewrite import substitute
+from tilewright.ir.stmt import RUN_NUMBER, all_exprs
 from tilewright.ir.verify import verify
 from tilewright.lower import Lowered
 from tilewright.runtime.build import KernelInfo
@@ -157,7 +158,9 @@ def _draft(target: Target, kernels: Sequence[TaskKernel], writer: EntryWriter) -
     verify(entry)
     ports, count = ports_of([*writer.inputs, *writer.outputs]), len(writer.inputs)
     sources = tuple(kernel.source for kernel in kernels)
-    return Draft(target, sources, emit_function(entry, target), ports[:count], ports[count:], tuple(writer.steps))
+    repeats = not any(RUN_NUMBER in expr.vars for expr in all_exprs(entry.body))
+    source, steps = emit_function(entry, target), tuple(writer.steps)
+    return Draft(target, sources, source, ports[:count], ports[count:], steps, repeats=repeats)
 
 
 def _info(task: Task, versions: Sequence[TaskKernel]) -> KernelInfo:

@@ -23,7 +23,7 @@ from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import assign_layouts, check_node_names
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Value
 from tilewright.graph.parameters import Weights
-from tilewright.graph.precision import narrow_operands, worth_narrowing
+from tilewright.graph.precision import declared_narrow, narrow_operands, worth_narrowing
 from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes
@@ -147,8 +147,10 @@ def make_plan(
 
 
 def _lower_precision(graph: Graph, options: Options, sizes: Mapping[Var, int]) -> None:
-    dtype, fast = options.precision, backend_of(options.target).fast_types(options.target)
-    narrow_operands(graph, dict.fromkeys(worth_narrowing(graph, sizes), dtype) if dtype in fast else {}, fast)
+    backend, dtype = backend_of(options.target), options.precision
+    fast = backend.fast_types(options.target)
+    chosen = dict.fromkeys(worth_narrowing(graph, sizes, backend.has_matrix_units), dtype) if dtype in fast else {}
+    narrow_operands(graph, chosen | (declared_narrow(graph, fast) if backend.has_matrix_units else {}), fast)
     remove_dead_nodes(graph)
 
 

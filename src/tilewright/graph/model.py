@@ -105,6 +105,7 @@ class Operator(Node):
     spatial: bool = False  # Works on (batch, channels, ...) and is fastest with the channels stored last.
     weight_axis: int | None = None  # Scaling this axis of input 1 scales axis 1 of the output.
     checks_data: bool = False  # Whether it can fail a run, as on an index that is out of range.
+    declared_type: str | None = None  # The 16-bit float that the model gives it, though it computes in float32.
 
 
 @dataclass(eq=False)

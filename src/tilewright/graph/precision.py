@@ -49,8 +49,8 @@ def work_of(node: Operator, sizes: Mapping[Var, int]) -> int:
     return typical(node.outputs[0].size * x.shape[-1], sizes)
 
 
-def worth_narrowing(graph: Graph, sizes: Mapping[Var, int]) -> list[Operator]:
-    """The products that a lower precision is for: not those of attention, nor a small last layer."""
+def worth_narrowing(graph: Graph, sizes: Mapping[Var, int], with_attention: bool = False) -> list[Operator]:
+    """The products that a lower precision is for: not a small last layer, nor as a rule those of attention."""
     found = []
     for part in graph.all_graphs():
         hops: dict[Value, int] = {}  # From a softmax, or to one.
@@ -62,9 +62,15 @@ def worth_narrowing(graph: Graph, sizes: Mapping[Var, int]) -> list[Operator]:
                     hops[value] = min(hops.get(value, _NEAR_SOFTMAX), 0 if "Softmax" in node.op else near + 1)
         for node in filter(is_product, part.nodes):
             attends = any(hops.get(value, _NEAR_SOFTMAX) < _NEAR_SOFTMAX for value in (*node.inputs, *node.outputs))
-            found += [node] * (not attends or any(value.is_weight for value in node.inputs))
+            found += [node] * (with_attention or not attends or any(value.is_weight for value in node.inputs))
     work = [work_of(node, sizes) for node in found]
     return found[:-1] if work and work[-1] < _SMALL_SHARE * sum(work) else found
+
+
+def declared_narrow(graph: Graph, types: Collection[str]) -> dict[Operator, str]:
+    """The products to which the model itself gives one of these types."""
+    nodes = (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator))
+    return {node: node.declared_type for node in nodes if is_product(node) and node.declared_type in types}  # type: ignore[misc]
 
 
 def _copied_type(value: Expr, inputs: Mapping[Tensor, Value]) -> str | None:

@@ -18,6 +18,7 @@ from tilewright.ir.stmt import (
     Launch,
     Let,
     Prefetch,
+    Primitive,
     Producer,
     Shuffle,
     Stmt,
@@ -119,6 +120,9 @@ def _lines(stmt: Stmt) -> Iterator[str]:
             yield "barrier()"
         case Shuffle(var, value, distance):
             yield f"{var.name} = shuffle_xor({value}, {distance})"
+        case Primitive(name, places, values):
+            addresses = [f"&{buffer.name}[{', '.join(map(str, indices))}]" for buffer, indices in places]
+            yield f"{name}({', '.join([*addresses, *map(str, values)])})"
         case Let(var, value):
             yield f"{var.name} = {value}"
         case Prefetch(buffer, indices):

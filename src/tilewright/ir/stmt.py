@@ -13,7 +13,7 @@ from tilewright.ir.message import Message
 from tilewright.ir.rewrite import Rewriter, rewriter, substituter
 
 LoopKind = Literal[
-    "serial", "parallel", "unrolled", "vectorized", "tensorized",
+    "serial", "parallel", "unrolled", "vectorized", "tensorized", "independent",
     "blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y", "threadIdx.z", "vthread",
 ]  # fmt: skip
 BLOCK_KINDS: tuple[LoopKind, ...] = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
@@ -154,6 +154,15 @@ class Shuffle(Let):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Primitive(Stmt):
+    """A GPU's instruction, on the addresses of `places` and then `values`. Its author places its barriers."""
+
+    name: str
+    places: tuple[Place, ...] = ()
+    values: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Function:
     """A function that takes the addresses of `buffers`, then the values of `sizes`, and returns an error number."""
 
@@ -209,6 +218,8 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
             return tuple(stmt.grid)
         case Call(_, args):
             return tuple(arg for arg in args if isinstance(arg, Expr))
+        case Primitive(_, places, values):
+            return (*(index for _, indices in places for index in indices), *values)
     return ()
 
 
@@ -276,6 +287,9 @@ def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) 
                 return Check(change(condition), message.with_values(map(change, message.values)))
             case Call(name, args):
                 return Call(name, tuple(change(arg) if isinstance(arg, Expr) else arg for arg in args))
+            case Primitive(name, places, values):
+                moved = tuple(move(buffer, tuple(map(change, indices))) for buffer, indices in places)
+                return Primitive(name, moved, tuple(map(change, values)))
         return map_children(node, visit)
 
     return visit(stmt)

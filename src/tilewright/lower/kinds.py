@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilewright.errors import ScheduleError
+from tilewright.intrinsics import matrices
 from tilewright.ir import arith
 from tilewright.ir.expr import Size, Var
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, LoopKind
@@ -19,9 +20,13 @@ _REDUCTION_VECTORS = 4  # Independent partial results, to hide the latency of ea
 def check_kind(stage: Stage, axis: Var, kind: LoopKind, target: Target) -> None:
     """Refuses a loop that needs threads or memory which the target lacks."""
     if kind in BOUND_KINDS and kind not in target.parallel_kinds:
-        raise ScheduleError(f'{stage.name!r} binds {axis.name!r} to {kind}, which needs target="cuda"')
+        raise ScheduleError(f'{stage.name!r} binds {axis.name!r} to {kind}, which needs target="cuda" or "opencl"')
+    if stage.matrix_product and matrices.FEATURE not in target.kernel_features:
+        raise ScheduleError(
+            f"{stage.name!r} is tensorized for the tensor cores of sm_80 and later, which {target} lacks"
+        )
     if stage.operand_cache is axis and not target.scopes.shared:
-        raise ScheduleError(f'{stage.name!r} caches its operands, which needs target="cuda"')
+        raise ScheduleError(f'{stage.name!r} caches its operands, which needs target="cuda" or "opencl"')
     if kind == "parallel" and kind not in target.parallel_kinds:
         raise ScheduleError(f"the loop {axis.name!r} of {stage.name!r} is parallel; on a GPU, bind it instead")
 

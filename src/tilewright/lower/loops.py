@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tilewright.ir import arith
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import substituter
-from tilewright.ir.stmt import Allocate, Place, Stmt, Store, block, map_exprs, relocate
+from tilewright.ir.stmt import Allocate, For, Place, Stmt, Store, block, map_children, map_exprs, relocate
 from tilewright.lower.lookahead import prefetches
 from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
 from tilewright.lower.reduction import build_reduction
@@ -19,9 +19,10 @@ _MAX_NESTED = 64
 class NestWriter:
     """Writes one stage as ordinary loops. A back end whose threads are not loops overrides the parts that differ."""
 
-    def procedure(self, body: Stmt) -> Stmt:
+    def procedure(self, name: str, body: Stmt) -> Stmt:
         """A stage that is already written as loops."""
-        return body
+        body = map_children(body, lambda child: NestWriter.procedure(self, name, child))
+        return For(body.var, "serial", body.body) if isinstance(body, For) and body.kind == "independent" else body
 
     def hints(self, nest: Nest, target: Target) -> Mapping[Loop, Sequence[Stmt]]:
         """The statements that begin each loop's body and change no result."""
@@ -71,7 +72,7 @@ def build_loops(nests: Sequence[Nest], outputs: Sequence[Tensor], target: Target
     def build(nest: Nest) -> Stmt:
         stage = nest.stage
         if isinstance(stage.op, Procedure):
-            return writer.procedure(map_exprs(stage.op.body, stage.schedule.inliner()))
+            return writer.procedure(stage.name, map_exprs(stage.op.body, stage.schedule.inliner()))
         hints = writer.hints(nest, target)
         return writer.nest(nest, lambda loop, body: with_producers(loop.attached, block([*hints.get(loop, ()), body])))
 

@@ -114,7 +114,7 @@ def gather_nd(x: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
 def _copy(w: Writer, x: Tensor, result: Tensor) -> None:
     with w.loop("chunk", arith.ceildiv(x.size, _COPY_CHUNK), "parallel") as chunk:
         start = chunk * _COPY_CHUNK
-        with w.loop("step", arith.minimum(_COPY_CHUNK, x.size - start)) as step:
+        with w.loop("step", arith.minimum(_COPY_CHUNK, x.size - start), "independent") as step:
             position = arith.unravel(start + step, x.shape)
             w.store(result, position, x[position])
 
@@ -134,7 +134,7 @@ def scatter_elements(
         with (
             w.loops(outer, "parallel") as before,
             w.loop("along", indices.shape[axis]) as along,
-            w.loops(inner) as after,
+            w.loops(inner, "independent") as after,
         ):
             i = (*before, along, *after)
             lookup = [w.let("index", indices[i])], [x.shape[axis]]
@@ -151,7 +151,7 @@ def invert(indices: Tensor, size: Size, wraps: bool = True) -> Tensor:
     """For each position up to `size`, the last place in the vector `indices` that names it, or -1."""
 
     def write(w: Writer, result: Tensor) -> None:
-        with w.loop("position", size) as position:
+        with w.loop("position", size, "independent") as position:
             w.store(result, position, -1)
         with w.loop("place", indices.shape[0]) as place:
             lookup = [w.let("index", indices[place])], [size]
@@ -186,7 +186,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: Combiner, w
         with w.loops(indices.shape[:-1]) as which:
             lookup = [w.let("index", indices[(*which, part)]) for part in range(length)], x.shape[:length]
             at, valid = _resolve(*lookup, wraps)
-            with w.when(valid), w.loops(x.shape[length:]) as rest:
+            with w.when(valid), w.loops(x.shape[length:], "independent") as rest:
                 w.store(result, (*at, *rest), combine(result[(*at, *rest)], updates[(*which, *rest)]))
             with w.otherwise():
                 w.fail(*_out_of_range(*lookup))

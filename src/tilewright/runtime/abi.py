@@ -18,6 +18,7 @@ SPINS = 20_000  # Before an idle thread sleeps. About half a millisecond: longer
 MAX_QUOTED = 15  # Values in one error message.
 VALUE_MARK = "\x1f"  # Where one stands in the message's text.
 TAKES_SPARES = 3  # The first version whose programs reuse the memory of outputs.
+HAS_SESSIONS = 3  # The first whose GPU programs call a session themselves.
 HOST_FUNCTIONS = ("tw_create_pool", "tw_clear", "tw_free")  # Of the support code, for the runtime to call.
 SUPPORT_FUNCTIONS = (
     "tw_parallel",
@@ -52,7 +53,7 @@ class Context(ctypes.Structure):
         # Since version 2: null, or an `int32 (void)` to call between steps now and then. Nonzero stops the run.
         ("poll", ctypes.c_void_p),
         ("poll_at", ctypes.c_int64),  # When to call it next; zero at the start of a run.
-        ("gpu", ctypes.c_void_p),  # Only for a GPU's program: the `int32 (int64* request)` that drives the GPU.
+        ("gpu", ctypes.c_void_p),  # Only for a GPU's program: its session. Before version 3, an `int32 (int64*)`.
         # Since version 3.
         ("run_number", ctypes.c_int64),  # How many runs of the model began before this one.
         ("culprit", ctypes.c_int64),  # Which of the step's `suspects` failed, counted from one; zero if unknown.

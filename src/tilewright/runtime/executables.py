@@ -4,11 +4,13 @@ import numpy as np
 
 from tilewright.errors import ExecutionError
 from tilewright.runtime import abi
-from tilewright.runtime.cuda.executable import GpuExecutable
+from tilewright.runtime.cuda.executable import CudaExecutable
 from tilewright.runtime.executable import Executable
+from tilewright.runtime.opencl.executable import OpenClExecutable
 from tilewright.runtime.program import Program
 
-EXECUTABLES: dict[str, type[Executable]] = {"cpu": Executable, "cuda": GpuExecutable}  # By a program's `runtime`.
+# By a program's `runtime`.
+EXECUTABLES: dict[str, type[Executable]] = {"cpu": Executable, "cuda": CudaExecutable, "opencl": OpenClExecutable}
 
 
 def executable_for(

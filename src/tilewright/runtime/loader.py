@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -17,13 +17,13 @@ from tilewright.target.llvm_lock import uses_llvm
 _supports: dict[int, "Support"] = {}  # By version of the ABI.
 
 
-def _link(objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
-    """Links objects into this process. The code stays loaded for as long as the returned tracker lives."""
+def _link(objects: Iterable[bytes | str], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    """Links objects or IR into this process. The code stays loaded for as long as the returned tracker lives."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     builder = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
-        builder.add_object_img(code)
+        (builder.add_ir if isinstance(code, str) else builder.add_object_img)(code)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -33,6 +33,14 @@ def _link(objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterabl
         return builder.link(llvm.create_lljit_compiler(use_jit_link=True), "tilewright")
     except RuntimeError as error:
         raise ExecutionError(f"the compiled code could not be loaded: {error}") from None
+
+
+@uses_llvm
+def load_ir(text: str, exports: Collection[str]) -> dict[str, int]:
+    """Compiles some of the runtime's own IR, which suits any target. Gives its functions, which are never unloaded."""
+    library = _link([f'target triple = "{llvm.get_process_triple()}"\n{text}'], {}, exports)
+    library.detach()
+    return {name: library[name] for name in exports}
 
 
 class Support:

@@ -66,13 +66,16 @@ class Step:
 class DeviceKernel:
     """One kernel of a device's module.
 
-    If it `may_fail`, it takes the address of an error number after its other `arguments`.
+    Its `arguments` are arrays, then numbers of these `widths` in bytes. If it `may_fail`, the address of an error
+    number follows them.
     """
 
     name: str
     block: tuple[int, ...]
     arguments: int
     may_fail: bool
+    shared_bytes: int = 0  # That each launch must ask for.
+    widths: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -84,16 +87,20 @@ class DeviceModule:
 
 @dataclass(frozen=True)
 class DeviceCode:
-    """The part of a program that a device runs. It fills the inputs `written`; the host reads `host_inputs`."""
+    """The part of a program that a device runs. It fills the inputs `written`; the host reads `host_inputs`.
+
+    If it `repeats`, runs on inputs of the same shapes make the same requests, up to the first that waits for data.
+    """
 
     runtime: str  # The name of what loads it.
     modules: tuple[DeviceModule, ...]
     written: tuple[int, ...] = ()
     host_inputs: tuple[int, ...] = ()
+    repeats: bool = False
 
     def to_json(self) -> dict[str, Any]:
         modules = [{"text": module.text, "kernels": list(map(asdict, module.kernels))} for module in self.modules]
-        return {"runtime": self.runtime, "modules": modules, "written": self.written, "host_inputs": self.host_inputs}
+        return vars(self) | {"modules": modules}
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> DeviceCode:
@@ -101,7 +108,8 @@ class DeviceCode:
             DeviceModule(m["text"], tuple(DeviceKernel(**k | {"block": tuple(k["block"])}) for k in m["kernels"]))
             for m in data["modules"]
         )
-        return DeviceCode(data.get("runtime", "cuda"), modules, tuple(data["written"]), tuple(data["host_inputs"]))
+        inputs = tuple(data["written"]), tuple(data["host_inputs"])
+        return DeviceCode(data.get("runtime", "cuda"), modules, *inputs, data.get("repeats", False))
 
 
 @dataclass(frozen=True)

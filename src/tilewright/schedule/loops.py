@@ -13,7 +13,7 @@ from tilewright.schedule.placement import Placement
 from tilewright.schedule.relations import Fuse, Split, fused_extent, split_extents
 from tilewright.schedule.state import Lookahead
 from tilewright.schedule.steps import primitive
-from tilewright.schedule.tensorizing import Tensorization
+from tilewright.schedule.tensorizing import Tensorization, match_matrices
 from tilewright.tensor import Tensor
 
 
@@ -125,9 +125,13 @@ class LoopPrimitives(Placement):
             for k in range(4): C[j] += A[k] * B[j, k]
 
         With no `intrinsic` named, it is the fastest of the target's that matches. As with `vectorize`, the spatial
-        loop may have any extent.
+        loop may have any extent. Two spatial loops around a reduction loop are a tensor core's rows and columns.
         """
         inner, total = self.loops_within(var), self.reduction
+        if total is not None and [loop in self.reducing for loop in (var, *inner)] == [False, False, True]:
+            self.matrix_product = match_matrices(self.name, total, (var, inner[0], inner[1]), self.relations, intrinsic)
+            self.kinds.update(dict.fromkeys(self.matrix_product.loops, "tensorized"))
+            return
         if total is None or var in self.reducing or len(inner) != 1 or inner[0] not in self.reducing:
             raise ScheduleError(
                 f"tensorize needs a spatial loop with just one reduction loop inside it, but inside {var.name!r} "

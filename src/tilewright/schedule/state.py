@@ -12,7 +12,7 @@ from tilewright.ir.expr import Expr, Reduce, Var
 from tilewright.ir.rewrite import walk
 from tilewright.ir.stmt import LoopKind
 from tilewright.schedule.relations import Relation
-from tilewright.schedule.tensorizing import Tensorization
+from tilewright.schedule.tensorizing import MatrixProduct, Tensorization
 from tilewright.tensor import Compute, Operation, Tensor
 
 
@@ -53,6 +53,7 @@ class StageState:
         self.kinds: dict[Var, LoopKind] = {}
         self.lookaheads: list[Lookahead] = []
         self.tensorization: Tensorization | None = None
+        self.matrix_product: MatrixProduct | None = None
         self.attachment = None
         self.inlined = False
         self.storage_order = tuple(range(tensors[0].ndim))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tilewright.errors import UsageError
+from tilewright.target.cuda import CUDA
 from tilewright.target.description import (
     AVX2,
     AVX512,
@@ -18,8 +19,8 @@ from tilewright.target.description import (
     Target,
     TargetKind,
 )
-from tilewright.target.gpus import CUDA
 from tilewright.target.host import architecture_of, host_target, runs_here, system_of
+from tilewright.target.opencl import OPENCL
 
 _LABELS = ("model", "device", "keys")  # These name a machine and never changed the code.
 _ATTRIBUTES = {"+avx512f": AVX512, "+avx2": AVX2, "+sse4.2": SSE4, "+neon": NEON}
@@ -58,11 +59,11 @@ def _describe_cpu(given: Mapping[str, str]) -> Target:
 
 
 LLVM = TargetKind(Target.kind, ("mcpu", "mtriple", "mattr"), _describe_cpu)
-KINDS = {kind.name: kind for kind in (LLVM, CUDA)}  # Registering a back end adds its own.
+KINDS = {kind.name: kind for kind in (LLVM, CUDA, OPENCL)}  # Registering a back end adds its own.
 
 
 def parse_target(text: str | Target | None) -> Target:
-    """The target that `text` describes. None and plain "llvm" mean this machine; "cuda" means its GPU."""
+    """The target that `text` describes. None and plain "llvm" mean this machine; "cuda" and "opencl" its GPU."""
     if isinstance(text, Target):
         return text
     name, *words = str("llvm" if text is None else text).split() or [""]

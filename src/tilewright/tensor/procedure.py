@@ -90,6 +90,8 @@ class Writer:
 
     @contextmanager
     def loop(self, name: str, extent: Any, kind: LoopKind = "serial") -> Iterator[Var]:
+        """An "independent" loop is serial on a CPU. Each of its values has elements to itself, whatever the loops
+        around it do, so a GPU gives each a thread."""
         var = Var(name, scalar.subscript(extent))
         with self._nested(lambda body: loop(var, kind, body)):
             yield var

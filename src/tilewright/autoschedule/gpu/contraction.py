@@ -20,10 +20,10 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.gpu import costs
 from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.autoschedule.view import View
-from tilewright.ir import dtypes
+from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Load, Var
 from tilewright.lower.tree import Loop
-from tilewright.target.gpus import MAX_SHARED_BYTES, REGISTERS, WARP, gpu_of
+from tilewright.target.gpus import REGISTERS, STATIC_SHARED_BYTES, WARP, gpu_of
 from tilewright.tensor import Tensor
 
 _SIDES = list(itertools.product((2, 4, 8, 16, 32), (1, 2, 4, 8)))  # Threads, and the elements of each.
@@ -103,36 +103,41 @@ class GpuContraction:
         shared = sum(max(1, count / 2) for count in (tile.rows, tile.columns)) + fetches
         turn = warps * (step * max(arithmetic, shared) + 8) / min(1, resident * warps / _BUSY_WARPS) ** 0.5
         computing = each * (turns * max(turn, costs.MEMORY_LATENCY / resident) + 2 * costs.MEMORY_LATENCY / resident)
-        fetched = blocks * turns * step * (tile.height + tile.width) * self._itemsize
-        moving = max(fetched / costs.L2_SPEEDUP / gpu.memory_bytes_per_cycle, self._streaming)
+        return self._with_memory(computing, blocks * turns * step * (tile.height + tile.width) * self._itemsize, slices)
+
+    def _with_memory(self, computing: float, fetched: int, slices: int) -> float:
+        bandwidth = gpu_of(self.view.setting.target).memory_bytes_per_cycle
+        moving = max(fetched / costs.L2_SPEEDUP / bandwidth, self._streaming)
         return max(computing, moving) + 0.2 * min(computing, moving) + costs.slicing_cycles(self.view, slices)
 
     @cached_property
     def _streaming(self) -> float:
         return costs.memory_cycles(self.view)
 
+    def _tiles(self) -> list[GpuTile]:
+        tiles = [GpuTile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
+        return [tile for tile in tiles if tile.rows * tile.columns * self._itemsize <= _MAX_TILE_BYTES]
+
     def _steps(self, tile: GpuTile) -> list[int]:
-        sides = tile.height + tile.width
+        sides, room = tile.height + tile.width, min(STATIC_SHARED_BYTES, gpu_of(self.view.setting.target).shared_bytes)
         return [
             step
             for step in _DEPTHS
-            if step * sides <= _MAX_FETCHED * tile.threads
-            and 2 * step * (sides + 8) * self._itemsize <= MAX_SHARED_BYTES
+            if step * sides <= _MAX_FETCHED * tile.threads and 2 * step * (sides + 8) * self._itemsize <= room
         ]
 
     @cached_property
     def options(self) -> list[tuple[float, int, GpuTile, int]]:
         """The cycles of each number of slices, tile and depth step, best first."""
         batch, rows, columns, depth = self._extents
-        starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu_of(self.view.setting.target).processors
+        gpu = gpu_of(self.view.setting.target)
+        starved = batch * rows * columns < _ENOUGH_ELEMENTS * gpu.processors
         exact = self.may_slice and starved and all(isinstance(loop.var.size, int) for loop in self.depth)
         slicings = [n for n in _SLICES if n == 1 or (exact and depth % (n * _DEPTHS[0]) == 0 and depth // n >= 32)]
-        tiles = [GpuTile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
         return sorted(
             (self._cycles(tile, step, slices), slices, tile, step)
-            for tile in tiles
-            if 64 <= tile.threads <= 256 and tile.rows * tile.columns * self._itemsize <= _MAX_TILE_BYTES
-            if tile.height < 2 * rows and tile.width < 2 * columns
+            for tile in self._tiles()
+            if 64 <= tile.threads <= min(256, gpu.max_threads) and tile.height < 2 * rows and tile.width < 2 * columns
             for step in self._steps(tile)
             for slices in slicings
         )
@@ -143,25 +148,25 @@ class GpuContraction:
 
     def apply(self, choices: Choices, knob: str) -> float | None:
         """Schedules the stage and returns its cycles; or slices it, to be scheduled again, and returns None."""
-        view, stage = self.view, self.view.stage
         slices = choices.pick(f"{knob}.slices", list(dict.fromkeys(option[1] for option in self.options))[:4])
         if slices > 1:
-            costs.slice_reduction(view, self.depth, slices)
+            costs.slice_reduction(self.view, self.depth, slices)
             return None
         options = [(cycles, tile, step) for cycles, count, tile, step in self.options if count == 1]
         tile = choices.pick(f"{knob}.tile", list(dict.fromkeys(tile for _, tile, _ in options))[:_OFFERED])
         step = choices.pick(f"{knob}.depth", [step for _, other, step in options if other == tile])
-        self._pack_weights()
+        return costs.LAUNCH + self._arrange(tile, step, choices, knob)
 
+    def _arrange(self, tile: GpuTile, step: int, choices: Choices, knob: str) -> float:
+        view, stage = self.view, self.view.stage
+        self._pack_weights([*self.batch, *self.depth, *self.rows, *self.columns])
         row_block, row_thread, row_own = self._cut(self.rows, tile.row_threads, tile.rows)
         column_block, column_thread, column_own = self._cut(self.columns, tile.column_threads, tile.columns)
         stage.bind(fused(view, [*self.batch, row_block, column_block]), "blockIdx.x")
         stage.bind(row_thread, "threadIdx.y")
         stage.bind(column_thread, "threadIdx.x")
         depth_outer, within = stage.split(fused(view, self.depth), step)
-        idle = [loop.axis for loop in view.units if loop.reduces]
-        inner = [*idle, depth_outer, within, *row_own, *column_own]
-        stage.reorder(*(axis for axis in stage.loops if axis not in set(inner)), *inner)
+        self._put_innermost(depth_outer, within, *row_own, *column_own)
         for axis in (within, *row_own, *column_own[:-1]):
             stage.unroll(axis)
         stage.vectorize(column_own[-1])
@@ -169,7 +174,11 @@ class GpuContraction:
         double_buffered = choices.pick(f"{knob}.prefetch", [True, False])
         if double_buffered:
             stage.double_buffer()
-        return costs.LAUNCH + self._cycles(tile, step, 1) * (1 if double_buffered else 1.15)
+        return self._cycles(tile, step, 1) * (1 if double_buffered else 1.15)
+
+    def _put_innermost(self, *axes: Var) -> None:
+        stage, inner = self.view.stage, [*(loop.axis for loop in self.view.units if loop.reduces), *axes]
+        stage.reorder(*(axis for axis in stage.loops if axis not in set(inner)), *inner)
 
     def _cut(self, loops: list[Loop], threads: int, elements: int) -> tuple[Var, Var, list[Var]]:
         """The block's loop, the thread's loop, and the thread's own. Its runs of elements lie a block's width apart."""
@@ -181,10 +190,11 @@ class GpuContraction:
         block, far = stage.split(rest, elements // run)
         return block, thread, [far, inner]
 
-    def _pack_weights(self) -> None:
-        """Stores the weights as their tiles are read: by batch, then depth, then rows or columns."""
-        ranks = {loop.var: at for at, loop in enumerate((*self.batch, *self.depth, *self.rows, *self.columns))}
-        for factor in self.view.nest.sources[0].args:
+    def _pack_weights(self, loops: list[Loop]) -> None:
+        """Stores the weights in the order of `loops`, as their tiles are read."""
+        ranks = {loop.var: at for at, loop in enumerate(loops)}
+        for side in self.view.nest.sources[0].args:
+            factor = side.args[0] if arith.is_op(side, "widen") or arith.is_op(side, "cast") else side
             if isinstance(factor, Load) and isinstance(factor.buffer, Tensor) and factor.buffer.op.constant:
                 places = [max((ranks.get(var, -1) for var in index.vars), default=-1) for index in factor.args]
                 if (used := [place for place in places if place >= 0]) != sorted(used):

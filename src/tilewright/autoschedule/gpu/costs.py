@@ -42,3 +42,9 @@ def slice_reduction(view: View, depth: Sequence[Loop], slices: int) -> None:
     """Leaves the stage adding up the partial results of a new one. Both are still to be scheduled."""
     part, _ = view.stage.split(fused(view, depth), nparts=slices)
     view.stage.schedule.rfactor(view.stage.tensors[0], part)
+
+
+def allowed_blocks(view: View, sizes: Sequence[int]) -> list[int]:
+    """Those numbers of threads that the GPU can have in a block, or else its largest."""
+    most = gpu_of(view.setting.target).max_threads
+    return [size for size in sizes if size <= most] or [most]

@@ -93,7 +93,8 @@ class GpuElementwise:
         fixed = not any(bound.reads for bound in view.nest.ranges) and all(v.extent is None for v in view.range_vars)
         slicings = [n for n in _SLICES if n == 1 or (self.may_slice and fixed and depth >= 64 * n)]
         # Threads that do not lie side by side have no shuffles, and must leave room for those that do.
-        most = 1024 if depth >= WARP and self.teams_are_neighbours else WARP if depth >= WARP else 1
+        limit = gpu_of(view.setting.target).max_threads
+        most = 1 if depth < WARP else limit if self.teams_are_neighbours else max(1, min(WARP, limit // WARP))
         return sorted(
             (self._cycles(team, slices), slices, team)
             for slices in slicings
@@ -112,7 +113,8 @@ class GpuElementwise:
             costs.slice_reduction(self.view, self.depth, slices)
             return None
         team = choices.pick(f"{knob}.team", [team for _, count, team in self.options if count == 1][:4])
-        threads = choices.pick(f"{knob}.threads", _TRANSFORM_BLOCKS if self.transform.loops else _BLOCKS)
+        sizes = costs.allowed_blocks(self.view, _TRANSFORM_BLOCKS if self.transform.loops else _BLOCKS)
+        threads = choices.pick(f"{knob}.threads", sizes)
         if team > 1:
             self._in_teams(team, threads)
         else:

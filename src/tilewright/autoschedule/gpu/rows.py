@@ -43,13 +43,13 @@ class Rows:
     @property
     def cycles(self) -> float:
         """Less the launches that it saves, to compare with rules that leave the statistics to others."""
-        return min(map(self._cycles, _TEAMS)) - len(self.statistics) * costs.LAUNCH
+        return min(map(self._cycles, costs.allowed_blocks(self.view, _TEAMS))) - len(self.statistics) * costs.LAUNCH
 
     def apply(self, choices: Choices, knob: str) -> float:
         view, stage = self.view, self.view.stage
-        team = choices.pick(f"{knob}.team", sorted(_TEAMS, key=self._cycles)[:3])
+        team = choices.pick(f"{knob}.team", sorted(costs.allowed_blocks(view, _TEAMS), key=self._cycles)[:3])
         if self.rows:
-            block, row = stage.split(fused(view, self.rows), max(1, _BLOCK // team))
+            block, row = stage.split(fused(view, self.rows), max(1, costs.allowed_blocks(view, [_BLOCK])[0] // team))
             stage.bind(block, "blockIdx.x")
             stage.bind(row, "threadIdx.y")
         row, columns = stage.split(fused(view, self.columns), nparts=1)

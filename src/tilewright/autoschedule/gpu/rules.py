@@ -4,9 +4,11 @@ from tilewright.analysis.work import count_operations, instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.gpu.contraction import GpuContraction, contractions
 from tilewright.autoschedule.gpu.elementwise import GpuElementwise
+from tilewright.autoschedule.gpu.matrices import on_tensor_cores
 from tilewright.autoschedule.gpu.rows import Rows, row_statistics
 from tilewright.autoschedule.inlining import inline_stages
 from tilewright.autoschedule.view import View, split_phases
+from tilewright.ir import dtypes
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
@@ -19,7 +21,9 @@ _CHEAP = 3  # Instructions. To repeat these at every read costs less than a laun
 def least_cycles(formula: Formula, setting: Setting) -> float:
     """The cycles of the formula's arithmetic alone."""
     gpu = gpu_of(setting.target)
-    return count_operations(formula, setting.sizes) / (2 * gpu.processors * gpu.lanes)
+    is_narrow = any(dtypes.itemsize(tensor.dtype) <= 2 for tensor in formula.inputs)
+    lanes = max(gpu.lanes, 2 * gpu.matrix_lanes * is_narrow)
+    return count_operations(formula, setting.sizes) / (2 * gpu.processors * lanes)
 
 
 def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
@@ -38,7 +42,8 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     ]:
         stage, knob = pending[0], f"stage{len(done)}{'s' * (pending[0] in sliced)}"
         view, may_slice = split_phases(View(stage, setting), keep=lambda *_: False), stage not in sliced
-        ways: list[GpuContraction | Rows | GpuElementwise] = [*contractions(view, may_slice), *row_statistics(view)]
+        products = map(on_tensor_cores, contractions(view, may_slice))
+        ways: list[GpuContraction | Rows | GpuElementwise] = [*products, *row_statistics(view)]
         ways = sorted([*ways, GpuElementwise(view, may_slice)], key=lambda way: way.cycles)
         best = max(ways[0].cycles, 1)
         before = set(schedule.stages)

@@ -21,7 +21,7 @@ def cuda_files(model: ModelCode, name: str, marker: str) -> dict[str, Any]:
         "Sizes that do not fit, and indices that are out of range, give cudaErrorInvalidValue.",
     ]
     file.add_entry(model.entry, f"{name}_run", notes)
-    heading = f"For {model.target}. Compile it with nvcc -std=c++17 -c, and call {name}_run, which comes last."
+    heading = f"For {model.target}. Call {name}_run, which comes last."
     return {f"{name}.cu": file.text(marker, heading).encode(), f"{name}.weights": weights.data}
 
 

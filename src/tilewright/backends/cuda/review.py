@@ -2,7 +2,8 @@
 
 import math
 
-from tilewright.codegen.cuda.host import emit_for_gpu
+from tilewright.codegen.cuda.source import CudaFile
+from tilewright.codegen.gpu.host import emit_for_gpu
 from tilewright.ir.stmt import Function
 from tilewright.runtime.cuda.nvrtc import Usage, compile_cuda
 from tilewright.target import Target
@@ -14,7 +15,7 @@ _BUSY_WARPS = 12  # With fewer on a processor, it waits for memory.
 
 def slowdown(function: Function, target: Target) -> float:
     """How much worse than its estimate the worst of a function's launches is likely to be."""
-    module = emit_for_gpu(function, target).module
+    module = emit_for_gpu(function, target, CudaFile()).module
     usage = compile_cuda(module.text, target.level).usage
     return max((_slowdown_of(usage[kernel.name], math.prod(kernel.block)) for kernel in module.kernels), default=1.0)
 

@@ -6,30 +6,18 @@ NVRTC and the emulator compile the very same text, and skip its host part.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from tilewright.codegen.cuda.helpers import DEVICE_HELPERS, HOST_HELPERS, needed
-from tilewright.codegen.cuda.spelling import c_type, comment, identifier, type_of
-from tilewright.codegen.cuda.statements import CudaWriter, KernelWriter
-from tilewright.codegen.cuda.values import indented
+from tilewright.codegen.cuda.dialect import CUDA_CPP
+from tilewright.codegen.cuda.helpers import needed
+from tilewright.codegen.gpu.kernels import KernelFile, definition, type_of_parameter, written_in
+from tilewright.codegen.gpu.spelling import comment
+from tilewright.codegen.gpu.statements import CWriter
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
-from tilewright.ir.stmt import (
-    THREAD,
-    THREAD_COUNT,
-    Call,
-    Check,
-    Function,
-    Launch,
-    Stmt,
-    Store,
-    allocated_in,
-    walk_stmts,
-)
+from tilewright.ir.stmt import THREAD, THREAD_COUNT, Call, Check, Function, Launch, Stmt
 from tilewright.lower.gpu.mirrors import DOWNLOAD, UPLOAD
-from tilewright.runtime.program import DeviceKernel
 
-_LINE = 120
+_HEADERS = (("map", "tw_memory"), ("memory", "std::unique_ptr"))
 _MEMORY_CALLS = {
     "tw_acquire": "acquire",
     "tw_acquire_output": "acquire",
@@ -38,125 +26,50 @@ _MEMORY_CALLS = {
 }
 
 
-@dataclass(frozen=True)
-class Launched:
-    kernel: DeviceKernel
-    arguments: tuple[Buffer | Var, ...]
-
-
-def _written(body: Stmt) -> set[Buffer]:
-    uploads = [node.args[0] for node in walk_stmts(body) if isinstance(node, Call) and node.name == UPLOAD]
-    stores = [node.buffer for node in walk_stmts(body) if isinstance(node, Store)]
-    return {buffer for buffer in (*stores, *uploads) if isinstance(buffer, Buffer)}
-
-
-def _parameter(item: Buffer | Var, name: str, written: set[Buffer], qualifier: str = "") -> str:
-    if isinstance(item, Var):
-        return f"{type_of(item)} {name}"
-    return f"{'' if item in written else 'const '}{c_type(item.dtype)}*{qualifier} {name}"
-
-
-def _definition(head: str, parameters: Sequence[str], body: list[str]) -> list[str]:
-    line = f"{head}({', '.join(parameters)}) {{"
-    spread = [
-        f"{head}(",
-        *(f"    {text}," for text in parameters[:-1]),
-        *(f"    {text}) {{" for text in parameters[-1:]),
-    ]
-    return [*([line] if len(line) <= _LINE else spread), *indented(body), "}"]
-
-
-class CudaFile:
+class CudaFile(KernelFile):
     def __init__(self) -> None:
-        self.launches: dict[Launch, Launched] = {}
-        self.messages: dict[int, str] = {}
+        super().__init__(CUDA_CPP)
         self.functions: dict[str, Function] = {}
-        self.names: set[str] = set()
-        self._device: list[str] = []
         self._host: list[str] = []
 
     def add(self, function: Function, exported: bool = True) -> None:
         """The kernels of a lowered formula, and its launcher."""
+        super().add(function)
         self.functions[function.name] = function
-        self.names.add(function.name)
-        for node in walk_stmts(function.body):
-            if isinstance(node, Launch):
-                self._add_kernel(function, node)
-        writer, written = _HostWriter(self), _written(function.body)
-        items: list[Buffer | Var] = [*function.buffers, *function.sizes]
-        parameters = [_parameter(item, writer.values.declare(item), written) for item in items]
+        writer = _HostWriter(self)
+        parameters = writer.parameters([*function.buffers, *function.sizes], written_in(function.body))
         notes = [
             "Takes row-major arrays in the GPU's memory, aligned to 16 bytes; no output may overlap another array.",
             *(f"  {buffer}" for buffer in function.buffers),
         ]
         head = f"""{'extern "C"' if exported else "static"} cudaError_t {function.name}"""
-        self._add_host(notes[not exported :], head, parameters, writer.body(function))
+        self._host.append(definition(notes[not exported :], head, parameters, writer.body(function)))
 
     def add_entry(self, entry: Function, name: str, notes: Sequence[str]) -> None:
         """A model's entry function, which calls the launchers added so far."""
         writer = _HostWriter(self)
-        parameters = [_parameter(buffer, writer.values.declare(buffer), set(entry.buffers)) for buffer in entry.buffers]
+        parameters = writer.parameters(entry.buffers, set(entry.buffers))
         body = ["tw_memory memory{stream};", *writer.body(entry, "memory.held.clear();  // The outputs are left.")]
-        self._add_host(notes, f'extern "C" cudaError_t {name}', parameters, body)
+        self._host.append(definition(notes, f'extern "C" cudaError_t {name}', parameters, body))
 
-    def _add_host(self, notes: Sequence[str], head: str, parameters: list[str], body: list[str]) -> None:
-        definition = _definition(head, [*parameters, "cudaStream_t stream"], body)
-        self._host.append("\n".join([*map(comment, notes), *definition]))
-
-    def _add_kernel(self, function: Function, launch: Launch) -> None:
-        name = identifier(f"{function.name}_{launch.name}", self.names)
-        self.names.add(name)
-        writer = KernelWriter(self.names)
-        values, written = writer.values, _written(launch)
-        scratch = [buffer for buffer in allocated_in(function.body) if buffer.scope == "device"]
-        outside: list[Buffer | Var] = [*function.buffers, *scratch, *function.sizes]
-        for item in outside:
-            values.declare(item)
-        for kind, var in sorted(launch.indices.items()):
-            index = values.declare(var, wanted=kind[0] + kind[-1])
-            writer.line(f"const {type_of(var)} {index} = {kind};  {comment(var.name)}")
-        writer.statement(launch.body)
-
-        arguments, names = tuple(item for item in outside if item in values.used), values.scopes[0].names
-        parameters = [_parameter(item, names[item], written, " __restrict__") for item in arguments]
-        x, y, z = launch.block
-        head = f'extern "C" __global__ void __launch_bounds__({x * y * z}) {name}'
-        notes = [
-            f"{launch.name}: a grid of ({', '.join(map(str, launch.grid))}) blocks, each of ({x}, {y}, {z}) threads.",
-            *(f"Sets *status to {number} if {message}." for number, message in values.messages.items()),
-        ]
-        parameters += ["int* status"] * bool(values.messages)
-        definition = _definition(head, parameters, [*writer.shared, *values.scopes[0].lines])
-        self._device.append("\n".join([*map(comment, notes), *definition]))
-        self.messages |= values.messages
-        self.launches[launch] = Launched(
-            DeviceKernel(name, (x, y, z), len(arguments), bool(values.messages)), arguments
-        )
-
-    def text(self, *heading: str) -> str:
-        device, host = "\n\n".join(self._device), "\n\n".join(self._host)
-        parts = [
-            "\n".join(map(comment, heading)),
-            "\n".join(needed(DEVICE_HELPERS, device + host)),
-            device,
-            "#ifndef __CUDACC_RTC__\n#include <cuda_runtime.h>"
-            + "".join(f"\n#include <{name}>" for name, use in _HEADERS if use in host),
-            *needed(HOST_HELPERS, host),
-            host + "\n#endif\n",
-        ]
-        return "\n\n".join(filter(None, parts))
+    def text(self, *heading: str, host: str = "") -> str:
+        host = "\n\n".join(filter(None, [*self._host, host]))
+        headers = "".join(f"\n#include <{name}>" for name, use in _HEADERS if use in host)
+        parts = [f"#ifndef __CUDACC_RTC__\n#include <cuda_runtime.h>{headers}", *needed(host), f"{host}\n#endif"]
+        return super().text(*heading, "It stands alone: nvcc -std=c++17 -c compiles it.", host="\n\n".join(parts))
 
 
-_HEADERS = (("map", "tw_memory"), ("memory", "std::unique_ptr"))
-
-
-class _HostWriter(CudaWriter):
+class _HostWriter(CWriter):
     """Writes the host's side of a function. A failed check or an index out of range is `cudaErrorInvalidValue`."""
 
     def __init__(self, file: CudaFile) -> None:
-        super().__init__(file.names)
+        super().__init__(CUDA_CPP, file.names)
         self._file = file
         self.values.scopes[0].names.update({THREAD: "0LL", THREAD_COUNT: "1LL"})  # Its loops run serially.
+
+    def parameters(self, items: Sequence[Buffer | Var], written: set[Buffer]) -> list[str]:
+        own = [f"{type_of_parameter(item, written, CUDA_CPP)} {self.values.declare(item)}" for item in items]
+        return [*own, "cudaStream_t stream"]
 
     def body(self, function: Function, *last: str) -> list[str]:
         for buffer in function.variables:
@@ -171,7 +84,7 @@ class _HostWriter(CudaWriter):
         if buffer.scope not in ("device", "heap"):
             super().allocate(buffer)
             return
-        kind, owner = c_type(buffer.dtype), self.values.fresh(f"{buffer.name}_memory")
+        kind, owner = CUDA_CPP.type(buffer.dtype), self.values.fresh(f"{buffer.name}_memory")
         if buffer.scope == "device":
             size = self.text(arith.mul(buffer.size, dtypes.itemsize(buffer.dtype)))
             self.line(f"tw_scratch {owner}(stream);")
@@ -204,7 +117,7 @@ class _HostWriter(CudaWriter):
                 arguments = ", ".join(map(self._argument, args))
                 self.line(f"TW_TRY({UPLOAD if name == UPLOAD else DOWNLOAD}({arguments}, stream));")
             case Call(name, args) if name in self._file.functions:
-                kinds = [f"({c_type(buffer.dtype)}*)" for buffer in self._file.functions[name].buffers]
+                kinds = [f"({CUDA_CPP.type(buffer.dtype)}*)" for buffer in self._file.functions[name].buffers]
                 texts = list(map(self._argument, args))
                 texts[: len(kinds)] = [f"{kind}({text})" for kind, text in zip(kinds, texts, strict=False)]
                 self.line(f"TW_TRY({name}({', '.join(texts)}, stream));")
@@ -221,7 +134,10 @@ class _HostWriter(CudaWriter):
             self.line(f"TW_TRY({flag}.allocate(sizeof(int)));")
             self.line(f"TW_TRY(cudaMemsetAsync({flag}.data, 0, sizeof(int), stream));")
             arguments.append(f"(int*){flag}.data")
-        self.line(f"{kernel.name}<<<dim3({grid}), dim3({threads}), 0, stream>>>({', '.join(arguments)});")
+        if shared := kernel.shared_bytes:
+            attribute = "cudaFuncAttributeMaxDynamicSharedMemorySize"
+            self.line(f"TW_TRY(cudaFuncSetAttribute({kernel.name}, {attribute}, {shared}));")
+        self.line(f"{kernel.name}<<<dim3({grid}), dim3({threads}), {shared}, stream>>>({', '.join(arguments)});")
         self.line("TW_TRY(cudaGetLastError());")
         if kernel.may_fail:
             self.line(f"int {failure};")

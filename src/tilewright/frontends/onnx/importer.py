@@ -183,6 +183,8 @@ class OnnxScope:
         results = [bounded(call, item) if isinstance(item, Value) else item for item in results]
         if not converter.typed and any(dtype in dtypes.NARROW for dtype in types):
             added = self.builder.graph.nodes[start:]
+            for part in (part for part in added if isinstance(part, Operator) and types[0] in dtypes.HALVES):
+                part.declared_type = types[0]
             only_moved = bool(added) and all(isinstance(node, Operator) and node.kind is Kind.VIEW for node in added)
             results = self._narrowed(results, types, name, exact and only_moved)
         if not converter.typed and isinstance(results[0], Value):

@@ -1,10 +1,11 @@
 """Makes a launch of each root stage, and refuses those that a GPU cannot run."""
 
+import itertools
 import math
 
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes, scalar
-from tilewright.ir.expr import Expr
+from tilewright.ir.expr import Buffer, Expr
 from tilewright.ir.message import Message
 from tilewright.ir.stmt import (
     BLOCK_KINDS,
@@ -26,7 +27,7 @@ from tilewright.lower.tree import Nest
 from tilewright.target import gpus
 
 
-def enclose(nest: Nest, body: Stmt) -> Stmt:
+def enclose(nest: Nest, body: Stmt, gpu: gpus.Gpu) -> Stmt:
     """A stage's statements, as a launch or as a producer within one."""
     stage = nest.stage
     body = _unroll_short_loops(body, stage.unroll_budget)
@@ -45,8 +46,12 @@ def enclose(nest: Nest, body: Stmt) -> Stmt:
         )
     for loop in reversed(nest.loops):
         body = For(loop.var, loop.kind, body) if loop.kind == "vthread" else body
-    launch = Launch(stage.name, nest.launch, body)
-    return block([*_check_extents(launch), branch(scalar.all_of(size > 0 for size in launch.grid), launch)])
+    return launched(Launch(stage.name, nest.launch, body), gpu)
+
+
+def launched(launch: Launch, gpu: gpus.Gpu) -> Stmt:
+    """A launch, made if its grid is neither empty nor too large."""
+    return block([*_check_extents(launch, gpu), branch(scalar.all_of(size > 0 for size in launch.grid), launch)])
 
 
 def thread_number(nest: Nest) -> tuple[Expr, int]:
@@ -63,10 +68,10 @@ def is_storing_thread(nest: Nest) -> Expr:
     return scalar.all_of(var < 1 for var in spare if nest.scope != "register")
 
 
-def _check_extents(launch: Launch) -> list[Stmt]:
+def _check_extents(launch: Launch, gpu: gpus.Gpu) -> list[Stmt]:
     """Returns the checks that have to wait for symbolic sizes."""
     checks: list[Stmt] = []
-    for kind, limit in zip((*BLOCK_KINDS, *THREAD_KINDS), (*gpus.MAX_GRID, *gpus.MAX_BLOCK), strict=True):
+    for kind, limit in zip((*BLOCK_KINDS, *THREAD_KINDS), (*gpus.MAX_GRID, *gpu.max_block), strict=True):
         if (var := launch.indices.get(kind)) is None:
             continue
         loop = f"the loop {var.name!r} of {launch.name!r}"
@@ -75,32 +80,41 @@ def _check_extents(launch: Launch) -> list[Stmt]:
             checks.append(Check(var.size <= limit, message))
         elif var.size > limit:
             raise ScheduleError(f"{message}; split it first")
-    if math.prod(launch.block) > gpus.MAX_BLOCK_THREADS:
+    if math.prod(launch.block) > gpu.max_threads:
         loops = " by ".join(f"{v.size} of {v.name!r}" for kind, v in launch.indices.items() if kind in THREAD_KINDS)
         raise ScheduleError(
             f"{launch.name!r} has {math.prod(launch.block)} threads in a block ({loops}), "
-            f"above {gpus.MAX_BLOCK_THREADS}; bind shorter loops"
+            f"above {gpu.max_threads}; bind shorter loops"
         )
     return checks
 
 
-def check_storage(launch: Launch) -> Launch:
-    for memory, limit in (("shared", gpus.MAX_SHARED_BYTES), ("local", gpus.MAX_LOCAL_BYTES)):
+def _room_for(buffer: Buffer) -> int:
+    assert isinstance(buffer.size, int)
+    return -(-max(buffer.size, 1) * dtypes.itemsize(buffer.dtype) // gpus.VECTOR_BYTES) * gpus.VECTOR_BYTES
+
+
+def shared_offsets(launch: Launch) -> tuple[dict[Buffer, int], int]:
+    """Where each buffer would lie in one piece of shared memory, and the size of that."""
+    buffers = [buffer for buffer in allocated_in(launch) if buffer.scope == "shared"]
+    *starts, end = itertools.accumulate(map(_room_for, buffers), initial=0)
+    return dict(zip(buffers, starts, strict=True)), end
+
+
+def check_storage(launch: Launch, gpu: gpus.Gpu) -> None:
+    for memory, limit in (("shared", gpu.shared_bytes), ("local", gpus.MAX_LOCAL_BYTES)):
         buffers = [b for b in allocated_in(launch) if (b.scope == "shared") == (memory == "shared")]
-        total = 0
         for buffer in buffers:
             if not isinstance(buffer.size, int):
                 raise ScheduleError(
                     f"{buffer} is in the {memory} memory of {launch.name!r}, so its size must be fixed; "
                     "split the symbolic loop, and compute it inside the outer part"
                 )
-            total += -(-buffer.size * dtypes.itemsize(buffer.dtype) // gpus.VECTOR_BYTES) * gpus.VECTOR_BYTES
-        if total > limit:
+        if (total := sum(map(_room_for, buffers))) > limit:
             raise ScheduleError(
                 f"{launch.name!r} needs {total} bytes of {memory} memory ({'; '.join(map(repr, buffers))}), "
                 f"above {limit}; use smaller tiles"
             )
-    return launch
 
 
 def _steps(stmt: Stmt) -> float:

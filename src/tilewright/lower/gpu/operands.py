@@ -28,18 +28,30 @@ _BANK_PADDING = 4  # Elements after each row of a tile that is filled by columns
 
 
 @dataclass(frozen=True, eq=False)
-class _Tile:
-    buffer: Buffer
-    fill: Stmt
-    read: Expr
+class Operand:
+    """A factor's `element` at a `depth` and a `position` of its tile, and the loops that each of those counts."""
+
+    name: str
+    element: Expr
+    depth: Var
+    position: Var
+    depth_loops: list[Var]
+    position_loops: list[Var]
+
+    @property
+    def indices(self) -> list[Expr]:
+        """The depth and position that the loops are at."""
+        return [arith.ravel(side, [var.size for var in side]) for side in (self.depth_loops, self.position_loops)]
+
+    @property
+    def is_along_depth(self) -> bool:
+        """Whether that is the way in which its elements lie closer in memory."""
+        return _distance(self.element, self.depth) < _distance(self.element, self.position)
 
 
-def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
-    """The nest as it is once it reads its tiles, and a decorator that also fills them."""
-    stage = nest.stage
-    if stage.operand_cache is None:
-        return nest, decorate
-    factors = contracted_factors(stage)
+def cached_loops(nest: Nest) -> tuple[int, list[Loop]]:
+    """The position of the loop that caches the operands, and the loops that a tile covers."""
+    stage, factors = nest.stage, contracted_factors(nest.stage)
     placed = [tensor for tensor in tensors_read(*factors) if stage.schedule[tensor].attachment]
     if nest.enclosing or placed or not factors:
         raise ScheduleError(
@@ -58,28 +70,40 @@ def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
                 f"{stage.name!r} caches its operands outside the loop {each.axis.name!r}, whose extent is "
                 f"{each.var.size}; split that, and cache inside the outer part"
             )
-    tiles = [_tile(nest, factor, inner) for factor in factors]
+    return depth, inner
+
+
+def cache_operands(nest: Nest, decorate: Decorator) -> tuple[Nest, Decorator]:
+    """The nest as it is once it reads its tiles, and a decorator that also fills them."""
+    stage = nest.stage
+    if stage.operand_cache is None:
+        return nest, decorate
+    depth, inner = cached_loops(nest)
+    operands = [operand_of(nest, factor, inner) for factor in contracted_factors(stage)]
+    tiles, fills = zip(*(_tile(nest, operand) for operand in operands), strict=True)
 
     def with_tiles(each: Loop, body: Stmt) -> Stmt:
         body = decorate(each, body)
         if each is nest.loops[depth]:
-            body = block([*(Producer(tile.fill, stage.double_buffered) for tile in tiles), body])
+            body = block([*(Producer(fill, stage.double_buffered) for fill in fills), body])
             for tile in tiles:
-                body = Allocate(tile.buffer, body)
+                body = Allocate(tile, body)
         return body
 
-    return replace(nest, sources=(tiles[0].read * tiles[1].read,), reduction_guards=[], padded=True), with_tiles
+    left, right = (scalar.load(tile, operand.indices) for tile, operand in zip(tiles, operands, strict=True))
+    return replace(nest, sources=(left * right,), reduction_guards=[], padded=True), with_tiles
 
 
-def _tile(nest: Nest, factor: Expr, inner: Sequence[Loop]) -> _Tile:
+def operand_of(nest: Nest, factor: Expr, inner: Sequence[Loop], last: Sequence[Var] = ()) -> Operand:
+    """`last` are loops that must count fastest."""
     stage = nest.stage
     value = substituter(nest.points)(factor)
     order = natural_order(stage.relations, [*stage.op.axis, *stage.op.reduce_axis])
     # The lanes of a vector have an axis of their own, and go last.
-    ordered = sorted(inner, key=lambda each: order.get(each.axis, len(order)))
+    ordered = sorted(inner, key=lambda each: len(order) if each.var in set(last) else order.get(each.axis, len(order)))
     used = [each for each in ordered if not each.reduces and each.var in value.vars]
     sides = [[each.var for each in ordered if each.reduces], [each.var for each in used]]
-    coordinates = [Var("at", arith.product(var.size for var in side)) for side in sides]
+    depth, position = (Var("at", arith.product(var.size for var in side)) for side in sides)
 
     others = {each.var for each in inner if not each.reduces and each not in used}
     guards = [guard for guard in nest.guards if guard.vars.isdisjoint(others)]
@@ -88,17 +112,19 @@ def _tile(nest: Nest, factor: Expr, inner: Sequence[Loop]) -> _Tile:
         (element,), _ = guard_reads(Compute(stage.name, [], [element]))
     digits = {
         var: digit
-        for side, whole in zip(sides, coordinates, strict=True)
+        for side, whole in zip(sides, (depth, position), strict=True)
         for var, digit in zip(side, arith.unravel(whole, [var.size for var in side]), strict=True)
     }
-    element = substitute(element, digits)
-
-    by_depth = _distance(element, coordinates[0]) < _distance(element, coordinates[1])
-    rows, columns = (int(var.hi) + 1 for var in coordinates)
     name = next((tensor.name for tensor in tensors_read(factor)), "operand")
-    buffer = Buffer(f"{name}_shared", [rows, columns + _BANK_PADDING * by_depth], factor.dtype, "shared")
-    fill = _fill(nest, Store(buffer, tuple(coordinates), element), *coordinates[:: -1 if by_depth else 1])
-    return _Tile(buffer, fill, scalar.load(buffer, [arith.ravel(side, [var.size for var in side]) for side in sides]))
+    return Operand(name, substitute(element, digits), depth, position, sides[0], sides[1])
+
+
+def _tile(nest: Nest, operand: Operand) -> tuple[Buffer, Stmt]:
+    """A tile, and what fills it."""
+    coordinates, by_depth = (operand.depth, operand.position), operand.is_along_depth
+    rows, columns = (int(var.hi) + 1 for var in coordinates)
+    tile = Buffer(f"{operand.name}_shared", [rows, columns + _BANK_PADDING * by_depth], operand.element.dtype, "shared")
+    return tile, _fill(nest, Store(tile, coordinates, operand.element), *coordinates[:: -1 if by_depth else 1])
 
 
 def _offsets(element: Expr) -> list[Expr]:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
-import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.runtime.arrays import adopt, numpy_dtype
-from tilewright.runtime.cuda.device import DEFAULT_STREAM, Device, DriverError
+from tilewright.runtime.cuda.device import DEFAULT_STREAM, CudaDevice, Event
 
 _CUDA, _CUDA_MANAGED = 2, 13  # DLPack's kinds of device.
 _NO_WAIT = -1
@@ -61,8 +60,6 @@ def callers_stream(values: Sequence[Any], stream: Any = None) -> int:
                 stream = sys.modules["torch"].cuda.current_stream(ordinal)
             elif "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray):
                 stream = sys.modules["cupy"].cuda.get_current_stream(ordinal)
-            else:
-                stream = value.stream if isinstance(value, GpuArray) else None
             break
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
@@ -72,50 +69,66 @@ def callers_stream(values: Sequence[Any], stream: Any = None) -> int:
     return handle or DEFAULT_STREAM
 
 
-class Allocation:
-    """Memory that is freed with its last user."""
+class Usage:
+    """The work that may still be using some memory. It holds events, since a stream may be gone by the next use."""
 
-    def __init__(self, device: Device, address: int, stream: int) -> None:
-        self.streams = [stream]  # Its own, then any other that has been given it.
-        weakref.finalize(self, _free, device, address, self.streams).atexit = False
+    def __init__(self, device: CudaDevice) -> None:
+        self._device = device
+        self._events: set[Event] = set()
+        self._lent_on_default = self._lent_elsewhere = False
 
+    def lend(self, stream: int) -> None:
+        """Another library will use it on `stream`, and never say when."""
+        self._lent_on_default |= stream == DEFAULT_STREAM
+        self._lent_elsewhere |= stream != DEFAULT_STREAM
 
-def _free(device: Device, address: int, streams: list[int]) -> None:
-    try:
-        with device.current():
-            if len(streams) > 1:
-                device.call("cuCtxSynchronize")
-            device.free(address, streams[0] if len(streams) == 1 else DEFAULT_STREAM)
-    except DriverError:
-        pass  # The context is lost, and its memory with it. Whoever uses it next is told.
+    def precede(self, stream: int) -> set[Event]:
+        """Makes `stream` wait for all of it. Returns the events, which a later one of that stream stands for."""
+        if self._lent_elsewhere:
+            self._device.call("cuCtxSynchronize")
+        elif self._lent_on_default and stream != DEFAULT_STREAM:
+            Event(self._device, DEFAULT_STREAM).precede(stream)
+        events = self._events.copy()
+        for event in events:
+            event.precede(stream)
+        return events
+
+    def add(self, event: Event, in_place_of: Iterable[Event] = ()) -> None:
+        self._events.add(event)
+        self._events.difference_update(in_place_of)
+
+    def free(self, address: int) -> None:
+        self.precede(self._device.freeing_stream)
+        self._device.release(address, self._device.freeing_stream)
 
 
 class GpuArray:
     """A row-major array on a GPU. Pass it to `torch.from_dlpack` or the like, or copy it back with `numpy()`."""
 
-    def __init__(self, device: Device, address: int, shape: Sequence[int], dtype: str, stream: int, owner: Any) -> None:
-        self.device, self.address, self.stream, self._owner = device, address, stream, owner
+    def __init__(self, device: CudaDevice, address: int, shape: Sequence[int], dtype: str, lender: Any = None) -> None:
+        """With no `lender`, it owns its memory. Whoever queues work on that adds an event to its `usage`."""
+        self.device, self.address, self.lender, self.usage = device, address, lender, Usage(device)
         self.shape, self.ndim, self.dtype = tuple(shape), len(shape), numpy_dtype(dtype)
-        self._streams = owner.streams if isinstance(owner, Allocation) else [stream]
         self.nbytes = math.prod(shape) * self.dtype.itemsize
+        if lender is None:
+            device.when_dropped(self, self.usage.free, address)
 
     @staticmethod
-    def empty(device: Device, shape: Sequence[int], dtype: str, stream: int) -> GpuArray:
-        address = device.allocate(math.prod(shape) * numpy_dtype(dtype).itemsize, stream)
-        return GpuArray(device, address, shape, dtype, stream, Allocation(device, address, stream))
+    def empty(device: CudaDevice, shape: Sequence[int], dtype: str, stream: int) -> GpuArray:
+        return GpuArray(device, device.allocate(math.prod(shape) * numpy_dtype(dtype).itemsize, stream), shape, dtype)
 
     @staticmethod
-    def copy_of(device: Device, array: np.ndarray, stream: int) -> GpuArray:
+    def copy_of(device: CudaDevice, array: np.ndarray, stream: int) -> GpuArray:
         """A copy on the GPU of a dense `array`."""
         copy = GpuArray.empty(device, array.shape, array.dtype.name, stream)
         device.upload(copy.address, array.ctypes.data, array.nbytes, stream)
+        copy.usage.add(Event(device, stream))
         return copy
 
     @staticmethod
-    def borrow(device: Device, value: Any, name: str, stream: int) -> GpuArray:
+    def borrow(device: CudaDevice, value: Any, name: str, stream: int) -> GpuArray:
         """The memory of another array, whose library first orders its pending work before `stream`."""
         if isinstance(value, GpuArray):
-            value.share_with(stream)
             return value
         try:
             capsule = value.__dlpack__(stream=stream)  # Never marked as used, so dropping it releases the array.
@@ -129,24 +142,19 @@ class GpuArray:
             if size > 1 and tensor.strides[dim] != math.prod(shape[dim + 1 :]):
                 raise InputError(f"{name!r} is on the GPU but is not contiguous; pass a contiguous copy")
         dtype = _CODES[tensor.code].format(tensor.bits)
-        return GpuArray(device, (tensor.data or 0) + tensor.byte_offset, shape, dtype, stream, capsule)
+        return GpuArray(device, (tensor.data or 0) + tensor.byte_offset, shape, dtype, capsule)
 
     def __repr__(self) -> str:
         return f"GpuArray({self.dtype.name}[{', '.join(map(str, self.shape))}] on GPU {self.device.ordinal})"
 
-    def share_with(self, stream: int, wait: bool = True) -> None:
-        """Makes it safe to use on `stream`; without `wait`, its contents must be complete already."""
-        if wait and stream != _NO_WAIT and self._streams != [stream]:
-            with self.device.current():
-                self.device.call("cuCtxSynchronize")
-        if stream not in self._streams:
-            self._streams.append(stream)
-
     def numpy(self) -> np.ndarray:
-        array = np.empty(self.shape, self.dtype)
-        self.share_with(self.stream)
         with self.device.current():
-            self.device.download(array.ctypes.data, self.address, self.nbytes, self.stream)
+            self.usage.precede(DEFAULT_STREAM)
+            return self.download(DEFAULT_STREAM)
+
+    def download(self, stream: int) -> np.ndarray:
+        array = np.empty(self.shape, self.dtype)
+        self.device.download(array.ctypes.data, self.address, self.nbytes, stream)
         return array
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -159,7 +167,10 @@ class GpuArray:
         code = next((code for code, name in _CODES.items() if name.format(bits) == self.dtype.name), None)
         if code is None or copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError(f"{self} can be shared only as it is and where it is; use numpy() for a copy")
-        self.share_with(stream or DEFAULT_STREAM)
+        if stream != _NO_WAIT:
+            with self.device.current():
+                self.usage.precede(stream or DEFAULT_STREAM)
+        self.usage.lend(stream or DEFAULT_STREAM)
         # NumPy makes the capsule, and keeps this array alive for as long as that needs; it never reads the memory.
         capsule = adopt(self.address, np.dtype(f"uint{bits}"), self.shape, lambda _, keep=self: None).__dlpack__()  # type: ignore[misc]
         tensor = tensor_in(capsule)

@@ -63,8 +63,12 @@ static void tw_unpack(void (*)(Next, Rest...), Call call, void** parameters, Tak
   tw_unpack((void (*)(Rest...))nullptr, call, parameters + 1, taken..., *(Next*)*parameters);
 }
 
+template <class... Parameters> static int tw_count(void (*)(Parameters...)) { return sizeof...(Parameters); }
+
+// With no sizes, a launcher tells how many parameters its kernel has.
 #define TW_LAUNCHER(kernel)                                                                     \
   extern "C" int tw_launch_##kernel(const unsigned* sizes, void** parameters) {                 \
+    if (!sizes) return tw_count(kernel);                                                        \
     tw_entry entry = [](void** given) { tw_unpack(kernel, kernel, given); };                    \
     return tw_run(entry, sizes, parameters, __start_tw_shared, __stop_tw_shared);               \
   }

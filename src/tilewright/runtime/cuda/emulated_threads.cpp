@@ -2,6 +2,7 @@
 //
 // A warp runs as far as it can before the next one starts, and every other block takes its threads in
 // reverse. So a missing barrier shows: some thread reads poison, or data that was overwritten too soon.
+// An asynchronous copy poisons its destination at once, and arrives only when it is awaited.
 
 #include <csetjmp>
 #include <csignal>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <vector>
 
 namespace {
 
@@ -19,6 +21,12 @@ constexpr int WARP = 32, MAX_THREADS = 1024, POISON = 0xFF;
 constexpr size_t STACK_BYTES = 1 << 20, VECTOR_BYTES = 16;
 constexpr int FAULTS[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
 
+struct Copy {
+  void* to;
+  char bytes[VECTOR_BYTES];
+  int group;
+};
+
 struct Fiber {
   jmp_buf resume;
   void* stack;
@@ -26,7 +34,9 @@ struct Fiber {
   State state;
   int line;
   unsigned exchanges;
-  unsigned long long offers[2];  // By turns, since a neighbour may still need the last one.
+  unsigned long long offers[2][4];  // By turns, since a neighbour may still need the last one.
+  std::vector<Copy> copies;
+  int committed;  // Groups of copies.
 };
 
 Fiber fibers[MAX_THREADS];
@@ -93,19 +103,49 @@ extern "C" {
 
 struct Index { unsigned x, y, z; };
 Index tw_thread, tw_block;
+char* tw_dynamic_shared;
+
+void* tw_map(size_t bytes);
+void tw_unmap(char* data, size_t bytes);
 
 void tw_barrier(int line) { pause_at(AT_BARRIER, line); }
 
-unsigned long long tw_exchange(unsigned long long bits, int distance, int line) {
-  const unsigned turn = fibers[current].exchanges++ % 2;
-  fibers[current].offers[turn] = bits;
+int tw_lane() { return current % WARP; }
+
+const void* tw_offer(const void* bytes, int count, int line) {
+  void* own = fibers[current].offers[fibers[current].exchanges++ % 2];
+  memcpy(own, bytes, count);
   pause_at(AT_SHUFFLE, line);
-  return fibers[current ^ distance].offers[turn];
+  return own;
+}
+
+const void* tw_offered(const void* own, int lane) { return (const char*)own + (lane - tw_lane()) * (long)sizeof(Fiber); }
+
+unsigned long long tw_exchange(unsigned long long bits, int distance, int line) {
+  const void* own = tw_offer(&bits, sizeof bits, line);
+  return *(const unsigned long long*)tw_offered(own, tw_lane() ^ distance);
+}
+
+void tw_defer_copy(void* to, const void* from, int count, int given) {
+  Copy copy = {to, {}, fibers[current].committed};
+  memcpy(copy.bytes, from, given);
+  memset(to, POISON, count);
+  fibers[current].copies.push_back(copy);
+}
+
+void tw_close_copy_group() { ++fibers[current].committed; }
+
+void tw_await_copies(int pending_groups) {
+  Fiber& fiber = fibers[current];
+  auto copy = fiber.copies.begin();
+  for (; copy != fiber.copies.end() && copy->group < fiber.committed - pending_groups; ++copy)
+    memcpy(copy->to, copy->bytes, VECTOR_BYTES);
+  fiber.copies.erase(fiber.copies.begin(), copy);
 }
 
 static void run_block(const unsigned* shape, bool reversed) {
   const int threads = shape[0] * shape[1] * shape[2], warps = (threads + WARP - 1) / WARP;
-  for (int thread = 0; thread < threads; ++thread) fibers[thread].exchanges = 0;
+  for (int thread = 0; thread < threads; ++thread) fibers[thread].exchanges = 0, fibers[thread].copies.clear();
   do {
     for (int count = 0; count < warps; ++count) {
       const int first = (reversed ? warps - 1 - count : count) * WARP;
@@ -124,8 +164,9 @@ static void run_block(const unsigned* shape, bool reversed) {
   } while (fibers[0].state == AT_BARRIER);
 }
 
-// `sizes` are those of the grid, then those of a block. One launch runs at a time.
+// `sizes` are those of the grid, those of a block, and the bytes of dynamic shared memory. One launch runs at a time.
 int tw_run(void (*entry)(void**), const unsigned* sizes, void** parameters, char* shared, char* shared_end) {
+  if (!(tw_dynamic_shared = (char*)tw_map(sizes[6]))) return NO_MEMORY;
   kernel = entry;
   arguments = parameters;
   struct sigaction action = {};
@@ -139,12 +180,14 @@ int tw_run(void (*entry)(void**), const unsigned* sizes, void** parameters, char
       for (tw_block.y = 0; tw_block.y < sizes[1]; ++tw_block.y)
         for (tw_block.x = 0; tw_block.x < sizes[0]; ++tw_block.x, reversed = !reversed) {
           memset(shared, POISON, shared_end - shared);
+          memset(tw_dynamic_shared, POISON, sizes[6]);
           run_block(sizes + 3, reversed);
         }
   } else {
     for (Fiber& fiber : fibers) fiber.started = false;
   }
   launching = false;
+  tw_unmap(tw_dynamic_shared, sizes[6]);
   for (int signal : FAULTS) sigaction(signal, &displaced[signal], nullptr);
   return outcome;
 }

@@ -57,10 +57,13 @@ def _fetch(part: str, program: Any) -> bytes:
 def compile_cuda(text: str, arch: str) -> Compiled:
     if reason := why_no_nvrtc():
         raise CompileError(f"the CUDA source cannot be compiled: {reason}")
+    from cuda.bindings import nvrtc
+
     if int(arch.removeprefix("sm_")) not in _call("nvrtcGetSupportedArchs"):
         raise CompileError(f"this version of NVRTC cannot compile for {arch}; install one that can")
     program = _call("nvrtcCreateProgram", text.encode(), b"tilewright.cu", 0, [], [])
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"--ptxas-options=--verbose"]
+    options += [b"--no-cache"] * (nvrtc.nvrtcVersion()[1:] >= (12, 9))  # A result from its cache has no report.
     try:
         try:
             _call("nvrtcCompileProgram", program, len(options), options)

@@ -1,19 +1,16 @@
 """Timing a kernel on a GPU."""
 
-import contextlib
 import functools
 import math
-import os
 import statistics
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tilewright.runtime import abi
 from tilewright.runtime.cuda.arrays import GpuArray
-from tilewright.runtime.cuda.device import DEFAULT_STREAM, Device, DriverError, open_device
+from tilewright.runtime.cuda.device import DEFAULT_STREAM, CudaDevice, open_device
+from tilewright.runtime.gpu.device import ending_on_faults
 from tilewright.runtime.program import DeviceCode
 from tilewright.runtime.runner import Runner
 
@@ -28,7 +25,7 @@ class EventClock:
     The GPU flushes its cache for as long as the host needs to queue the work, so Python's pace is not counted.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: CudaDevice) -> None:
         self._device = device
         with device.current():
             self._events = [device.call("cuEventCreate", 0) for _ in range(2)]
@@ -61,20 +58,8 @@ class EventClock:
 
 
 @functools.cache
-def event_clock(device: Device) -> EventClock:
+def event_clock(device: CudaDevice) -> EventClock:
     return EventClock(device)
-
-
-@contextlib.contextmanager
-def _ending_on_faults() -> Iterator[None]:
-    """Ends the process on a fault, which spoils the GPU's context for good. The next trial gets a new worker."""
-    try:
-        yield
-    except DriverError as error:
-        if abi.NO_MEMORY_MESSAGE in str(error):
-            raise
-        print(error, file=sys.stderr, flush=True)
-        os._exit(1)
 
 
 class GpuRunner(Runner):
@@ -82,7 +67,7 @@ class GpuRunner(Runner):
 
     def __init__(self, run: Callable[[list], object], code: DeviceCode, arrays: Sequence[np.ndarray]) -> None:
         self._arrays, self._written = arrays, code.written
-        with _ending_on_faults():
+        with ending_on_faults():
             self._device = open_device()
             with self._device.current():
                 self._placed: list = [
@@ -93,11 +78,11 @@ class GpuRunner(Runner):
             self._run()
 
     def __call__(self) -> None:
-        with _ending_on_faults():
+        with ending_on_faults():
             self._run()
             for at in self._written:
                 self._arrays[at][...] = self._placed[at].numpy()
 
     def sample(self, number: int) -> float:
-        with _ending_on_faults():
+        with ending_on_faults():
             return event_clock(self._device).seconds(self._run, min(number, _MOST_RUNS))

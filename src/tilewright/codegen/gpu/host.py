@@ -1,15 +1,15 @@
 """The host's side of a GPU program, as LLVM IR: the same entry function, with requests in place of kernels.
 
-A request is a call that the runtime answers through the driver. `runtime.program.REQUESTS` lists the
+A request is a call to `runtime/gpu/session.c`, which calls the driver. `runtime.program.REQUESTS` lists the
 general ones, and each kernel is one more.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilewright.codegen.cuda.source import CudaFile
 from tilewright.codegen.draft import Source
 from tilewright.codegen.entry import bytes_of
+from tilewright.codegen.gpu.kernels import KernelFile
 from tilewright.codegen.llvm.functions import emit_function
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Var
@@ -42,8 +42,8 @@ class GpuSource(Source):
         return self.module.text
 
 
-def emit_for_gpu(function: Function, target: Target) -> GpuSource:
-    file = CudaFile()
+def emit_for_gpu(function: Function, target: Target, file: KernelFile) -> GpuSource:
+    """`file` is an empty one, of the dialect that is wanted."""
     file.add(function)
     slots: dict[Buffer, Buffer] = {}
 
@@ -66,7 +66,7 @@ def emit_for_gpu(function: Function, target: Target) -> GpuSource:
 
     body = visit(function.body)
     host = emit_function(replace(function, body=body, variables=(*function.variables, *slots.values())), target)
-    text = file.text(f"Written by Tilewright for {target}. It stands alone: nvcc -c compiles it.")
+    text = file.text(f"Written by Tilewright for {target}.")
     kernels = tuple(launched.kernel for launched in file.launches.values())
     return GpuSource(host.text, host.messages | file.messages, DeviceModule(text, kernels))
 
@@ -89,7 +89,7 @@ def with_gpu_memory(entry: Function) -> Function:
 
 
 def request_stubs(modules: Sequence[DeviceModule], target: Target) -> str:
-    """Defines each request: it puts its number and arguments in an array, for the function that the context names."""
+    """Defines each request: it puts its number and arguments in an array, for the session that the context names."""
     requests = [(f"tw_gpu_{name}", count) for name, count in REQUESTS.items()]
     requests += [(f"tw_launch_{k.name}", 3 + k.arguments) for module in modules for k in module.kernels]
     lines = [f'target triple = "{target.triple}"']
@@ -101,8 +101,11 @@ def request_stubs(modules: Sequence[DeviceModule], target: Target) -> str:
             lines += [f"  %p{at} = getelementptr i64, ptr %request, i64 {at}", f"  store i64 {word}, ptr %p{at}"]
         lines += [
             f"  %field = getelementptr i8, ptr %context, i64 {abi.Context.gpu.offset}",
-            "  %answer = load ptr, ptr %field",
-            "  %status = call i32 %answer(ptr %request)",
+            "  %session = load ptr, ptr %field",
+            "  %answer = load ptr, ptr %session",
+            f"  %step_field = getelementptr i8, ptr %context, i64 {abi.Context.step.offset}",
+            "  %step = load i64, ptr %step_field",
+            "  %status = call i32 %answer(ptr %session, i64 %step, ptr %request)",
             "  ret i32 %status",
             "}",
         ]

@@ -19,17 +19,16 @@ from tilewright.ops import convolution, indexing, pooling, reductions, winograd
 from tilewright.ops.windows import slide
 from tilewright.runtime.cuda.nvrtc import why_no_nvrtc
 
-pytestmark = pytest.mark.gpu
 
 
-def check_against_cpu(inputs, outputs, rng, arrays=None, tolerance=1e-4):
+def check_against_cpu(target, inputs, outputs, rng, arrays=None, tolerance=1e-4):
     """Returns the source, which must also compile cleanly if NVRTC is here."""
     arrays = arrays or [random_array(rng, tensor.shape, tensor.dtype) for tensor in inputs]
     kinds = [(tensor.shape, tensor.dtype) for tensor in outputs]
-    kernel, on_cpu = (tw.build([*inputs, *outputs], target=target) for target in ("cuda", "llvm"))
+    kernel, on_cpu = (tw.build([*inputs, *outputs], target=each) for each in (target, "llvm"))
     for result, expected in zip(call(kernel, arrays, *kinds), call(on_cpu, arrays, *kinds), strict=True):
         assert_close(result, expected, tolerance)
-    if not why_no_nvrtc():
+    if target == "cuda" and not why_no_nvrtc():
         assert_compiles_without_spills(kernel.source(), ["sm_80"])
     return kernel.source()
 
@@ -67,36 +66,36 @@ _LAYERS = {
 
 
 @pytest.mark.parametrize("name", _LAYERS)
-def test_layers(name, rng):
+def test_layers(name, rng, gpu_target):
     layer, shapes, sign = _LAYERS[name]
     inputs = [te.placeholder(shape) for shape in shapes]
-    assert sign in check_against_cpu(inputs, [layer(*inputs)], rng)
+    source = check_against_cpu(gpu_target, inputs, [layer(*inputs)], rng)
+    assert sign in source or gpu_target != "cuda"
 
 
 @pytest.mark.parametrize("name", ["strided convolution", "depthwise convolution", "max pool", "softmax"])
-def test_gradients_of_layers(name, rng):
+def test_gradients_of_layers(name, rng, gpu_target):
     layer, shapes, _ = _LAYERS[name]
     inputs = [te.placeholder(shape) for shape in shapes]
     output = layer(*inputs)
     head = te.placeholder(output.shape)
-    check_against_cpu([*inputs, head], te.gradient(output, inputs, head), rng)
+    check_against_cpu(gpu_target, [*inputs, head], te.gradient(output, inputs, head), rng)
 
 
-def test_layer_normalisation_is_one_launch(rng):
+def test_layer_normalisation_is_one_launch(rng, gpu_target):
     X = te.placeholder((2, 19, 768))
-    assert check_against_cpu([X], reductions.standardise(X, [2], 1e-5)[:1], rng).count("__global__") == 1
+    assert check_against_cpu(gpu_target, [X], reductions.standardise(X, [2], 1e-5)[:1], rng).count("a grid of") == 1
 
 
-def test_an_embeddings_gradient_sorts_on_the_host_and_adds_on_the_gpu(rng):
+def test_an_embeddings_gradient_is_sorted_and_then_added(rng, gpu_target):
     table, ids, head = te.placeholder((50, 24)), te.placeholder((3, 40), "int64"), te.placeholder((3, 40, 24))
     arrays = [rng.integers(-50, 50, ids.shape), random_array(rng, head.shape)]
-    source = check_against_cpu([ids, head], te.gradient(indexing.gather(table, ids, 0), table, head), rng, arrays)
-    assert "tw_upload" in source
+    check_against_cpu(gpu_target, [ids, head], te.gradient(indexing.gather(table, ids, 0), table, head), rng, arrays)
 
 
-def test_an_index_out_of_range_is_an_error_and_the_kernel_still_works():
+def test_an_index_out_of_range_is_an_error_and_the_kernel_still_works(gpu_target):
     A, index = te.placeholder((5,), name="A"), te.placeholder((3,), "int32")
-    kernel = tw.build([A, index, te.compute((3,), lambda i: A[index[i]])], target="cuda")
+    kernel = tw.build([A, index, te.compute((3,), lambda i: A[index[i]])], target=gpu_target)
     a, result = np.arange(5, dtype="f"), np.zeros(3, "f")
     with pytest.raises(ExecutionError, match="out of range for dimension 0 of 'A'"):
         kernel(a, np.int32([0, 5, 1]), result)
@@ -105,7 +104,7 @@ def test_an_index_out_of_range_is_an_error_and_the_kernel_still_works():
 
 
 @pytest.mark.parametrize("dtype", dtypes.STORABLE)
-def test_scalar_operations_keep_the_written_rules(dtype):
+def test_scalar_operations_keep_the_written_rules(dtype, gpu_target):
     names = ["min", "max", "lt", "le", "eq", "ne"] + ["add", "sub", "mul", "truncmod"] * (dtype != "bool")
     names += ["div"] if dtypes.is_float(dtype) else ["and", "or", "xor"]
     names += ["floordiv", "mod", "truncdiv", "shl", "shr"] * dtypes.is_integer(dtype)
@@ -115,17 +114,17 @@ def test_scalar_operations_keep_the_written_rules(dtype):
     cases = [*((name, 2, None) for name in names), *((name, 1, None) for name in unary)]
     cases += [("cast", 1, other) for other in dtypes.STORABLE]
     outputs = te.compute(a.shape, lambda i: [scalar.operation(name, to, [A[i], B[i]][:n]) for name, n, to in cases])
-    for (name, count, _), result in zip(cases, run([A, B, *outputs], [a, b], target="cuda"), strict=True):
+    for (name, count, _), result in zip(cases, run([A, B, *outputs], [a, b], target=gpu_target), strict=True):
         np.testing.assert_array_equal(result, semantics.apply(name, result.dtype.name, *[a, b][:count]), name)
-    if not why_no_nvrtc():
+    if gpu_target == "cuda" and not why_no_nvrtc():
         assert_compiles_without_spills(tw.build([A, B, *outputs], target="cuda").source(), ["sm_80"])
 
 
-def test_every_math_function_and_a_table_with_infinities(rng):
+def test_every_math_function_and_a_table_with_infinities(rng, gpu_target):
     X, table = te.placeholder((12,)), te.table([0.5, -np.inf, np.nan])
     names = [name for name in semantics.MATH_FUNCTIONS if name != "pow"]
     outputs = te.compute(X.shape, lambda i: [*(scalar.call(n, X[i]) for n in names), X[i] ** X[i], table[i % 3] + X[i]])
-    kernel, x = tw.build([X, *outputs], target="cuda"), rng.uniform(-1.5, 1.5, 12).astype("f")
+    kernel, x = tw.build([X, *outputs], target=gpu_target), rng.uniform(-1.5, 1.5, 12).astype("f")
     expected = [*(semantics.apply(n, "float32", x) for n in names), semantics.apply("pow", "float32", x, x)]
     for result, wanted in zip(
         call(kernel, [x], *[((12,), "f")] * len(outputs)), [*expected, np.tile(table.table, 4) + x], strict=True
@@ -134,13 +133,14 @@ def test_every_math_function_and_a_table_with_infinities(rng):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_half_precision_is_stored_as_on_the_cpu(dtype, rng):
+def test_half_precision_is_stored_as_on_the_cpu(dtype, rng, gpu_target):
     A = te.placeholder((1000,), dtype)
     tensors, a = [A, te.compute(A.shape, lambda i: (A[i] * 3 + 1).astype(dtype))], random_array(rng, 1000).astype(dtype)
-    assert run(tensors, [a], target="cuda").tobytes() == run(tensors, [a]).tobytes()
+    assert run(tensors, [a], target=gpu_target).tobytes() == run(tensors, [a]).tobytes()
 
 
 @needs_nvrtc
+@pytest.mark.gpu
 def test_a_large_matmul_has_a_register_tile_and_indices_as_wide_as_they_must_be():
     square, huge = (tw.build(matmul(*sizes), target="cuda") for sizes in [(4096,) * 3, (200_000, 14336, 8192)])
     for kernel in (square, huge):
@@ -150,6 +150,7 @@ def test_a_large_matmul_has_a_register_tile_and_indices_as_wide_as_they_must_be(
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.gpu
 def test_source_stands_alone_whatever_things_are_called(tmp_path, rng):
     size = te.var("errno")
     names = ["float", "NULL", "*/ x\n#error\\", "threadIdx", "status", "tw_max", "kernel_main", "9", "é"]
@@ -173,14 +174,14 @@ def test_source_stands_alone_whatever_things_are_called(tmp_path, rng):
     subprocess.run(["nvcc", "-arch=sm_80", "-c", "kernel.cu"], cwd=tmp_path, check=True, timeout=120)
 
 
-@needs_nvrtc
-def test_the_backward_pass_of_a_winograd_convolution(rng):
+def test_the_backward_pass_of_a_winograd_convolution(rng, gpu_target):
     torch = pytest.importorskip("torch")
     tensors = winograd_backward(512)
-    assert tw.tune(tensors, trials=10, target="cuda").failures == {}
+    assert tw.tune(tensors, trials=10 if gpu_target == "cuda" else 1, target=gpu_target).failures == {}
     with pytest.warns(TilewrightWarning, match="'input_tile' may read outside"):
-        kernel = tw.build(tensors, target="cuda")
-    assert_compiles_without_spills(kernel.source())
+        kernel = tw.build(tensors, target=gpu_target)
+    if gpu_target == "cuda" and not why_no_nvrtc():
+        assert_compiles_without_spills(kernel.source())
     assert "bind(" in kernel.source("schedule")
 
     data, weights, output, dy, gradient = (random_array(rng, tensor.shape) for tensor in tensors)

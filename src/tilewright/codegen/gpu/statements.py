@@ -1,11 +1,12 @@
-"""Statements as C++. Those that only a kernel, or only the host, can have are left to subclasses."""
+"""Statements as C. Those that only a kernel, or only the host, can have are left to subclasses."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
-from tilewright.codegen.cuda import vectors
-from tilewright.codegen.cuda.spelling import c_type, type_of
-from tilewright.codegen.cuda.values import CudaValues, constant, indented
+from tilewright.analysis.lanes import same_in_all_lanes
+from tilewright.codegen.gpu import vectors
+from tilewright.codegen.gpu.dialect import Dialect, kind_of
+from tilewright.codegen.gpu.values import CValues, constant, indented
 from tilewright.errors import unknown_node
 from tilewright.ir import scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Var
@@ -17,6 +18,7 @@ from tilewright.ir.stmt import (
     For,
     If,
     Let,
+    Primitive,
     Producer,
     Shuffle,
     Stmt,
@@ -26,9 +28,10 @@ from tilewright.ir.stmt import (
 )
 
 
-class CudaWriter:
-    def __init__(self, outer_names: Container[str]) -> None:
-        self.values = CudaValues(outer_names)
+class CWriter:
+    def __init__(self, dialect: Dialect, outer_names: Container[str]) -> None:
+        self.dialect = dialect
+        self.values = CValues(dialect, outer_names)
         self.line = self.values.line
 
     def text(self, expr: Expr) -> str:
@@ -80,31 +83,32 @@ class CudaWriter:
                 self.special(stmt)
 
     def let(self, var: Var, text: str) -> None:
-        self.line(f"{constant(type_of(var))} {self.values.declare(var)} = {text};")
+        self.line(f"{constant(self.dialect.type_of(var))} {self.values.declare(var)} = {text};")
 
     def loop(self, stmt: For, *pragmas: str) -> None:
         extent = self.text(stmt.extent)
         if not isinstance(stmt.extent, Const) and not extent.isidentifier():
             name = self.values.fresh(f"{stmt.var.name}_end")
-            self.line(f"{constant(type_of(stmt.extent))} {name} = {extent};")
+            self.line(f"{constant(self.dialect.type_of(stmt.extent))} {name} = {extent};")
             extent = name
         with self.braces(*pragmas) as head:
             name = self.values.declare(stmt.var)
-            counter = "int" if type_of(stmt.extent) == type_of(stmt.var) == "int" else "long long"
+            counter = "int" if kind_of(stmt.extent) == kind_of(stmt.var) == "int32" else self.dialect.long
             head.append(f"for ({counter} {name} = 0; {name} < {extent}; ++{name})")
             self.statement(stmt.body)
 
     def allocate(self, buffer: Buffer) -> None:
-        self.line(f"{c_type(buffer.dtype)} {self.values.declare(buffer)}[{max(buffer.size, 1)}];")
+        self.line(f"{self.dialect.stored_type(buffer.dtype)} {self.values.declare(buffer)}[{max(buffer.size, 1)}];")
 
     def special(self, stmt: Stmt) -> None:
-        raise unknown_node("the CUDA emitter", stmt)
+        raise unknown_node(f"the {self.dialect.name} emitter", stmt)
 
 
-class KernelWriter(CudaWriter):
-    def __init__(self, outer_names: Container[str]) -> None:
-        super().__init__(outer_names)
-        self.shared: list[str] = []
+class KernelWriter(CWriter):
+    def __init__(self, dialect: Dialect, outer_names: Container[str], dynamic_offsets: Mapping[Buffer, int]) -> None:
+        super().__init__(dialect, outer_names)
+        self._dynamic_offsets = dynamic_offsets
+        self.shared = [dialect.dynamic_shared] if dynamic_offsets else []
 
     def loop(self, stmt: For, *pragmas: str) -> None:
         if stmt.kind != "vectorized" or not self._vector(stmt.var, stmt.body):
@@ -114,7 +118,7 @@ class KernelWriter(CudaWriter):
         """Writes a vectorized loop with vector loads and stores, if they would help. Returns whether it did."""
         guard: Expr | None = scalar.convert(True)
         if isinstance(body, If) and body.otherwise is NOTHING:
-            guard, body = vectors.same_in_all_lanes(body.condition, lane), body.then
+            guard, body = same_in_all_lanes(body.condition, lane), body.then
         parts = body.stmts if isinstance(body, Block) else (body,)
         stores = [part for part in parts if isinstance(part, Store)]
         if guard is None or len(stores) < len(parts) or not any(vectors.uses_vectors(part, lane) for part in stores):
@@ -126,17 +130,25 @@ class KernelWriter(CudaWriter):
         if buffer.scope != "shared":
             super().allocate(buffer)
         elif buffer not in self.values.scopes[0].names:
-            name = self.values.declare(buffer, self.values.scopes[0])
-            self.shared.append(f"__shared__ __align__(16) {c_type(buffer.dtype)} {name}[{max(buffer.size, 1)}];")
+            kind, name = self.dialect.stored_type(buffer.dtype), self.values.declare(buffer, self.values.scopes[0])
+            if self._dynamic_offsets:
+                self.shared.append(f"{kind}* const {name} = ({kind}*)(tw_shared + {self._dynamic_offsets[buffer]});")
+            else:
+                self.shared.append(self.dialect.shared.format(declaration=f"{kind} {name}[{max(buffer.size, 1)}]"))
 
     def special(self, stmt: Stmt) -> None:
         if isinstance(stmt, _Vector):
             for store in stmt.stores:
                 vectors.store_vector(self.values, store, stmt.lane)
-        elif isinstance(stmt, Shuffle):
-            self.let(stmt.var, f"__shfl_xor_sync(0xffffffff, {self.text(stmt.value)}, {stmt.distance})")
+        elif isinstance(stmt, Shuffle) and self.dialect.shuffle:
+            self.let(stmt.var, self.dialect.shuffle.format(value=self.text(stmt.value), distance=stmt.distance))
         elif isinstance(stmt, Barrier):
-            self.line("__syncthreads();")
+            self.line(self.dialect.barrier)
+        elif isinstance(stmt, Primitive) and stmt.name in self.dialect.primitives:
+            offsets = {buffer: buffer.offset(indices) for buffer, indices in stmt.places}
+            self.values.begin(*offsets.values(), *stmt.values)
+            addresses = [f"&{self.values.element(buffer, offset)}" for buffer, offset in offsets.items()]
+            self.line(f"tw_{stmt.name}({', '.join([*addresses, *map(self.values.of, stmt.values)])});")
         else:
             super().special(stmt)
 

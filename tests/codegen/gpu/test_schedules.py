@@ -14,28 +14,28 @@ import tilewright as tw
 from tilewright import te
 from tilewright.errors import ExecutionError, ScheduleError
 
-pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("double_buffered", [False, True])
 @pytest.mark.parametrize("sizes", [(64, 32, 96), (45, 21, 70), ("m", "k", "n")])
-def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_buffered, rng):
+def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_buffered, rng, gpu_target):
     tensors, s = tiled_matmul(*(te.var(size) if isinstance(size, str) else size for size in sizes), double_buffered)
-    kernel = tw.build(tensors, s, target="cuda")
+    kernel = tw.build(tensors, s, target=gpu_target)
     for m, k, n in [(37, 19, 33), (1, 1, 1), (5, 0, 3), (0, 4, 4)] if "m" in sizes else [sizes]:
         a, b = random_array(rng, (m, k)), random_array(rng, (k, n))
         assert_close(call(kernel, [a, b], ((m, n), "float32"))[0], a @ b)
-    assert kernel.source().count("__syncthreads") == (1 if double_buffered else 2)
+    assert kernel.source().count("__syncthreads" if gpu_target == "cuda" else "barrier(") == (1 if double_buffered else 2)
 
 
 @needs_nvrtc
+@pytest.mark.gpu
 def test_its_tiles_are_fetched_as_vectors_and_stay_in_registers():
     kernel = tw.build(*tiled_matmul(256, 256, 256, double_buffered=True), target="cuda")
     assert_compiles_without_spills(kernel.source())
     assert "ld.global.nc.v4" in kernel.source("ptx")
 
 
-def test_convolution_with_inlined_padding_and_cooperative_fetching(rng):
+def test_convolution_with_inlined_padding_and_cooperative_fetching(rng, gpu_target):
     A, W = te.placeholder((5, 5, 16, 32), name="A"), te.placeholder((3, 3, 16, 40), name="W")
     padded = te.compute(
         (7, 7, 16, 32),
@@ -53,7 +53,7 @@ def test_convolution_with_inlined_padding_and_cooperative_fetching(rng):
 
     a, w = random_array(rng, A.shape), random_array(rng, W.shape)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(a, [(1, 1), (1, 1), (0, 0), (0, 0)]), (3, 3), (0, 1))
-    assert_close(run([A, W, B], [a, w], s, target="cuda"), np.einsum("yxcnrs,rscf->yxfn", windows, w))
+    assert_close(run([A, W, B], [a, w], s, target=gpu_target), np.einsum("yxcnrs,rscf->yxfn", windows, w))
 
 
 def row_reduction(reducer=te.max):
@@ -66,6 +66,7 @@ def row_reduction(reducer=te.max):
     ("team", "rows", "shuffles", "barriers"),
     [(16, 32, 4, 0), (32, 1, 5, 0), (128, 2, 5, 1), (12, 8, 2, 1), (7, 3, 0, 1)],
 )
+@pytest.mark.gpu
 def test_a_row_maximum_across_threads_stays_negative(team, rows, shuffles, barriers, rng):
     A, B = row_reduction()
     s = te.create_schedule(B.op)
@@ -81,6 +82,7 @@ def test_a_row_maximum_across_threads_stays_negative(team, rows, shuffles, barri
     assert (kernel.source().count("__shfl_xor_sync"), kernel.source().count("__syncthreads")) == (shuffles, barriers)
 
 
+@pytest.mark.gpu
 def test_softmax_with_a_warp_to_a_row(rng):
     A, top = row_reduction()
     k = te.reduce_axis((0, A.shape[1]))
@@ -98,6 +100,7 @@ def test_softmax_with_a_warp_to_a_row(rng):
     assert "__shared__" not in kernel.source()
 
 
+@pytest.mark.gpu
 def test_a_transpose_through_padded_shared_memory(rng):
     A = te.placeholder((70, 50), name="A")
     B = te.compute((50, 70), lambda i, j: A[j, i])
@@ -113,6 +116,7 @@ def test_a_transpose_through_padded_shared_memory(rng):
     assert f"A_shared[{16 * 17}]" in tw.build([A, B], s, target="cuda").source()
 
 
+@pytest.mark.gpu
 def test_scopes_and_hints_change_nothing_on_a_cpu(rng):
     A, B, C = matmul(9, 10, 11)
     s = te.create_schedule(C)
@@ -156,11 +160,12 @@ def shared_at(s, tensor, C, loop):
         ),
         (lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, i)), "so its size must be fixed"),
         (
-            lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, s[C].split(k, 20_000)[0])),
-            "'C' needs 80000 bytes of shared memory",
+            lambda s, A, C, i, j, k: (s[C].bind(i, BX), shared_at(s, A, C, s[C].split(k, 50_000)[0])),
+            "'C' needs 200000 bytes of shared memory",
         ),
     ],
 )
+@pytest.mark.gpu
 def test_what_cannot_be_launched_is_refused_by_stage_and_axis(step, message):
     A, B, C = matmul(70_000, 64, te.var("k"))
     s = te.create_schedule(C)
@@ -168,6 +173,7 @@ def test_what_cannot_be_launched_is_refused_by_stage_and_axis(step, message):
         step(s, A, C, *s[C].loops), tw.build([A, B, C], s, target="cuda")
 
 
+@pytest.mark.gpu
 def test_threads_cannot_share_a_loop_that_they_run_for_different_lengths():
     A = te.placeholder((64,))
     B = te.compute((64,), lambda i: te.sum(A[(k := te.reduce_axis((0, i), "k"))], k), "B")
@@ -178,6 +184,7 @@ def test_threads_cannot_share_a_loop_that_they_run_for_different_lengths():
         tw.build([A, B], s, target="cuda")
 
 
+@pytest.mark.gpu
 def test_a_symbolic_grid_is_checked_when_it_is_known():
     A, B = row_reduction()
     s = te.create_schedule(B)
@@ -188,5 +195,6 @@ def test_a_symbolic_grid_is_checked_when_it_is_known():
         tw.build([A, B], s)
 
 
+@pytest.mark.gpu
 def test_the_manuals_examples():
-    assert follow("cuda.md")["kernel"].source().count("__global__") == 1
+    assert follow("gpus.md")["kernel"].source().count("__global__") == 1

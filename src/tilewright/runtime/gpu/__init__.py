@@ -1,0 +1,1 @@
+"""Running on a GPU, whichever driver it has."""
