@@ -47,7 +47,7 @@ def test_blocks_that_straddle_two_heads_are_not_chosen():
     body = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax<axis=-1>(s) y = MatMul(p, v)"
     inputs = ", ".join(f"float[6,1500,64] {name}" for name in "qkv")
     (task,) = tw.tasks(parse(f"({inputs}) => (y) {{ {body} }}"), **OPTIONS)
-    flat = [int(label[5:]) for label in task.default.offered["stage0.blocks"] if label.startswith("flat:")]
+    flat = [int(label[5:]) for label in task.propose("direct").offered["stage0.blocks"] if label.startswith("flat:")]
     assert flat
     assert all(1500 % size == 0 or size > 1500 for size in flat)
 

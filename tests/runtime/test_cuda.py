@@ -191,7 +191,7 @@ def test_a_repeated_run_is_one_graph_and_its_checks_are_read_once(device, monkey
             with pytest.raises(ExecutionError, match=f"'{node}': an index is out of range"):
                 compiled.run(feed | wrong | {"x": random_array(rng, (rows, 8))})
     assert counts(5) == (False, 1)
-    del compiled
+    compiled = None
     gc.collect()
     assert not device.api.allocations
 

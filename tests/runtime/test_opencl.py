@@ -42,7 +42,9 @@ def test_tuning_measures(rng):
 
 @pytest.mark.opencl
 def test_nothing_leaks_even_when_a_run_fails():
-    text = "(float[n] x, int64[2] i, int64[1] size) => (y, z) { t = CumSum(x, axis) y = Gather(t, i) z = Expand(axis, size) }"
+    text = """(float[n] x, int64[2] i, int64[1] size) => (y, z) {
+        t = CumSum(x, axis) y = Gather(t, i) z = Expand(axis, size)
+    }"""
     model, x = tw.compile(parse(text, axis=0), target="opencl"), np.float32([1, 2, 3])
     assert model(x, [2, 0], [1])[0].tolist() == [6, 1]
     resident = sum(map(bool, open_device()._queue.buffers))

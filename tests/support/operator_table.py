@@ -329,7 +329,9 @@ TABLE = {
         rz=np.int8([0]),
     ),
     "matmul-n-bits": call("ms.MatMulNBits<K=16, N=3, bits=4, block_size=16>", a="f 2 16", b="u 3 1 8", scales="f 3"),
-    "gather-blocks": call("ms.GatherBlockQuantized<bits=8, block_size=16>", codes="u 3 32", ids=np.int64([2, 0]), scales="f 3 2"),
+    "gather-blocks": call(
+        "ms.GatherBlockQuantized<bits=8, block_size=16>", codes="u 3 32", ids=np.int64([2, 0]), scales="f 3 2"
+    ),
     # ONNX Runtime's fused operators
     "bias-gelu": call("ms.BiasGelu", x="f 2 3", b="f 3"),
     "bias-split-gelu": call("ms.BiasSplitGelu", x="f 2 3 4", b="f 4"),

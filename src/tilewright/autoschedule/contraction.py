@@ -21,7 +21,7 @@ from tilewright.analysis.work import conversions_in, instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.packing import Packer
-from tilewright.autoschedule.threads import imbalance, wants_threads
+from tilewright.autoschedule.threads import imbalance, pick_threads
 from tilewright.autoschedule.tiles import Tile, TileProblem, tile_costs
 from tilewright.autoschedule.view import Access, View
 from tilewright.intrinsics import Intrinsic
@@ -141,7 +141,8 @@ class CpuContraction:
     @property
     def serves_any_rows(self) -> bool:
         """Whether it applies weights to an open number of rows, as a kernel with several versions does."""
-        return self._has_open_rows and all(access.tensor.op.constant for access in self.panel)
+        is_block_of_many = bool(self.tiled) and not isinstance(self.view.stage.tensors[0].size, int)
+        return (self._has_open_rows or is_block_of_many) and all(access.tensor.op.constant for access in self.panel)
 
     @property
     def _has_open_rows(self) -> bool:
@@ -159,7 +160,7 @@ class CpuContraction:
         row_tiles, panels = -(-view.extent(*self.tiled) // height), -(-view.extent(self.vector) // width)
         panel_bytes = width * view.extent(*view.reducing) * max(dtypes.itemsize(a.tensor.dtype) for a in self.panel)
         all_panels_fit = panel_bytes * panels <= target.l2_cache // 2
-        threaded = wants_threads(view, self.cost)
+        threaded = pick_threads(view, self.cost, choices, knob)
         blocks = self._row_blocks(height, row_tiles, panels, all_panels_fit, threaded)
         block = choices.pick(f"{knob}.block", sorted(blocks, key=lambda size: blocks[size].cycles))
         # Whichever is not outermost is read again and again, and had better be the one that some cache holds.

@@ -18,7 +18,7 @@ from tilewright import intrinsics
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
-from tilewright.autoschedule.threads import wants_threads
+from tilewright.autoschedule.threads import pick_threads
 from tilewright.autoschedule.view import View
 from tilewright.intrinsics import Intrinsic
 from tilewright.ir.expr import Var
@@ -102,7 +102,7 @@ class NestedSums:
             stage.unroll(row)
         stage.vectorize(lanes)
         view.arrange(*outer, *middle, block.axis, *tile)
-        if wants_threads(view, self.cost):
+        if pick_threads(view, self.cost, choices, knob):
             outer = [stage.fuse(*outer)]
             stage.parallel(outer[0])
         for access in view.operands:

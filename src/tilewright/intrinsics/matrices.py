@@ -63,7 +63,9 @@ def unwidened(factor: Expr, dtype: str) -> Expr | None:
     if factor.dtype == dtype:
         return factor
     if isinstance(factor, Const):
-        fits = factor.value == 0 or (dtype in _BYTES and dtypes.limits(dtype)[0] <= factor.value <= dtypes.limits(dtype)[1])
+        fits = factor.value == 0 or (
+            dtype in _BYTES and dtypes.limits(dtype)[0] <= factor.value <= dtypes.limits(dtype)[1]
+        )
         return scalar.const(factor.value, dtype) if fits else None
     if arith.is_op(factor, "select"):
         then, otherwise = (unwidened(side, dtype) for side in factor.args[1:])

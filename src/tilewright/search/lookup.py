@@ -30,7 +30,7 @@ def record_of(
         point.identity,
         list(task.expected_sizes.values()),
         point.choices,
-        point.schedule.steps if outcome == BEST and isinstance(point, Candidate) else [],
+        point.steps if outcome == BEST else [],
         detail,
         task.form,
         task.extents,

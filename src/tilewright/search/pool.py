@@ -1,20 +1,23 @@
 """Who compiles and times candidates: worker processes on this machine, or a cluster."""
 
 import contextlib
+import threading
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from multiprocessing.connection import wait
 from typing import Any, Protocol
 
 import numpy as np
 
 from tilewright.codegen.draft import Draft
-from tilewright.runtime.program import Program
+from tilewright.search.orders import Order
 from tilewright.search.stopwatch import Stopwatch
 from tilewright.search.workers import Worker, WorkerFailure
 from tilewright.target.host import available_cores
 
 COMPILE_SECONDS = 60
-_BEFORE_MORE_WORKERS = 12  # Trials. A shorter search would be over before more workers had paid for their start.
+_BEFORE_MORE_WORKERS = 6  # Trials. A shorter search would be over before more workers had paid for their start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +41,12 @@ class Job:
 class WorkerPool(Protocol):
     """Results come in the order asked, with a `WorkerFailure` in the place of each that failed."""
 
-    width: int  # How many candidates a batch should hold to keep everyone busy.
+    width: int  # How many candidates a batch should hold.
+    batches: int  # How many of those at once keep everyone busy.
+    turn: threading.Condition  # With several, each has a thread, which holds this but for while it waits in the pool.
 
-    def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Program | WorkerFailure]:
-        """Compiles drafts. `drafts` are written as they are asked for. Returns when nothing is compiling any more."""
+    def compile(self, drafts: Iterable[Draft | Order], timeout: float) -> list[Any]:
+        """Gives a program for each draft and a delivery for each order, which are written as they are asked for."""
 
     def measure(self, setup: TimingSetup, jobs: Sequence[Job]) -> list[Any]:
         """Runs timing jobs, which are independent. Each has its cores to itself."""
@@ -52,24 +57,26 @@ class WorkerPool(Protocol):
 class LocalPool:
     """A worker pool on this machine.
 
-    This process writes code while the workers compile it. The first worker also does all the timing.
+    The first worker also does all the timing, for which the others are idle.
     """
 
     def __init__(self, parallel: int | None = None, server: type = Stopwatch) -> None:
-        self._workers = [Worker(server) for _ in range(max(1, min(parallel or 4, available_cores())))]
+        self._workers = [Worker(server) for _ in range(max(1, min(parallel or 8, available_cores())))]
         self._setup: TimingSetup | None = None
         self._compiled = 0
-        self.width = max(8, 2 * len(self._workers))
+        self.width, self.batches, self.turn = max(8, 2 * len(self._workers)), 1, threading.Condition()
         self._workers[0].start()  # It loads while the first candidates are being written.
 
-    def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Program | WorkerFailure]:
+    def compile(self, drafts: Iterable[Draft | Order], timeout: float) -> list[Any]:
         results: dict[int, Any] = {}
-        busy: dict[Worker, int] = {}
+        busy: dict[Any, tuple[int, float]] = {}  # Each one's position and deadline, earliest first.
 
-        def collect(worker: Worker) -> None:
-            at = busy.pop(worker)
+        def collect() -> None:
+            earliest = next(iter(busy))
+            worker: Any = next(iter(wait(list(busy), max(0.0, busy[earliest][1] - time.monotonic()))), earliest)
+            at, _ = busy.pop(worker)
             try:
-                results[at] = worker.receive(timeout)
+                results[at] = worker.receive(timeout, has_waited=True)
             except WorkerFailure as failure:
                 results[at], self._setup = failure, None
 
@@ -77,16 +84,16 @@ class LocalPool:
         for worker in active:
             worker.start()
         for at, draft in enumerate(drafts):
-            worker, self._compiled = active[at % len(active)], self._compiled + 1
-            if worker in busy:
-                collect(worker)
+            if len(busy) == len(active):
+                collect()
+            worker, self._compiled = next(worker for worker in active if worker not in busy), self._compiled + 1
             try:
                 worker.send("compile", draft)
-                busy[worker] = at
+                busy[worker] = at, time.monotonic() + timeout
             except WorkerFailure as failure:
                 results[at], self._setup = failure, None
-        for worker in list(busy):
-            collect(worker)
+        while busy:
+            collect()
         for worker in active:
             with contextlib.suppress(WorkerFailure):
                 worker.wait_until_ready()

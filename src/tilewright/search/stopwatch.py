@@ -1,4 +1,4 @@
-"""What runs inside a tuning worker: compiling candidates, and timing them in turns."""
+"""What runs inside a tuning worker: building candidates, and timing them in turns."""
 
 import math
 import statistics
@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.backends import backend_of
-from tilewright.backends.build import compile_draft
 from tilewright.codegen.draft import Draft
 from tilewright.codegen.entry import aligned
 from tilewright.runtime.arrays import aligned_bytes
@@ -17,10 +15,12 @@ from tilewright.runtime.executable import Executable
 from tilewright.runtime.executables import executable_for
 from tilewright.runtime.program import Program
 from tilewright.runtime.runner import Runner
+from tilewright.search import orders
 
 _SHORTEST_SAMPLE = 3e-4  # Seconds. Below this the clock and the call itself would show.
 _HOPELESS = 1.25  # A challenger this much slower in every round so far is dropped.
 _FAR_BEHIND, _LOADING = 3, 0.1  # So is one whose first run takes this many times as long, and these seconds more.
+_SLOW, _FAR_AHEAD = 0.5, 1.5  # Beside so many seconds, a ratio like this is not the work of loading or of noise.
 _MAX_ROUNDS = 200
 _CACHE_LINE = 64
 
@@ -47,6 +47,7 @@ class Pacing:
     cooldown: float = 0.0  # Seconds of rest before the race.
     flush_bytes: int = 0  # Read before each sample, to push the kernel's data out of the caches.
     to_the_end: bool = False  # Even a challenger that is far behind runs every round.
+    incumbent_seconds: float = 0.0  # If they are known.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ def _copy_aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
+def _without_rounds(first_run: float, is_incumbent: bool, pacing: Pacing) -> Timing | None:
+    """One run decides if the incumbent is slow and the difference plain. Racing it would eat the budget."""
+    known = first_run if is_incumbent else pacing.incumbent_seconds
+    is_plain = is_incumbent or not 1 / _FAR_AHEAD < first_run / (known or first_run) < _FAR_AHEAD
+    return Timing(first_run, first_run / known, True) if known > max(pacing.limit, _SLOW) and is_plain else None
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self._arrays: list[np.ndarray] = []
@@ -71,8 +79,8 @@ class Stopwatch:
         self._cold = self._filler = np.empty(0, np.uint8)
         self._cold_bytes = self._cursor = 0
 
-    def compile(self, draft: Draft) -> Program:
-        return backend_of(draft.target).precompile(compile_draft(draft), draft.target)
+    def compile(self, work: Draft | orders.Order) -> Program | orders.Delivery:
+        return orders.fill(work) if isinstance(work, orders.Order) else orders.compiled(work)
 
     def set_up(self, arrays: Sequence[np.ndarray], threads: int, cold_bytes: int) -> None:
         """Takes a task's arrays. `cold_bytes` of other weights pass through the caches between two uses of its own."""
@@ -122,7 +130,10 @@ class Stopwatch:
         def is_hopeless() -> bool:
             return not pacing.to_the_end and len(pairs) >= 2 and all(a > _HOPELESS * b for a, b in pairs)
 
-        cold = [run.sample(1) for run in runners]  # Loads the code and touches its memory.
+        cold = [runners[0].sample(1)]  # Loads the code and touches its memory.
+        if not pacing.to_the_end and (timing := _without_rounds(cold[0], challenger is incumbent, pacing)):
+            return timing
+        cold.append(runners[1].sample(1))
         if cold[0] > _LOADING + _FAR_BEHIND * cold[1] and not pacing.to_the_end:
             return Timing(cold[0], cold[0] / runners[1].sample(1), False)
         once = max(run.sample(1) for run in runners)

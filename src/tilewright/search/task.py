@@ -44,6 +44,11 @@ class Point:
     choices: dict[str, str]
     offered: dict[str, list[str]]
 
+    @property
+    def steps(self) -> list[Any]:
+        """Those of its schedule, if it has one."""
+        return []
+
     @cached_property
     def identity(self) -> str:
         return digest(self.variant, sorted(self.choices.items()))
@@ -58,10 +63,14 @@ class Candidate(Point):
     cycles: float = 0.0
     features: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def steps(self) -> list[Any]:
+        return self.schedule.steps
+
     @cached_property
     def identity(self) -> str:
         """A digest of its schedule, since different choices often come to the same one."""
-        return digest(self.variant, self.schedule.steps)
+        return digest(self.variant, self.steps)
 
 
 class Refused(ScheduleError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,13 @@ import numpy as np
 from tilewright.backends.build import KernelDraft, compile_draft
 from tilewright.backends.prepare import pack_weights
 from tilewright.codegen.draft import Draft
-from tilewright.errors import CompileError, ExecutionError, ScheduleError, TilewrightError
+from tilewright.errors import CompileError, ExecutionError, ScheduleError
 from tilewright.runtime.program import Program
-from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.search.comparison import USUAL_ROUNDS, Comparison
 from tilewright.search.engine import Search
 from tilewright.search.lookup import choose, record_of
 from tilewright.search.measurer import SLOWER, Measurer
+from tilewright.search.orders import Delivery, Order, write_draft
 from tilewright.search.pool import COMPILE_SECONDS, Job, TimingSetup
 from tilewright.search.records import BEST
 from tilewright.search.samples import Sample, other_sizes
@@ -36,9 +36,9 @@ _SOONEST_HANG = 2.0  # Seconds that writing or compiling code may always take.
 
 @dataclass(frozen=True)
 class _Built:
-    candidate: Candidate
-    kernel: KernelDraft
+    candidate: Point
     compiled: CompiledCandidate
+    real_weights: Callable[[], np.ndarray]
 
 
 class Tuner:
@@ -68,12 +68,13 @@ class Tuner:
     def _setup(self) -> TimingSetup:
         return TimingSetup(self._sample.arrays, self.task.threads, self.measurer.cold_bytes)
 
-    def run(self, count: int) -> None:
+    def run(self, count: int, is_far_from_roofline: bool = False) -> None:
         """Up to `count` trials. The very first measures the schedule that a build would use now."""
         self._setup  # noqa: B018  (inputs that cannot be made up are reported before any trial)
+        self._search.is_far_from_roofline = is_far_from_roofline
         self._try_out(self._proposals(count))
 
-    def _proposals(self, count: int) -> Iterator[Candidate]:
+    def _proposals(self, count: int) -> Iterator[Candidate | Order]:
         for _ in range(count):
             found = self._search.propose(
                 self.measurer.out_of_time, self.measurer.patience(self.measurer.timeout, _SOONEST_HANG)
@@ -91,7 +92,7 @@ class Tuner:
         self._impatient = True
         self._try_out([candidate])
 
-    def _try_out(self, candidates: Iterable[Candidate]) -> None:
+    def _try_out(self, candidates: Iterable[Candidate | Order]) -> None:
         """Races a batch against the incumbent, then the ones that seem faster again, fastest first."""
         batch = self._build(candidates)
         while batch and self.incumbent is None:
@@ -113,8 +114,8 @@ class Tuner:
             else:
                 self._note(built.candidate, SLOWER, seconds)
 
-    def _build(self, candidates: Iterable[Candidate]) -> list[_Built]:
-        written: list[tuple[Candidate, KernelDraft]] = []
+    def _build(self, candidates: Iterable[Candidate | Order]) -> list[_Built]:
+        sent: list[tuple[Candidate, KernelDraft] | Order] = []
         # The schedule to start from is the one that a build would use, however long that takes to compile.
         patience = (
             self.measurer.patience(self.measurer.compile_timeout, _SOONEST_HANG)
@@ -122,35 +123,57 @@ class Tuner:
             else 10 * COMPILE_SECONDS
         )
 
-        def drafts() -> Iterator[Draft]:
+        def work() -> Iterator[Draft | Order]:
             for candidate in candidates:
+                if isinstance(candidate, Order):
+                    sent.append(candidate)
+                    yield candidate
+                    continue
                 try:
-                    with processor_limit(patience):
-                        symbols = candidate.formula.symbols
-                        kernel = KernelDraft(candidate.formula, candidate.schedule, self.task.target, symbols)
-                except Overdue as error:
-                    self._note(candidate, "timeout", None, str(error))
-                except Exception as error:  # Even a fault of the compiler's own should cost only this trial.
-                    cause = "illegal schedule" if isinstance(error, ScheduleError) else "compile error"
-                    self._note(
-                        candidate, cause, None, str(error) if isinstance(error, TilewrightError) else repr(error)
-                    )
+                    sent.append((candidate, kernel := write_draft(candidate, self.task.target, patience)))
+                except Refused as refusal:
+                    self._note(candidate, refusal.cause, None, str(refusal))
                 else:
-                    written.append((candidate, kernel))
                     yield kernel.draft
 
         built = []
-        programs = self.measurer.pool.compile(drafts(), patience)
-        for (candidate, kernel), program in zip(written, programs, strict=True):
-            if isinstance(program, WorkerFailure):
-                self._note(candidate, _cause(program, "compile error"), None, str(program))
-                continue
-            built.append(self._built(candidate, kernel, program))
+        results = self.measurer.pool.compile(work(), patience)
+        for item, result in zip(sent, results, strict=True):
+            if isinstance(result, WorkerFailure):
+                point = Point(item.variant, dict(item.wanted), {}) if isinstance(item, Order) else item[0]
+                self._note(point, _cause(result, "compile error"), None, str(result))
+            elif not isinstance(item, Order):
+                built.append(self._written_here(*item, result))
+            elif self._search.admit((item.variant, dict(item.wanted)), result.point):
+                built += self._delivered(item, result)
         return built
 
-    def _built(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
-        weights = pack_weights(kernel, self.task.weights) if self._sample.weights_are_indices else None
-        return _Built(candidate, kernel, CompiledCandidate(candidate.identity, program, kernel.weight_bytes, weights))
+    def _written_here(self, candidate: Candidate, kernel: KernelDraft, program: Program) -> _Built:
+        return self._built(candidate, program, kernel.weight_bytes, lambda: pack_weights(kernel, self.task.weights))
+
+    def _delivered(self, order: Order, delivery: Delivery) -> list[_Built]:
+        def pack() -> np.ndarray:
+            inputs, known = self.task.formula(order.variant).inputs, self.task.weights
+            if not delivery.weight_bytes:
+                return np.empty(0, np.uint8)
+            weights = {at: known[tensor] for at, tensor in enumerate(inputs) if tensor in known}
+            again = replace(order, wanted=delivery.point.choices, patience=COMPILE_SECONDS, tried=(), weights=weights)
+            (result,) = self.measurer.pool.compile([again], 10 * COMPILE_SECONDS)
+            if isinstance(result, WorkerFailure) or result.cause:
+                raise result if isinstance(result, WorkerFailure) else WorkerFailure(result.cause, result.detail)
+            return result.weights
+
+        try:
+            if delivery.program:
+                return [self._built(delivery.point, delivery.program, delivery.weight_bytes, pack)]
+            self._note(delivery.point, delivery.cause, None, delivery.detail)
+        except WorkerFailure as failure:
+            self._note(delivery.point, _cause(failure, "compile error"), None, str(failure))
+        return []
+
+    def _built(self, point: Point, program: Program, weight_bytes: int, pack: Callable[[], np.ndarray]) -> _Built:
+        weights = pack() if self._sample.weights_are_indices else None
+        return _Built(point, CompiledCandidate(point.identity, program, weight_bytes, weights), pack)
 
     def _patience(self, growth: float = 1) -> float:
         measurer = self.measurer
@@ -162,6 +185,8 @@ class Tuner:
 
     def _race(self, built: _Built, against: _Built, effort: int = 1, growth: float = 1) -> Job:
         pacing = self.measurer.pacing
+        if against is self.incumbent and growth == 1:
+            pacing = replace(pacing, incumbent_seconds=self.seconds)
         if effort > 1:
             pacing = replace(pacing, seconds=pacing.seconds * effort, repeat=pacing.repeat + effort)
         return Job("race", (built.compiled, against.compiled, pacing), self._patience(growth))
@@ -195,7 +220,7 @@ class Tuner:
 
     def _mismatch(self, built: _Built) -> str | None:
         """How its answer differs from the reference, if it does."""
-        real = replace(built.compiled, weights=pack_weights(built.kernel, self.task.weights))
+        real = replace(built.compiled, weights=built.real_weights())
         return self._sample.mismatch(self._ask(Job("results", (real, self._sample.written), self._patience())))
 
     def _holds_at_other_sizes(self, built: _Built) -> bool:
@@ -219,7 +244,7 @@ class Tuner:
                 return built
         try:
             kernel = KernelDraft(rival.formula, rival.schedule, self.task.target, rival.formula.symbols)
-            built = self._built(rival, kernel, compile_draft(kernel.draft))
+            built = self._written_here(rival, kernel, compile_draft(kernel.draft))
             return None if self._mismatch(built) else built
         except (WorkerFailure, ScheduleError, CompileError):
             return None

@@ -43,6 +43,10 @@ class Worker:
     def is_running(self) -> bool:
         return self._process is not None
 
+    def fileno(self) -> int:
+        """For `multiprocessing.connection.wait`."""
+        return self._connection.fileno()
+
     def start(self) -> None:
         if self._process is not None:
             return
@@ -73,9 +77,9 @@ class Worker:
         except OSError:
             raise self._crashed() from None
 
-    def receive(self, timeout: float | None) -> Any:
+    def receive(self, timeout: float | None, has_waited: bool = False) -> Any:
         try:
-            if not self._connection.poll(timeout):
+            if not self._connection.poll(0 if has_waited else timeout):
                 self.stop()
                 raise WorkerFailure("timeout", f"no result after {timeout:.3g} s")
             succeeded, result = pickle.loads(self._connection.recv_bytes())

@@ -20,7 +20,6 @@ from tilewright.ops.windows import slide
 from tilewright.runtime.cuda.nvrtc import why_no_nvrtc
 
 
-
 def check_against_cpu(target, inputs, outputs, rng, arrays=None, tolerance=1e-4):
     """Returns the source, which must also compile cleanly if NVRTC is here."""
     arrays = arrays or [random_array(rng, tensor.shape, tensor.dtype) for tensor in inputs]

@@ -24,7 +24,6 @@ from tilewright.runtime.cuda.emulator import EmulatedDriver
 from tilewright.runtime.cuda.nvrtc import why_no_nvrtc
 
 
-
 def assert_kernels_compile(model):
     for kernel in model.kernels if model.kernels[0].language == "cuda" and not why_no_nvrtc() else ():
         assert_compiles_without_spills(kernel.source(), ["sm_80"])

@@ -15,7 +15,6 @@ from tilewright import te
 from tilewright.errors import ExecutionError, ScheduleError
 
 
-
 @pytest.mark.parametrize("double_buffered", [False, True])
 @pytest.mark.parametrize("sizes", [(64, 32, 96), (45, 21, 70), ("m", "k", "n")])
 def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_buffered, rng, gpu_target):
@@ -24,7 +23,9 @@ def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_b
     for m, k, n in [(37, 19, 33), (1, 1, 1), (5, 0, 3), (0, 4, 4)] if "m" in sizes else [sizes]:
         a, b = random_array(rng, (m, k)), random_array(rng, (k, n))
         assert_close(call(kernel, [a, b], ((m, n), "float32"))[0], a @ b)
-    assert kernel.source().count("__syncthreads" if gpu_target == "cuda" else "barrier(") == (1 if double_buffered else 2)
+    assert kernel.source().count("__syncthreads" if gpu_target == "cuda" else "barrier(") == (
+        1 if double_buffered else 2
+    )
 
 
 @needs_nvrtc

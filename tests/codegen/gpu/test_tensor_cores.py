@@ -23,7 +23,10 @@ TYPES = [("float16",) * 2, ("bfloat16",) * 2, ("int8", "int8"), ("uint8", "int8"
 def product(m, n, k, left="float16", right="float16", form="ik,kj"):
     sizes, total = {"i": m, "j": n, "k": k}, "int32" if "int" in left else "float32"
     sides = form.split(",")
-    A, B = (te.placeholder([sizes[c] for c in side], t, name) for side, t, name in zip(sides, (left, right), "AB", strict=True))
+    A, B = (
+        te.placeholder([sizes[c] for c in side], t, name)
+        for side, t, name in zip(sides, (left, right), "AB", strict=True)
+    )
     step = te.reduce_axis((0, k), "k")
 
     def element(i, j):
@@ -38,7 +41,10 @@ def numbers(rng, shape, dtype):
 
 
 def check(kernel, tensors, rng, form="ik,kj", shapes=None):
-    a, b = (numbers(rng, shape, t.dtype) for shape, t in zip(shapes or [t.shape for t in tensors], tensors[:2], strict=False))
+    a, b = (
+        numbers(rng, shape, t.dtype)
+        for shape, t in zip(shapes or [t.shape for t in tensors], tensors[:2], strict=False)
+    )
     expected = np.einsum(f"{form}->ij", a.astype("float64"), b.astype("float64")).astype(tensors[2].dtype)
     assert_close(call(kernel, [a, b], (expected.shape, expected.dtype))[0], expected)
     assert "mma.sync" in kernel.source()
@@ -67,7 +73,9 @@ def test_odd_and_open_sizes(types, rng):
 def by_hand(tensors, row_fragments=4, column_fragments=8, depth=64, cached=True):
     s, C = te.create_schedule(tensors[2]), tensors[2]
     stage, pieces = s[C], []
-    for axis, size, fragments, tags in zip(C.op.axis, (16, 8), (row_fragments, column_fragments), ("xz", "yy"), strict=True):
+    for axis, size, fragments, tags in zip(
+        C.op.axis, (16, 8), (row_fragments, column_fragments), ("xz", "yy"), strict=True
+    ):
         rest, inner = stage.split(axis, size)
         rest, fragment = stage.split(rest, fragments)
         pieces.append((*stage.split(rest, 2), fragment, inner))
@@ -134,7 +142,9 @@ def test_a_networks_convolutions_under_precision(precision, rng):
     model = net.model(net.conv(net.op("Relu", net.conv(net.op("Relu", net.conv("x", 64)), 48, 1)), 32))
     compiled, feed = tw.compile(model, target="cuda", precision=precision), random_feed(model, rng)
     assert len(products_of(compiled)) == 3
-    assert 1e-5 < relative_error(compiled.run(feed), reference(model, feed)) < (2e-3 if precision == "float16" else 2e-2)
+    assert (
+        1e-5 < relative_error(compiled.run(feed), reference(model, feed)) < (2e-3 if precision == "float16" else 2e-2)
+    )
     for kernel in compiled.kernels:
         assert_compiles_without_spills(kernel.source())
 
@@ -150,7 +160,10 @@ _ATTENTION = {
 def test_both_products_of_attention(form, dtype, precision, rng):
     ports = ", ".join(f"{dtype}[2,6,144,64] {name}" for name in "qkv")
     model = parse(f"({ports}) => (y) {{ {_ATTENTION[form]} }}", opset=23)
-    feed = {name: (rng.standard_normal((2, 6, 144, 64)) / 2).astype(dtype.replace("float", "f").replace("f16", "e")) for name in "qkv"}
+    feed = {
+        name: (rng.standard_normal((2, 6, 144, 64)) / 2).astype(dtype.replace("float", "f").replace("f16", "e"))
+        for name in "qkv"
+    }
     compiled = tw.compile(model, target="cuda", precision=precision)
     assert sum(products_of(compiled)) == 2
     assert relative_error(compiled.run(feed), reference(model, feed)) < 3e-3

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from tilewright.driver.tuning.budget import Budget
 from tilewright.errors import InputError
@@ -11,7 +12,7 @@ from tilewright.search.roofline import Roofline
 from tilewright.search.tuner import Tuner
 
 _FIRST_VISIT = 3  # Trials.
-_NEAR_ROOFLINE = 0.95
+_NEAR_ROOFLINE, _FAR_FROM_ROOFLINE = 0.95, 0.4
 _SIGHTINGS = 4  # Near the roofline, a batch apart: a probe in a busy moment makes any kernel look good.
 _TRIALS_BEFORE_ROOFLINE = 8  # Its probes cost a few trials' time, and one lucky timing should not end a search.
 
@@ -40,56 +41,93 @@ class _Account:
         return headroom / (0.3 + self.spent) / (1 + self.tuner.trials_since_gain / 15)
 
 
-def schedule_tasks(costs: Mapping[Tuner, float | None], fixed: float, measurer: Measurer, budget: Budget) -> list[str]:
-    """Tunes until the budget is spent or nothing is left to gain. `fixed` is the rest of the latency. Returns notes."""
-    accounts = [_Account(tuner, cost) for tuner, cost in costs.items()]
-    first = accounts[0].tuner.task
-    roofline = Roofline(measurer.pool, first.target, first.threads)
-    notes = []
+class _Scheduler:
+    def __init__(self, costs: Mapping[Tuner, float | None], fixed: float, measurer: Measurer, budget: Budget) -> None:
+        self.accounts = [_Account(tuner, cost) for tuner, cost in costs.items()]
+        self.fixed, self.measurer, self.budget = fixed, measurer, budget
+        first = self.accounts[0].tuner.task
+        self.roofline = Roofline(measurer.pool, first.target, first.threads)
+        self.in_flight: dict[_Account, int] = {}  # With the trials of each one's batch.
+        self.is_over = False
+        self.notes: list[str] = []
 
-    def is_open(account: _Account) -> bool:
-        tuner = account.tuner
+    def is_open(self, account: _Account) -> bool:
+        tuner, budget = account.tuner, self.budget
         near = account.times_near >= _SIGHTINGS and budget.trials is None  # A count of trials is kept to.
         stalled = tuner.trials_since_gain >= (budget.early_stopping or math.inf)
         return not (tuner.exhausted or account.unmeasurable or near or stalled)
 
-    while waiting := list(filter(is_open, accounts)):
-        remaining = measurer.pool.width if budget.trials is None else budget.trials - measurer.trials
-        if remaining <= 0 or (measurer.trials and measurer.out_of_time()):
-            break
+    def next_batch(self) -> tuple[_Account, int] | None:
+        measurer, budget = self.measurer, self.budget
+        waiting = [account for account in self.accounts if self.is_open(account) and account not in self.in_flight]
+        begun = measurer.trials + sum(self.in_flight.values())
+        remaining = measurer.pool.width if budget.trials is None else budget.trials - begun
+        if not waiting or remaining <= 0 or (begun and measurer.out_of_time()) or self.is_over:
+            return None
         # Every task is seen once before any is seen again, unless that would use up most of the budget.
         unseen = [account for account in waiting if not account.tuner.trials]
         early = budget.seconds is None or budget.elapsed < 0.6 * budget.seconds
         account = max(unseen if unseen and early else waiting, key=lambda account: account.promise)
         tuner = account.tuner
-        if tuner.trials:
-            count = min(
-                measurer.pool.width,
-                remaining,
-                (budget.early_stopping or remaining + tuner.trials) - tuner.trials_since_gain,
-            )
-        else:
-            count = min(_FIRST_VISIT, max(1, remaining // len(unseen))) if budget.trials else _FIRST_VISIT
-        now = fixed + sum(other.cost / other.tuner.speedup for other in accounts)
-        budget.report(
-            tuner.task.name, measurer.trials, (fixed + sum(other.cost for other in accounts)) / now if now else 1
-        )
+        if not tuner.trials:
+            return account, min(_FIRST_VISIT, max(1, remaining // len(unseen))) if budget.trials else _FIRST_VISIT
+        before_stopping = (budget.early_stopping or remaining + tuner.trials) - tuner.trials_since_gain
+        return account, min(measurer.pool.width, remaining, before_stopping)
+
+    def visit(self, account: _Account, count: int) -> None:
+        tuner, measurer = account.tuner, self.measurer
+        now = self.fixed + sum(other.cost / other.tuner.speedup for other in self.accounts)
+        speedup = (self.fixed + sum(other.cost for other in self.accounts)) / now if now else 1
+        self.budget.report(tuner.task.name, measurer.trials, speedup)
         start = time.monotonic()
         try:
-            tuner.run(count)
+            tuner.run(count, 0 < account.efficiency < _FAR_FROM_ROOFLINE)
         except InputError as error:
-            if len(accounts) == 1 and not fixed:
+            if len(self.accounts) == 1 and not self.fixed:
                 raise
             account.unmeasurable = True
-            notes.append(str(error))
+            self.notes.append(str(error))
         account.spent += time.monotonic() - start
-        if tuner.seconds and tuner.trials >= _TRIALS_BEFORE_ROOFLINE and budget.seconds and not measurer.out_of_time():
-            account.efficiency = roofline.least_seconds(tuner.task, probe_again=account.times_near > 0) / tuner.seconds
+        is_due = tuner.trials >= _TRIALS_BEFORE_ROOFLINE or len(tuner.task.variants) > 1
+        if tuner.seconds and is_due and self.budget.seconds and not measurer.out_of_time():
+            account.efficiency = self.roofline.least_seconds(tuner.task, account.times_near > 0) / tuner.seconds
             account.times_near = account.times_near + 1 if account.efficiency >= _NEAR_ROOFLINE else 0
-    else:
-        near = sum(account.times_near >= _SIGHTINGS for account in accounts) if budget.trials is None else 0
-        tried = sum(account.tuner.exhausted for account in accounts)
-        reasons = {f"within {1 - _NEAR_ROOFLINE:.0%} of the roofline": near, "no schedule left to try": tried}
-        found = [reason + (f" ({n} tasks)" if len(accounts) > 1 else "") for reason, n in reasons.items() if n]
-        notes += [f"stopped early: {'; '.join(found)}"] if found else []
-    return notes
+
+    def work(self) -> None:
+        """One of the threads that keep the pool busy. They take turns, so none needs a lock of its own."""
+        turn = self.measurer.pool.turn
+        with turn:
+            while (batch := self.next_batch()) or (self.in_flight and not self.is_over):
+                if batch is None:
+                    turn.wait()
+                    continue
+                self.in_flight[batch[0]] = batch[1]
+                try:
+                    self.visit(*batch)
+                except BaseException:
+                    self.is_over = True
+                    raise
+                finally:
+                    del self.in_flight[batch[0]]
+                    turn.notify_all()
+
+
+def schedule_tasks(costs: Mapping[Tuner, float | None], fixed: float, measurer: Measurer, budget: Budget) -> list[str]:
+    """Tunes until the budget is spent or nothing is left to gain. `fixed` is the rest of the latency. Returns notes."""
+    scheduler = _Scheduler(costs, fixed, measurer, budget)
+    accounts, count = scheduler.accounts, min(measurer.pool.batches, len(costs))
+    with ThreadPoolExecutor(count) as threads:
+        others = [threads.submit(scheduler.work) for _ in range(count - 1)]
+        try:
+            scheduler.work()
+        finally:
+            scheduler.is_over = True
+    for other in others:
+        other.result()
+    if any(map(scheduler.is_open, accounts)):
+        return scheduler.notes
+    near = sum(account.times_near >= _SIGHTINGS for account in accounts) if budget.trials is None else 0
+    tried = sum(account.tuner.exhausted for account in accounts)
+    reasons = {f"within {1 - _NEAR_ROOFLINE:.0%} of the roofline": near, "no schedule left to try": tried}
+    found = [reason + (f" ({n} tasks)" if len(accounts) > 1 else "") for reason, n in reasons.items() if n]
+    return [*scheduler.notes, *([f"stopped early: {'; '.join(found)}"] if found else [])]

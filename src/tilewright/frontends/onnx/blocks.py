@@ -8,7 +8,7 @@ from tilewright.frontends.onnx.integers import Quantized
 from tilewright.frontends.onnx.qlinear import with_bias
 from tilewright.frontends.onnx.views import reshaped, transposed
 from tilewright.graph.model import Value
-from tilewright.ir import arith, dtypes
+from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops import block_weights, indexing, shapes
 from tilewright.ops.block_weights import BlockMatrix
@@ -124,7 +124,10 @@ def _gather_block_quantized(call: OnnxNode) -> Value:
     call.require(not bits or (bits in (2, 4, 8) and along == data.ndim - 1), "bytes must be packed along the last axis")
     logical = shapes.replaced(data.shape, along, data.shape[along] * (8 // (bits or 8)))
     wanted = shapes.replaced(logical, along, arith.ceildiv(logical[along], size))
-    call.require(arith.same_shape(scales.shape, wanted), "its scales must be {}, not {}", wanted, scales.shape)
+    agree = scales.ndim == data.ndim and scalar.all_of(
+        arith.index(a).equal(b) for a, b in zip(wanted, scales.shape, strict=True)
+    )
+    call.require(agree, "its scales must be {}, not {}", wanted, scales.shape)
     if zeros is None:
         zeros = call.apply(lambda: compute([], lambda: arith.index(2 ** (bits - 1) if bits else 0), "zero"))
     elif bits:

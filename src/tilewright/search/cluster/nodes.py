@@ -12,6 +12,7 @@ import ray
 from tilewright.backends import backend_of
 from tilewright.codegen.draft import Draft
 from tilewright.runtime.cache import source_digest
+from tilewright.search.orders import Order
 from tilewright.search.pool import Job, LocalPool, TimingSetup
 from tilewright.target import Target, host_target, why_cannot_time
 from tilewright.target.host import available_cores
@@ -59,11 +60,11 @@ class NodeWorker:
     def ready(self) -> None:
         pass
 
-    def compile(self, draft: Draft, timeout: float) -> Any:
+    def compile(self, draft: Draft | Order, timeout: float) -> Any:
         return self._pool.compile([draft], timeout)[0]
 
     def measure(self, setup: list[ray.ObjectRef], job: Job) -> Any:
         """Runs a job. The reference to its setup is in a list, or Ray would fetch the arrays for every job."""
         if setup[0] not in self._setups:
-            self._setups = {setup[0]: ray.get(setup[0])}
+            self._setups[setup[0]] = ray.get(setup[0])  # It stays in the node's shared memory.
         return self._pool.measure(self._setups[setup[0]], [job])[0]

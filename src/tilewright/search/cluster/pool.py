@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
+import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -18,13 +23,15 @@ from tilewright.errors import ExecutionError
 from tilewright.runtime.cache import source_digest
 from tilewright.search.cluster.connection import last_line
 from tilewright.search.cluster.nodes import Hardware, NodeWorker, inspect_node, measuring_model, objection_to
+from tilewright.search.orders import Order
 from tilewright.search.pool import Job, TimingSetup
 from tilewright.search.workers import WorkerFailure
 from tilewright.target import Target
 
 _JOINING_SECONDS = 60  # For a node to answer, and for its cores to come free.
 _SILENT_SECONDS = 60  # Beyond a call's own timeout, after which its node counts as lost.
-_NARROWEST_BATCH, _WIDEST_BATCH = 5, 64
+_NARROWEST_BATCH, _WIDEST_BATCH = 5, 32
+_ALL_LOST = "the last node that could measure was lost; the trials so far are recorded, and tuning again goes on"
 
 
 @dataclass(eq=False)
@@ -34,6 +41,7 @@ class ClusterNode:
     node: str
     actor: Any
     measures: bool
+    is_busy: bool = False
 
 
 @dataclass
@@ -55,7 +63,8 @@ class RayPool:
         self.work: dict[str, Counter[str]] = {"compile": Counter(), "measure": Counter()}
         self._left_out: Counter[str] = Counter()
         self.width, self._lost = _NARROWEST_BATCH, 0
-        self._setup: tuple[TimingSetup, ray.ObjectRef] | None = None
+        self._setups: WeakKeyDictionary[TimingSetup, ray.ObjectRef] = WeakKeyDictionary()
+        self.turn, self._announcer = threading.Condition(), ThreadPoolExecutor(1)
         resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         resources = {node: own for node, own in resources.items() if own.get("CPU", 0) >= 1}
         nodes = self._inspect(resources, target)
@@ -68,6 +77,7 @@ class RayPool:
         for node in unfit if not all(unfit.values()) else ():
             members = self._open(node, resources[node], target, not unfit[node])
             self.joining |= {member.actor.ready.remote(): member for member in members}
+        self.batches = 2 + 2 * len(self.joining) // _WIDEST_BATCH  # While one judges a finalist, another has the nodes.
         if not self._find_measurer():
             self._left_out.update("it is busy with other work" for member in self.joining.values() if member.measures)
             self.close()
@@ -102,6 +112,8 @@ class RayPool:
 
     def admit(self, patience: float = 0) -> None:
         """Puts the workers that have started to work, after waiting so many seconds for one."""
+        if not self.joining:
+            return
         ray.wait(list(self.joining), timeout=patience)
         for reference in ray.wait(list(self.joining), num_returns=len(self.joining), timeout=0)[0]:
             member = self.joining.pop(reference)
@@ -129,50 +141,66 @@ class RayPool:
             ClusterNode(node, actor.options(scheduling_strategy=_pinned(node), **c).remote(), measures) for c in claims
         ]
 
-    def compile(self, drafts: Iterable[Draft], timeout: float) -> list[Any]:
+    def compile(self, drafts: Iterable[Draft | Order], timeout: float) -> list[Any]:
         return self._spread("compile", (_Call(at, (draft, timeout), timeout) for at, draft in enumerate(drafts)))
 
     def measure(self, setup: TimingSetup, jobs: Sequence[Job]) -> list[Any]:
-        if self._setup is None or self._setup[0] is not setup:
-            self._setup = setup, ray.put(setup)
-        shared = [self._setup[1]]
+        if setup not in self._setups:
+            self._setups[setup] = ray.put(setup)
+        shared = [self._setups[setup]]
         return self._spread("measure", (_Call(at, (shared, job), job.timeout) for at, job in enumerate(jobs)))
 
     def _spread(self, method: str, calls: Iterable[_Call]) -> list[Any]:
         """Gives each call to the next idle worker. One whose node is lost goes to another, once."""
-        self.admit()
-        running: dict[ray.ObjectRef, tuple[ClusterNode, _Call, float]] = {}
-        fresh, retries, results = iter(calls), list[_Call](), dict[int, Any]()
-        while True:
-            busy = {member for member, _, _ in running.values()}
-            idle = deque(
-                member for member in self.members if member not in busy and (member.measures or method == "compile")
-            )
-            while idle and (call := retries.pop() if retries else next(fresh, None)):
-                member, deadline = idle.popleft(), time.monotonic() + call.timeout + _SILENT_SECONDS
-                running[getattr(member.actor, method).remote(*call.arguments)] = member, call, deadline
-            if not running:
-                return [results[at] for at in range(len(results))]
-            most_overdue = min(running, key=lambda reference: running[reference][2])
-            done, _ = ray.wait(list(running), timeout=max(0.0, running[most_overdue][2] - time.monotonic()))
-            (reference,) = done or [most_overdue]
-            member, call, _ = running.pop(reference)
-            try:
-                results[call.position] = ray.get(reference, timeout=None if done else 0)
-                self.work[method][member.node] += 1
-            except ray.exceptions.RayError as error:
-                results[call.position] = WorkerFailure("crash", f"its node was lost: {last_line(error)}")
-                self._lose(member)
-                retries += [] if call.is_retry else [_Call(call.position, call.arguments, call.timeout, True)]
+        running: dict[Future, tuple[ClusterNode, _Call, float]] = {}
+        fresh, waiting, results = iter(calls), list[_Call](), dict[int, Any]()
+        with self.turn:
+            self.admit()
+            while waiting or (waiting := list(itertools.islice(fresh, 1))) or running:
+                if not any(member.measures for member in self.members):
+                    raise ExecutionError(_ALL_LOST)
+                idle = (each for each in self.members if not each.is_busy and (each.measures or method == "compile"))
+                if waiting and (member := min(idle, key=lambda each: each.measures, default=None)):
+                    call, member.is_busy = waiting.pop(), True
+                    future = getattr(member.actor, method).remote(*call.arguments).future()
+                    running[future] = member, call, time.monotonic() + call.timeout + _SILENT_SECONDS
+                    future.add_done_callback(functools.partial(self._free, member))
+                elif ended := [each for each in running if each.done() or running[each][2] < time.monotonic()]:
+                    for future in ended:
+                        member, call, _ = running.pop(future)
+                        results[call.position], is_lost = self._collect(method, member, future)
+                        waiting += [replace(call, is_retry=True)] * (is_lost and not call.is_retry)
+                else:
+                    self.turn.wait(1)
+        return [results[at] for at in range(len(results))]
+
+    def _free(self, member: ClusterNode, future: Future) -> None:
+        """Runs in a thread of Ray's, which must not wait for its turn."""
+
+        def announce() -> None:
+            with self.turn:
+                self.turn.notify_all()
+
+        member.is_busy = future.exception() is not None
+        with contextlib.suppress(RuntimeError):  # The pool has been closed.
+            self._announcer.submit(announce)
+
+    def _collect(self, method: str, member: ClusterNode, future: Future) -> tuple[Any, bool]:
+        """A call's result, and whether its node was lost."""
+        try:
+            result = future.result(0)
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            self._lose(member)
+            return WorkerFailure("crash", f"its node was lost: {last_line(error) if str(error) else 'silent'}"), True
+        self.work[method][member.node] += 1
+        return result, False
 
     def _lose(self, member: ClusterNode) -> None:
         self.members.remove(member)
         ray.kill(member.actor)
         self._lost += 1
         if not self._find_measurer():
-            raise ExecutionError(
-                "the last node that could measure was lost; the trials so far are recorded, and tuning again goes on"
-            ) from None
+            raise ExecutionError(_ALL_LOST) from None
 
     def _reasons(self) -> str:
         return "; ".join(f"{count} because {reason}" for reason, count in self._left_out.items())
@@ -185,5 +213,6 @@ class RayPool:
         )
 
     def close(self) -> None:
+        self._announcer.shutdown(wait=False)
         for member in (*self.members, *self.joining.values()):
             ray.kill(member.actor)
