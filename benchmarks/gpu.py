@@ -1,10 +1,12 @@
-"""Tuned kernels on a real GPU against PyTorch's (cuBLAS and cuDNN, with TF32 off).
+"""Tuned kernels and models on a real GPU against PyTorch's (cuBLAS and cuDNN, with TF32 off).
 
 Both are timed by events with cold caches, which leaves Python out. The last column has it in: it is the
-ratio of wall-clock times over many calls in a row.
+ratio of wall-clock times over many calls in a row, which is what a whole model's goal is for.
 """
 
 import argparse
+import copy
+import functools
 import statistics
 import sys
 import tempfile
@@ -31,10 +33,11 @@ def random(*shape):
     return torch.randn(shape, device="cuda")
 
 
-def matmul(size, tuning):
-    A, B, k = te.placeholder((size, size)), te.placeholder((size, size)), te.reduce_axis((0, size))
-    tensors = [A, B, te.compute((size, size), lambda i, j: te.sum(A[i, k] * B[k, j], k))]
-    kernel, (a, b, c) = tuning(tw.build, tensors), random(3, size, size)
+def matmul(dtype, tuning, size=4096):
+    A, B, k = te.placeholder((size, size), dtype), te.placeholder((size, size), dtype), te.reduce_axis((0, size))
+    sums = te.compute((size, size), lambda i, j: te.sum(A[i, k].astype("float32") * B[k, j].astype("float32"), k))
+    kernel = tuning(tw.build, [A, B, sums if dtype == "float32" else sums.astype(dtype)])
+    a, b, c = random(3, size, size).to(getattr(torch, dtype))
     return lambda: kernel(a, b, c) or [c], [lambda: [a @ b]]
 
 
@@ -70,6 +73,36 @@ def backward(channels, tuning):
     return lambda: kernel(data, weights, output, dy, gradient) or [output, gradient], [theirs]
 
 
+def whole_model(name, tuning):
+    """From transformers, with seeded weights."""
+    import transformers
+
+    if name == "BERT":
+        module, x = transformers.BertModel(transformers.BertConfig()), torch.randint(30000, (1, 128))
+    else:
+        module, x = transformers.ResNetModel(transformers.ResNetConfig()), torch.randn(1, 3, 224, 224)
+    model = tuning(tw.compile, module.eval(), (x,))
+    module, x = copy.deepcopy(module).cuda(), x.cuda()
+    return lambda: [model(x).last_hidden_state], [lambda: [module(x).last_hidden_state]]
+
+
+CASES = {  # Each one's goal, and how it is made.
+    "4096³ matmul, float32": (0.85, functools.partial(matmul, "float32")),
+    "4096³ matmul, float16": (0.7, functools.partial(matmul, "float16")),
+    **{f"{name}, batch 1": (1.5, functools.partial(whole_model, name)) for name in ("ResNet-50", "BERT")},
+    "Winograd forward and backward": (1.0, functools.partial(backward, 512)),
+    **{
+        f"3×3, {channels} channels, {side}², batch {batch}": (
+            1.0,
+            functools.partial(convolution, batch, channels, side),
+        )
+        for batch in (32, 1)
+        for channels, side in RESNET50_LAYERS
+    },
+}
+COLUMNS = ["Kernel", "Tilewright, µs", "PyTorch, µs", "Speed", "Goal", "Error", "Speed with Python"]
+
+
 def wall_seconds(function, calls=50):
     torch.cuda.synchronize()
     start = time.perf_counter()
@@ -82,7 +115,7 @@ def wall_seconds(function, calls=50):
 def compare(name, goal, ours, rivals, rounds):
     clock = event_clock(open_device())
     theirs = min(rivals, key=lambda rival: rival() and clock.seconds(rival, 9))
-    error = relative_error(*([torch.from_dlpack(x).cpu().numpy() for x in side()] for side in (ours, theirs)))
+    error = relative_error(*([torch.from_dlpack(x).float().cpu().numpy() for x in side()] for side in (ours, theirs)))
     pairs = [(clock.seconds(ours, 9), clock.seconds(theirs, 9)) for _ in range(rounds)]
     times = [f"{statistics.median(side) * 1e6:.0f}" for side in zip(*pairs, strict=True)]
     ratio = statistics.median(b / a for a, b in pairs)
@@ -92,9 +125,13 @@ def compare(name, goal, ours, rivals, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="Of tuning, for each kernel; 0 for none.")
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
+    parser.add_argument("--case", type=int, help="Only this one, by its position. Only the first has the heading.")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--list", action="store_true", help="Only name the cases.")
     options, target = parser.parse_args(), parse_target("cuda")
+    if options.list:
+        print(*CASES, sep="\n")
+        return
     if reason := why_cannot_time(target):
         sys.exit(f"this benchmark needs a GPU, but {reason}")
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
@@ -108,17 +145,13 @@ def main():
                 tw.tune(*source, seconds=options.seconds, target="cuda", records=records)
             return make(*source, target="cuda", records=records)
 
-    print(f"{target}, PyTorch {torch.__version__}\n")
-    columns = ["Kernel", "Tilewright, µs", "PyTorch, µs", "Speed", "Goal", "Error", "Speed with Python"]
-    print_row(*columns)
-    print_row(*["---"] * len(columns))
+    if not options.case:
+        print(f"{target}, PyTorch {torch.__version__}\n")
+        print_row(*COLUMNS)
+        print_row(*["---"] * len(COLUMNS))
     with torch.no_grad():
-        compare("4096³ matmul", 0.85, *matmul(4096, tuning), options.rounds)
-        for batch in options.batch:
-            for channels, side in RESNET50_LAYERS:
-                name = f"3×3, {channels} channels, {side}², batch {batch}"
-                compare(name, 1.0, *convolution(batch, channels, side, tuning), options.rounds)
-        compare("Winograd forward and backward", 1.0, *backward(512, tuning), options.rounds)
+        for name, (goal, make) in list(CASES.items())[options.case :][: None if options.case is None else 1]:
+            compare(name, goal, *make(tuning), options.rounds)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,12 @@ from tilewright.schedule.steps import PRIMITIVES
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorials/model.md", "tutorials/kernel.md", "tutorials/gradient.md", "formulas.md", "schedules.md"]
+    "page",
+    [
+        *(f"tutorials/{name}.md" for name in ("model", "kernel", "gradient", "tolerance", "pytorch")),
+        "formulas.md",
+        "schedules.md",
+    ],
 )
 def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
