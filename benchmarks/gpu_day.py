@@ -1,4 +1,4 @@
-"""The first ten minutes on a machine with an NVIDIA GPU: the tests, then the benchmarks, written as a page for the docs.
+"""The first ten minutes on a machine with an NVIDIA GPU: the tests, then the benchmarks, as a page for the docs.
 
 It runs from a source tree, with nothing installed but the dependencies. Each step is a process with its share of the
 time, so one that fails or hangs costs only its own row.

@@ -48,7 +48,7 @@ def test_the_mask_head_for_any_number_of_detections(layout, channels, rng, gpu_t
     model = net.model(net.op("Sigmoid", net.conv(x, 91, 1)))
     compiled = tw.compile(model, target=gpu_target, layout=layout)
     assert_kernels_compile(compiled)
-    assert all(kernel.tunable and "_shared[" in kernel.source() for kernel in compiled.kernels)
+    assert all(kernel.tunable and re.search("__shared__|__local", kernel.source()) for kernel in compiled.kernels)
     assert any(kernel.variant.startswith("winograd") for kernel in compiled.kernels) or channels < 256
     for count in (2, 0):
         assert_matches(model, random_feed(model, rng, n=count), compiled, 1e-4)

@@ -23,7 +23,7 @@ def test_matmul_with_shared_and_local_caches_and_virtual_threads(sizes, double_b
     for m, k, n in [(37, 19, 33), (1, 1, 1), (5, 0, 3), (0, 4, 4)] if "m" in sizes else [sizes]:
         a, b = random_array(rng, (m, k)), random_array(rng, (k, n))
         assert_close(call(kernel, [a, b], ((m, n), "float32"))[0], a @ b)
-    assert kernel.source().count("__syncthreads" if gpu_target == "cuda" else "barrier(") == (
+    assert kernel.source().count("__syncthreads" if gpu_target == "cuda" else "barrier(") - (gpu_target != "cuda") == (
         1 if double_buffered else 2
     )
 

@@ -30,6 +30,16 @@ def place_barriers(launch: Launch) -> Launch:
     return replace(launch, body=_place(launch.body, frozenset())[0])
 
 
+def close_with_barriers(stmt: Stmt) -> Stmt:
+    """Ends with a barrier each loop's body, and each side of a branch, that has one within it."""
+
+    def closed(body: Stmt) -> Stmt:
+        body = close_with_barriers(body)
+        return block([body, Barrier()]) if any(isinstance(node, Barrier) for node in walk_stmts(body)) else body
+
+    return map_children(stmt, closed if isinstance(stmt, For | If) else close_with_barriers)
+
+
 def _accesses(stmt: Stmt) -> Accesses:
     reads = [(buffer, False) for buffer in buffers_read(*all_exprs(stmt))]
     writes = [(node.buffer, True) for node in walk_stmts(stmt) if isinstance(node, Store)]

@@ -11,7 +11,6 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p, c_int64, c_void_p
 from importlib import resources
 from typing import Any
@@ -82,15 +81,14 @@ class OpenClDevice(Device):
 
     def load(self, modules: Sequence[DeviceModule], owner: object) -> list[int]:
         with warnings.catch_warnings(action="ignore", category=self._cl.CompilerWarning):
-            with ThreadPoolExecutor(os.cpu_count()) as compilers:
-                programs = list(compilers.map(self._build, modules))
+            programs = list(map(self._build, modules))
         pairs = zip(modules, programs, strict=True)
         functions = [self._function(program, kernel) for module, program in pairs for kernel in module.kernels]
         self.when_dropped(owner, functions.clear)
         return list(map(ctypes.addressof, functions))
 
     def _build(self, module: DeviceModule) -> Any:
-        cl, options = self._cl, ["-cl-std=CL1.2"]
+        cl, options = self._cl, ["-cl-std=CL1.2", "-w"]
         if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         try:
