@@ -13,6 +13,7 @@ from support.kernels import assert_close
 from support.models import Net, parse, random_feed, reference, small_classifier
 from support.paths import SUPPORT
 
+import tilewright as tw
 from tilewright.frontends import zoo
 
 STRICT = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
@@ -23,6 +24,7 @@ MACHINES = {
 ARM_GCC = MACHINES["arm"][1]
 WITH_DOT_PRODUCTS = {
     "dotprod": ("neoverse-n1", ARM_GCC, ["qemu-aarch64", "-cpu", "neoverse-n1"]),
+    "i8mm": ("neoverse-v1", ARM_GCC, ["qemu-aarch64", "-cpu", "max"]),
     "no dotprod": ("neoverse-n1", ARM_GCC, ["qemu-aarch64", "-cpu", "cortex-a53"]),
     "no avxvnni": ("alderlake", ["x86_64-linux-gnu-gcc", "-static"], ["qemu-x86_64", "-cpu", "Haswell"]),
     "no avx512": ("cascadelake", ["x86_64-linux-gnu-gcc", "-static"], ["qemu-x86_64", "-cpu", "Haswell"]),
@@ -62,10 +64,10 @@ def export(cli):
 def example(export):
     """Builds a model's main.c, and returns a function that runs it."""
 
-    def build(model, machine="host"):
+    def build(model, machine="host", *flags, tolerance=1e-4):
         target, compiler, emulator = (MACHINES | WITH_DOT_PRODUCTS)[machine]
         needs(compiler[0], *emulator[:1])
-        export(model, "--target", target)
+        export(model, "--target", target, *flags)
         program(*compiler, *STRICT, "main.c", "model.o", "-lm", "-pthread", "-o", "example", cwd="out")
 
         def run(feed, status=0):
@@ -78,7 +80,7 @@ def example(export):
             results = [np.load(f"output_{at}.npy") for at in range(len(model.graph.output))]
             for result, expected in zip(results, reference(model, feed), strict=True):
                 assert result.dtype == expected.dtype
-                assert_close(result, expected, 1e-4)
+                assert_close(result, expected, tolerance)
             return printed
 
         return run
@@ -126,6 +128,19 @@ def test_int8_products_run_or_an_older_processor_is_told(example, machine, rng):
         assert "this processor lacks instructions" in run({"x": x}, status=1)
     else:
         run({"x": x})
+
+
+def test_arms_bfloat16_and_four_bit_products(example, rng):
+    x, weights = rng.standard_normal((9, 64), np.float32), rng.standard_normal((64, 48), np.float32)
+    plain = parse("(float[9, 64] x) => (y) { y = MatMul(x, w) }", w=weights)
+    codes = {"codes": rng.integers(0, 256, (48, 2, 16), "uint8"), "scales": rng.random(96, "float32")}
+    node = "com.microsoft.MatMulNBits<K=64, N=48, bits=4, block_size=32, accuracy_level=4>(x, codes, scales)"
+    packed = parse(f"(float[9, 64] x) => (y) {{ y = {node} }}", **codes)
+    packed.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    for model, precision, instruction in [(plain, "bfloat16", "bfdot"), (packed, "float32", "sdot")]:
+        kernels = tw.compile(model, target="neoverse-v1", precision=precision).kernels
+        assert any(instruction in kernel.source("asm") for kernel in kernels)
+        example(model, "i8mm", "--precision", precision, tolerance=1e-2)({"x": x})
 
 
 @pytest.mark.long

@@ -124,7 +124,7 @@ def test_a_plan_that_is_built_once_gives_up_its_stored_weights(rng):
 def test_weights_for_another_machine_are_prepared_here(target, rng):
     w = np.float16(rng.permutation(2000)[:, None] * [1, -1, 0.5])
     model = parse("(float[4, 2000] x) => (y) { wide = Cast<to = 1>(w)\n y = MatMul(x, wide) }", w=w)
-    prepared = executable_of(tw.compile(model, target=target)).weights.view("float32")
+    prepared = executable_of(tw.compile(model, target=target)).weights.view("float16")
     assert sorted(prepared[prepared != 0]) == sorted(w[w != 0])
 
 

@@ -6,11 +6,13 @@ from support.kernels import run
 
 import tilewright as tw
 from tilewright import te
+from tilewright.analysis.evaluate import evaluate
 from tilewright.errors import ScheduleError
 from tilewright.intrinsics import INTRINSICS
+from tilewright.ir.rewrite import substitute
 from tilewright.target import parse_target, runs_here
 
-CPUS = ["cascadelake", "alderlake", "x86-64", "neoverse-n1"]
+CPUS = ["cascadelake", "znver4", "haswell", "alderlake", "nehalem", "x86-64", "neoverse-n1", "neoverse-v1"]
 
 
 def scheduled(left="uint8", right="int8", depth=24, steps=4, reducer=te.sum, packed=True):
@@ -28,14 +30,22 @@ def scheduled(left="uint8", right="int8", depth=24, steps=4, reducer=te.sum, pac
 
 @pytest.mark.parametrize("intrinsic", INTRINSICS, ids=lambda intrinsic: intrinsic.name)
 def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng):
-    tensors, s, stage, j = scheduled(*(operand.dtype for operand in intrinsic.operands), steps=intrinsic.depth)
-    stage.tensorize(j, intrinsic.name)
+    inputs = {read: te.placeholder((6, 37, intrinsic.depth), read.dtype) for read in intrinsic.operands}
+    group, step = te.reduce_axis((0, 6)), te.reduce_axis((0, intrinsic.depth))
+
+    def total(j):
+        return te.sum(substitute(intrinsic.term, {read: t[group, j, step] for read, t in inputs.items()}), [group, step])
+
+    s = te.create_schedule(C := te.compute((37,), total))
+    s[C].reorder(group, C.op.axis[0], step)
+    s[C].tensorize(C.op.axis[0], intrinsic.name)
+    tensors = [*inputs.values(), C]
     able = [cpu for cpu in CPUS if set(intrinsic.features) <= set(parse_target(cpu).features)]
     assert intrinsic.name in tw.build(tensors, s, target=able[0]).source("llvm")
     assert tw.build(tensors, s, target=able[0]).source("asm")
     for cpu in [cpu for cpu in able if runs_here(parse_target(cpu))][:1]:
-        a, b = (rng.integers(-128, 256, tensor.shape).astype(tensor.dtype) for tensor in tensors[:2])
-        np.testing.assert_array_equal(run(tensors, [a, b], s, target=cpu), np.int32(a) @ np.int32(b))
+        arrays = {t: rng.integers(-128, 256, t.shape).astype(t.dtype) for t in inputs.values()}
+        np.testing.assert_array_equal(run(tensors, list(arrays.values()), s, target=cpu), evaluate([C], arrays, {})[0])
 
 
 def test_the_step_is_data_like_any_other():

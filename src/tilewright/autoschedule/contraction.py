@@ -130,13 +130,22 @@ class CpuContraction:
         ranked = sorted((cost.cycles, tile) for tile, cost in costs.items())[:_TILES_OFFERED]
         ranked = [(cycles, tile) for cycles, tile in ranked if cycles < _PLAUSIBLE * ranked[0][0]]
         if self.serves_any_rows:
-            # The width that suits many rows comes first, so that a kernel's versions share their packed weights.
-            many = tile_costs(replace(problem, rows=_MANY_ROWS))
-            width = min(many, key=lambda tile: many[tile].cycles)[1]
-            ranked.insert(0, min((cost.cycles, tile) for tile, cost in costs.items() if tile[1] == width))
+            ranked.insert(0, min((c.cycles, tile) for tile, c in costs.items() if self._packed(tile) == self._shared_width))
         transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
         packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
         return {tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)]) for _, tile in ranked}
+
+    @cached_property
+    def _shared_width(self) -> int:
+        """The vectors of a panel that suit many rows. A kernel's versions keep to it, to share their packed weights."""
+        many = tile_costs(replace(self._tile_problem(), rows=_MANY_ROWS))
+        return min(many, key=lambda tile: many[tile].cycles)[1]
+
+    def _packed(self, tile: Tile) -> int:
+        """The vectors in a packed panel. A single row needs more sums than one may have, so it takes several."""
+        height, vectors = tile
+        is_several = self.serves_any_rows and height == 1 and vectors % self._shared_width == 0
+        return self._shared_width if is_several else vectors
 
     @property
     def serves_any_rows(self) -> bool:
@@ -205,7 +214,7 @@ class CpuContraction:
             packer.transpose(access, panels)
         panel_loop = middle[0] if parts > 1 else outer[-1]
         for access in self.panel:
-            source = packer.pack(access, width, row_tiles)
+            source = packer.pack(access, self._packed((height, vectors)) * view.lanes, row_tiles)
             if source is access.tensor:
                 continue
             if not source.op.constant and packer.is_late(access, height * (block or 0)):

@@ -10,7 +10,7 @@ from tilewright.errors import FormulaError
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Var
 from tilewright.ir.rewrite import loads
-from tilewright.tensor import Compute, Tensor, compute, placeholder
+from tilewright.tensor import Compute, Placeholder, Tensor, compute
 from tilewright.tensor import reductions as reduce
 
 
@@ -109,13 +109,17 @@ def _unify(pattern: Expr, node: Expr, bound: dict[Load, Load]) -> dict[Load, Loa
     return None
 
 
+def _operand(name: str, shape: tuple[int, int], dtype: str) -> Tensor:
+    """Unlike `placeholder`, it does not teach NumPy the type, which would slow every import."""
+    op = Placeholder(name)
+    op.outputs = (Tensor(op, name, shape, dtype),)
+    return op.outputs[0]
+
+
 def dot_product(lanes: int, depth: int, left: str, right: str, total: str = "int32") -> Tensor:
     """The formula of most intrinsics: in each lane, `depth` products of `a` and `b`, made in the type `total`."""
-    a, b, step = (
-        placeholder((lanes, depth), left, "a"),
-        placeholder((lanes, depth), right, "b"),
-        reduce.reduce_axis((0, depth), "step"),
-    )
+    a, b = _operand("a", (lanes, depth), left), _operand("b", (lanes, depth), right)
+    step = reduce.reduce_axis((0, depth), "step")
     return compute([lanes], lambda lane: reduce.sum(a[lane, step].astype(total) * b[lane, step].astype(total), step))
 
 

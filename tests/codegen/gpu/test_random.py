@@ -19,6 +19,14 @@ from tilewright.tensor import Formula
 pytestmark = pytest.mark.filterwarnings("ignore:.*may read outside")
 
 
+@pytest.fixture(autouse=True)
+def few_on_pocl(seed, gpu_target, request):
+    """Its compiler takes seconds for each barrier. Oclgrind runs them all."""
+    is_pocl = gpu_target == "opencl" and parse_target("opencl").machine.startswith(("pthread", "cpu"))
+    if is_pocl and seed >= 3 and not request.config.getoption("long"):
+        pytest.skip("needs --long")
+
+
 def check(pipeline, schedule, target):
     tensors, output = [*pipeline.inputs, pipeline.output], (pipeline.expected.shape, pipeline.dtype)
     (result,) = call(tw.build(tensors, schedule, target=target), pipeline.arrays, output)
