@@ -34,7 +34,9 @@ def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng):
     group, step = te.reduce_axis((0, 6)), te.reduce_axis((0, intrinsic.depth))
 
     def total(j):
-        return te.sum(substitute(intrinsic.term, {read: t[group, j, step] for read, t in inputs.items()}), [group, step])
+        return te.sum(
+            substitute(intrinsic.term, {read: t[group, j, step] for read, t in inputs.items()}), [group, step]
+        )
 
     s = te.create_schedule(C := te.compute((37,), total))
     s[C].reorder(group, C.op.axis[0], step)

@@ -23,7 +23,7 @@ from tilewright.driver.options import Options
 from tilewright.driver.tune import tune_within
 from tilewright.driver.tuning.budget import Budget
 from tilewright.errors import UsageError
-from tilewright.search import tuner
+from tilewright.search import engine, orders
 from tilewright.search.pool import LocalPool
 from tilewright.search.records import RecordStore
 from tilewright.search.roofline import Roofline, bytes_touched, least_operations
@@ -109,7 +109,7 @@ _SABOTAGE = {
 def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, rng):
     drafted = []
 
-    class Sabotaged(tuner.KernelDraft):
+    class Sabotaged(orders.KernelDraft):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             drafted.append(self)
@@ -117,7 +117,8 @@ def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, 
                 text = f"define i32 @kernel(ptr %context, ptr, ptr, ptr) {{\n {_SABOTAGE[cause]}\n}}"
                 self.draft = replace(self.draft, kernels=(Source(text, {}),))
 
-    monkeypatch.setattr(tuner, "KernelDraft", Sabotaged)
+    monkeypatch.setattr(orders, "KernelDraft", Sabotaged)
+    monkeypatch.setattr(engine, "pack_variant", lambda *_: None)  # So that this process writes them.
     tensors, path = matmul(200, 200, 200), tmp_path / "records.jsonl"
     result = tune_within(Budget(trials=5, timeout=2), RecordStore(path), tensors, Options.parse(threads=1))
     assert (result.trials, result.failures) == (5, {cause: 1})

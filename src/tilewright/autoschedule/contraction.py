@@ -130,7 +130,9 @@ class CpuContraction:
         ranked = sorted((cost.cycles, tile) for tile, cost in costs.items())[:_TILES_OFFERED]
         ranked = [(cycles, tile) for cycles, tile in ranked if cycles < _PLAUSIBLE * ranked[0][0]]
         if self.serves_any_rows:
-            ranked.insert(0, min((c.cycles, tile) for tile, c in costs.items() if self._packed(tile) == self._shared_width))
+            ranked.insert(
+                0, min((c.cycles, tile) for tile, c in costs.items() if self._packed(tile) == self._shared_width)
+            )
         transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
         packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
         return {tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)]) for _, tile in ranked}

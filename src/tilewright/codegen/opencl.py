@@ -22,5 +22,5 @@ OPENCL_C = Dialect(
     make_vector="({kind})({lanes})",
     store_vector="vstore{count}({vector}, 0, {address});",
     takes_offsets=True,
-    closes_with_barriers=True,
+    straightens_barriers=True,
 )

@@ -56,9 +56,9 @@ class Dialect:
     shuffle: str = ""  # Of a `value`, by a `distance`.
     dynamic_shared: str = ""  # Declares `tw_shared`, where a block must ask for more than its usual memory.
     takes_offsets: bool = False  # Whether an array is passed as a buffer and an offset, since there are no addresses.
-    # Whether a loop or branch that holds a barrier must also end with one. Otherwise PoCL lets the first thread's path
-    # through the code after the barrier stand for all.
-    closes_with_barriers: bool = False
+    # Whether control flow around barriers must be plain. PoCL aborts on some that are in branches, and miscompiles a
+    # loop in which threads part ways after its last.
+    straightens_barriers: bool = False
     primitives: Mapping[str, str] = field(default_factory=dict)  # The definition of each `Primitive`, by name.
 
     @cached_property

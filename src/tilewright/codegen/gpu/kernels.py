@@ -11,7 +11,7 @@ from tilewright.codegen.gpu.values import indented
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Buffer, Var
 from tilewright.ir.stmt import Call, Function, Launch, Stmt, Store, allocated_in, walk_stmts
-from tilewright.lower.gpu.barriers import close_with_barriers
+from tilewright.lower.gpu.barriers import straighten_barriers
 from tilewright.lower.gpu.launches import shared_offsets
 from tilewright.lower.gpu.mirrors import UPLOAD
 from tilewright.runtime.program import DeviceKernel
@@ -82,7 +82,7 @@ class KernelFile:
             writer.line(
                 f"{declared} = {index.format(axis=kind[-1], number='xyz'.index(kind[-1]))};  {comment(var.name)}"
             )
-        writer.statement(close_with_barriers(launch.body) if dialect.closes_with_barriers else launch.body)
+        writer.statement(straighten_barriers(launch.body) if dialect.straightens_barriers else launch.body)
 
         arguments, written = tuple(item for item in outside if item in values.used), written_in(launch)
         typed = [(type_of_parameter(item, written, dialect), values.scopes[0].names[item]) for item in arguments]

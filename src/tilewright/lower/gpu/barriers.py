@@ -5,7 +5,8 @@ Each goes as late and as far out as it can. After `sink_guards`, every thread re
 
 from dataclasses import replace
 
-from tilewright.ir.expr import Buffer
+from tilewright.ir import scalar
+from tilewright.ir.expr import Buffer, Expr
 from tilewright.ir.rewrite import buffers_read
 from tilewright.ir.stmt import (
     Barrier,
@@ -13,6 +14,7 @@ from tilewright.ir.stmt import (
     For,
     If,
     Launch,
+    Let,
     Stmt,
     Store,
     all_exprs,
@@ -20,24 +22,33 @@ from tilewright.ir.stmt import (
     branch,
     children,
     map_children,
+    own_exprs,
     walk_stmts,
 )
 
 Accesses = frozenset[tuple[Buffer, bool]]  # Each says whether it is a write.
+_ALWAYS = scalar.convert(True)
 
 
 def place_barriers(launch: Launch) -> Launch:
     return replace(launch, body=_place(launch.body, frozenset())[0])
 
 
-def close_with_barriers(stmt: Stmt) -> Stmt:
-    """Ends with a barrier each loop's body, and each side of a branch, that has one within it."""
-
-    def closed(body: Stmt) -> Stmt:
-        body = close_with_barriers(body)
-        return block([body, Barrier()]) if any(isinstance(node, Barrier) for node in walk_stmts(body)) else body
-
-    return map_children(stmt, closed if isinstance(stmt, For | If) else close_with_barriers)
+def straighten_barriers(stmt: Stmt, guard: Expr = _ALWAYS) -> Stmt:
+    """Takes barriers out of branches, by guarding what lies between them, and ends each loop that has one with one."""
+    if isinstance(stmt, Barrier):
+        return stmt
+    if isinstance(stmt, Let):
+        return replace(stmt, value=scalar.select(guard, stmt.value, scalar.const(0, stmt.value.dtype)))
+    if not any(isinstance(node, Barrier) for node in walk_stmts(stmt)):
+        return branch(guard, stmt)
+    if any(expr.reads for expr in own_exprs(stmt)):  # That may be safe only under the guard.
+        return branch(guard, map_children(stmt, straighten_barriers))
+    if isinstance(stmt, If):
+        sides = zip(children(stmt), (stmt.condition, ~stmt.condition), strict=True)
+        return block(straighten_barriers(side, guard & holds) for side, holds in sides)
+    stmt = map_children(stmt, lambda child: straighten_barriers(child, guard))
+    return replace(stmt, body=block([stmt.body, Barrier()])) if isinstance(stmt, For) else stmt
 
 
 def _accesses(stmt: Stmt) -> Accesses:
