@@ -27,6 +27,7 @@ _CALLED = (
     "clEnqueueFillBuffer", "clFinish", "clSetKernelArg", "clEnqueueNDRangeKernel",
 )  # fmt: skip
 _ARRAY = 0xFF
+_POCL = "Portable Computing Language"
 _NO_MEMORY = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_HOST_MEMORY", "INVALID_BUFFER_SIZE")
 
 
@@ -91,6 +92,8 @@ class OpenClDevice(Device):
         cl, options = self._cl, ["-cl-std=CL1.2", "-w"]
         if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if self._device.platform.name == _POCL and "barrier(" in module.text:
+            options.append("-cl-opt-disable")  # Optimised first, some loops near barriers get wrong answers there.
         try:
             return cl.Program(self._context, module.text).build(options, cache_dir=False)
         except cl.Error as error:
