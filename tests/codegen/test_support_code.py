@@ -13,6 +13,9 @@ from support.paths import SUPPORT
 from tilewright.codegen.llvm.library import ERROR_SIZE
 from tilewright.codegen.support import generate
 from tilewright.runtime import abi
+from tilewright.runtime.gpu.device import Driver
+from tilewright.runtime.gpu.session import KernelEntry, Session
+from tilewright.runtime.opencl.device import Queue
 from tilewright.target.host import MAX_THREADS
 
 SOURCES = generate.SOURCES
@@ -56,3 +59,23 @@ def test_the_pool_runs_each_iteration_once(flags, tmp_path):
     source, binary = SUPPORT / "pool_stress.c", tmp_path / "stress"
     program("clang", "-O1", "-ffreestanding", *flags, f"-I{generate.FOLDER}", source, "-pthread", "-o", binary)
     program(binary)
+
+
+@needs_clang
+@pytest.mark.parametrize(
+    ("source", "structures"),
+    [("session.c", {"Session": Session, "Kernel": KernelEntry, "Driver": Driver}), ("driver.c", {"Queue": Queue})],
+)
+def test_c_and_python_agree_on_the_gpus_structures(source, structures):
+    facts = {
+        f"offsetof({name}, {field})": getattr(kind, field).offset
+        for name, kind in structures.items()
+        for field, _ in kind._fields_
+    }
+    facts |= {f"sizeof({name})": ctypes.sizeof(kind) for name, kind in structures.items()}
+    checks = "".join(f'_Static_assert({left} == {right}, "{left}");\n' for left, right in facts.items())
+    text = f'#include "{next(path for path in SOURCES if path.name == source)}"\n{checks}'
+    result = subprocess.run(
+        ["clang", "-ffreestanding", "-fsyntax-only", "-xc", "-"], input=text, capture_output=True, text=True
+    )
+    assert not result.returncode, result.stderr

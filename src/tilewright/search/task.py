@@ -34,6 +34,8 @@ _KEYED_VARIANTS = ("direct", "winograd2", "winograd4", "winograd6")
 # Attention as it is written takes at least this much longer than its estimate, beside its rewrite: its short, strided
 # tiles miss the first cache in ways that no feature counts.
 _PLAIN_ATTENTION = 1.3
+# Strassen's stores more and moves more, so where its estimate is only a little better it loses as often as it wins.
+_HANDICAPS = {"strassen": 1.06}
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ class Task:
         self._keyed_variants = [variant for variant in variants if variant in _KEYED_VARIANTS]
         self._build = build
         self._rewrites: dict[str, Callable[[Formula], Formula]] = {}
-        self._handicaps: dict[str, float] = {}
+        self._handicaps = dict(_HANDICAPS)
         self._defaults: dict[str, Candidate] = {}
         self._formulas: dict[str, Formula] = {}
 
