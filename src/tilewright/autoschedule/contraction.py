@@ -156,6 +156,11 @@ class CpuContraction:
         return (self._has_open_rows or is_block_of_many) and all(access.tensor.op.constant for access in self.panel)
 
     @property
+    def _may_have_many_more_rows(self) -> bool:
+        """Whether it is the version for the most rows, which no cache can be counted on to hold."""
+        return self._has_open_rows and self.view.extent(*self.tiled) >= _MANY_ROWS
+
+    @property
     def _has_open_rows(self) -> bool:
         return any(not isinstance(loop.var.size, int) for loop in self.tiled)
 
@@ -175,9 +180,8 @@ class CpuContraction:
         blocks = self._row_blocks(height, row_tiles, panels, all_panels_fit, threaded)
         block = choices.pick(f"{knob}.block", sorted(blocks, key=lambda size: blocks[size].cycles))
         # Whichever is not outermost is read again and again, and had better be the one that some cache holds.
-        by_rows = (
-            all_panels_fit or sum(view.footprint(a, view.nest.loops) for a in self.broadcast) > target.l3_cache / 4
-        )
+        rows_bytes = sum(view.footprint(a, view.nest.loops) for a in self.broadcast)
+        by_rows = all_panels_fit or rows_bytes > target.l3_cache / 4 or self._may_have_many_more_rows
         rows_first = choices.pick(f"{knob}.rows_first", [by_rows, not by_rows] if block and panels > 1 else [True])
 
         batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in self.depth]
@@ -247,7 +251,7 @@ class CpuContraction:
 
         sizes = {-(-row_tiles // count) for count in (2, 3, 4, 6, 8, 16, 32, 64)} | {1, 2, 4, 8, 16}
         options: list[int | None] = [None, *sorted(size for size in sizes if size < row_tiles)]
-        if self._has_open_rows and threaded and others < 4:
+        if self._may_have_many_more_rows or (self._has_open_rows and threaded and others < 4):
             options = [4, 16, 64] if len(options) == 1 else options[1:]  # There may be many more rows than expected.
         largest = max(size or row_tiles for size in options)
         return {size: loss(size or row_tiles) for size in options}

@@ -29,8 +29,8 @@ from tilewright.errors import UsageError
 from tilewright.graph.layouts import LayoutRequest
 from tilewright.runtime.feeds import read_arrays
 from tilewright.search.cluster import open_cluster
-from tilewright.search.lookup import choose
-from tilewright.search.records import RecordsArgument, RecordStore
+from tilewright.search.lookup import choose, record_of
+from tilewright.search.records import BEST, RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.target.host import why_cannot_time
 
@@ -127,9 +127,15 @@ def tune_within(
     if budget.remaining > _WORTH_TUNING * search.closing_seconds:
         rest = replace(budget, seconds=budget.seconds and budget.seconds - search.closing_seconds)
         result = _tune_tasks(rest, store, plan, chosen, options, samples, ray)
-    return search.against_float32(
-        result, mix, plan, assemble(plan, {v: choose(v, store) for t in plan.tasks for v in t.versions})
+    selection = {version: choose(version, store) for task in plan.tasks for version in task.versions}
+    result = search.against_float32(result, mix, plan, assemble(plan, selection))
+    if result.verdict != "slower":
+        return result
+    # The mix alone was no slower than float32, so the loss is the tuned schedules'.
+    store.add(
+        *(record_of(task, task.default, BEST, None) for task, (_, origin) in selection.items() if origin == "tuned")
     )
+    return replace(result, notes=(*result.notes, "the tuned kernels lost the last race, so the defaults are recorded"))
 
 
 def _tune_tasks(
