@@ -1,4 +1,4 @@
-"""Draws the README's chart from the first table of docs/performance.md."""
+"""Draws the README's chart from the table of models in docs/performance.md."""
 
 import itertools
 from pathlib import Path
@@ -13,14 +13,15 @@ NAMES = {
 }  # fmt: skip
 
 
-def first_table():
-    lines = itertools.dropwhile(lambda line: line[:1] != "|", (DOCS / "performance.md").read_text().splitlines())
+def table_of_models():
+    _, section = (DOCS / "performance.md").read_text().split("\n## Models\n")
+    lines = itertools.dropwhile(lambda line: line[:1] != "|", section.splitlines())
     header, _, *rows = (line.strip("| ").split(" | ") for line in itertools.takewhile(bool, lines))
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def main():
-    speeds = {(row["Model"], row["Threads"]): float(row["Speed, tuned"][:-1]) for row in first_table()}
+    speeds = {(row["Model"], row["Threads"]): float(row["Speed"][:-1]) for row in table_of_models()}
     plt.rcParams.update(
         {"svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False, "axes.spines.right": False}
     )
