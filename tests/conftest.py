@@ -2,9 +2,11 @@ import sys
 
 import numpy as np
 import pytest
+from support.zen4 import ZEN4, pretend_to_have_zen4
 
 from tilewright.cli import main
 from tilewright.runtime.cuda import why_no_gpu
+from tilewright.target import parse_target, runs_here
 from tilewright.target.opencl import why_no_opencl
 
 
@@ -41,6 +43,27 @@ def gpu_or_emulation(request, monkeypatch):
 @pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), pytest.param("opencl", marks=pytest.mark.opencl)])
 def gpu_target(request):
     return request.param
+
+
+@pytest.fixture
+def can_run(monkeypatch):
+    """Says whether a target's code runs here, with stand-ins for AVX-512 if it takes those."""
+
+    def runs(name):
+        target = parse_target(name)
+        if not runs_here(target) and "avx512f" in target.features:
+            pretend_to_have_zen4(monkeypatch)
+        return runs_here(target)
+
+    return runs
+
+
+@pytest.fixture
+def zen4(can_run):
+    """A target with AVX-512, VNNI and bfloat16."""
+    if not can_run(ZEN4):
+        pytest.skip("this CPU lacks AVX2")
+    return ZEN4
 
 
 @pytest.fixture

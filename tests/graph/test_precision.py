@@ -14,9 +14,6 @@ from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.model import executable_of
 from tilewright.target import parse_target, runs_here
 
-ZEN = "llvm -mcpu=znver4"
-on_bfloat16 = pytest.mark.skipif(not runs_here(parse_target(ZEN)), reason="this CPU has no bfloat16 instructions")
-
 
 def rounded(array):
     return array.astype(ml_dtypes.bfloat16).astype("float64")
@@ -26,40 +23,36 @@ def uses_pairs(kernel):
     return "dpbf16ps" in kernel.source("llvm")
 
 
-@on_bfloat16
-def test_a_product_rounds_its_operands_and_nothing_else(rng):
+def test_a_product_rounds_its_operands_and_nothing_else(rng, zen4):
     w, b, x = random_array(rng, [130, 75]), random_array(rng, [75]), random_array(rng, [37, 130])
     model = parse("(float[n,130] x) => (y) { p = MatMul(x, w) y = Add(p, b) }", w=w, b=b)
-    (y,) = tw.compile(model, target=ZEN, precision="bfloat16").run({"x": x})
+    (y,) = tw.compile(model, target=zen4, precision="bfloat16").run({"x": x})
     assert y.dtype == np.float32
     assert relative_error([y], [rounded(x) @ rounded(w) + b]) < 1e-6
 
 
-@on_bfloat16
-def test_a_network_keeps_its_images_narrow_and_its_last_layer_wide(rng):
+def test_a_network_keeps_its_images_narrow_and_its_last_layer_wide(rng, zen4):
     model, feed = small_classifier(rng), {"x": random_array(rng, [1, 3, 16, 16])}
-    compiled = tw.compile(model, target=ZEN, precision="bfloat16")
+    compiled = tw.compile(model, target=zen4, precision="bfloat16")
     assert 1e-5 < relative_error(compiled.run(feed), reference(model, feed)) < 2e-2
     _, *inner, _, last = compiled.kernels
     assert all(map(uses_pairs, inner))
     assert not uses_pairs(last)
-    stored = [task.formula().outputs[0].dtype for task in tw.tasks(model, target=ZEN, precision="bfloat16")]
+    stored = [task.formula().outputs[0].dtype for task in tw.tasks(model, target=zen4, precision="bfloat16")]
     assert stored[:2] == ["bfloat16", "bfloat16"]
 
 
-@on_bfloat16
 @pytest.mark.parametrize("variant", ["direct", "winograd2", "winograd4"])
-def test_every_algorithm_stays_near_one_rounding(rng, variant):
+def test_every_algorithm_stays_near_one_rounding(rng, zen4, variant):
     net = Net(rng, [1, 32, 13, 10])
     model, feed = net.model(net.conv("x", 40)), {"x": random_array(rng, [1, 32, 13, 10])}
-    compiled = with_variant(model, variant, target=ZEN, precision="bfloat16")
+    compiled = with_variant(model, variant, target=zen4, precision="bfloat16")
     assert relative_error(compiled.run(feed), reference(model, feed)) < 6e-3
 
 
-@on_bfloat16
-def test_a_transformer_of_any_length(rng):
+def test_a_transformer_of_any_length(rng, zen4):
     model = zoo.bert(layers=1, width=64, heads=4, vocabulary=50)
-    compiled = tw.compile(model, target=ZEN, precision="bfloat16")
+    compiled = tw.compile(model, target=zen4, precision="bfloat16")
     for length in (1, 45):
         feed = {"input_ids": rng.integers(0, 50, (2, length)), "attention_mask": np.ones((2, length), "int64")}
         assert 1e-6 < relative_error(compiled.run(feed), reference(model, feed)) < 1e-2

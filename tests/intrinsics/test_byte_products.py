@@ -8,7 +8,7 @@ from support.random_schedules import RandomChoices, random_schedule
 import tilewright as tw
 from tilewright import te
 from tilewright.autoschedule import Setting, auto_schedule
-from tilewright.target import parse_target, runs_here
+from tilewright.target import parse_target
 from tilewright.tensor import Formula
 
 
@@ -27,12 +27,12 @@ def extremes(rng, tensor):
     return rng.choice([info.min, info.max, info.max, info.max // 3, 1], tensor.shape).astype(tensor.dtype)
 
 
-@pytest.mark.parametrize("cpu", ["native", "x86-64-v4", "x86-64-v3", "x86-64"])
+@pytest.mark.parametrize("cpu", ["native", "znver4", "x86-64-v4", "x86-64-v3", "x86-64"])
 @pytest.mark.parametrize(
     ("left", "right"), [("uint8", "int8"), ("int8", "uint8"), ("int8", "int8"), ("uint8", "uint8")]
 )
-def test_exact(cpu, left, right, rng):
-    if not runs_here(parse_target(f"llvm -mcpu={cpu}")):
+def test_exact(cpu, left, right, rng, can_run):
+    if not can_run(f"llvm -mcpu={cpu}"):
         pytest.skip("this machine cannot run it")
     for sizes in ({}, {"columns": 2, "depth": 8}, {"depth": 7}):
         A, B, C = product(left, right, **sizes)

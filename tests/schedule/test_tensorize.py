@@ -10,7 +10,7 @@ from tilewright.analysis.evaluate import evaluate
 from tilewright.errors import ScheduleError
 from tilewright.intrinsics import INTRINSICS
 from tilewright.ir.rewrite import substitute
-from tilewright.target import parse_target, runs_here
+from tilewright.target import parse_target
 
 CPUS = ["cascadelake", "znver4", "haswell", "alderlake", "nehalem", "x86-64", "neoverse-n1", "neoverse-v1"]
 
@@ -29,7 +29,7 @@ def scheduled(left="uint8", right="int8", depth=24, steps=4, reducer=te.sum, pac
 
 
 @pytest.mark.parametrize("intrinsic", INTRINSICS, ids=lambda intrinsic: intrinsic.name)
-def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng):
+def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng, can_run):
     inputs = {read: te.placeholder((6, 37, intrinsic.depth), read.dtype) for read in intrinsic.operands}
     group, step = te.reduce_axis((0, 6)), te.reduce_axis((0, intrinsic.depth))
 
@@ -45,7 +45,7 @@ def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng):
     able = [cpu for cpu in CPUS if set(intrinsic.features) <= set(parse_target(cpu).features)]
     assert intrinsic.name in tw.build(tensors, s, target=able[0]).source("llvm")
     assert tw.build(tensors, s, target=able[0]).source("asm")
-    for cpu in [cpu for cpu in able if runs_here(parse_target(cpu))][:1]:
+    for cpu in [cpu for cpu in able if can_run(cpu)][:1]:
         arrays = {t: rng.integers(-128, 256, t.shape).astype(t.dtype) for t in inputs.values()}
         np.testing.assert_array_equal(run(tensors, list(arrays.values()), s, target=cpu), evaluate([C], arrays, {})[0])
 

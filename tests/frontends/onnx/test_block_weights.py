@@ -10,7 +10,6 @@ from support.models import assert_matches, parse, reference
 import tilewright as tw
 from tilewright.runtime.arrays import relative_error
 from tilewright.runtime.model import executable_of
-from tilewright.target import parse_target, runs_here
 
 
 def with_contrib(text, **weights):
@@ -45,13 +44,13 @@ def test_products(bits, zeros, block, accuracy, rng):
         assert 1e-4 < error < 1e-2 if accuracy else error < 1e-5
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2", "x86-64-v3", "alderlake", "x86-64-v4"])
-def test_every_instruction_gives_the_same_sums(cpu, rng):
-    if not runs_here(parse_target(cpu)):
+@pytest.mark.parametrize("cpu", ["x86-64-v2", "x86-64-v3", "alderlake", "x86-64-v4", "znver4"])
+def test_every_instruction_gives_the_same_sums(cpu, rng, can_run):
+    if not can_run(cpu):
         pytest.skip("this machine cannot run it")
     (model, _), feed = n_bits(rng, 4, 4, True), {"x": random_array(rng, [1, 9, 200])}
     shapes = {"x": (1, 9, 200)}
-    results = [tw.compile(model, shapes=shapes, target=target).run(feed) for target in (cpu, None)]
+    results = [tw.compile(model, shapes=shapes, target=target).run(feed) for target in (cpu, "x86-64")]
     assert relative_error(*results) < 1e-6
 
 
