@@ -32,10 +32,14 @@ def write(name, path):
     export_torch(model, torch.randn(1, 3, 224, 224), path)
 
 
+def family_file(name):
+    return cached(name, lambda path: write(name, path))
+
+
 def load_family(name):
     """The model and its input."""
     feed = {"input": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
-    return onnx.load(cached(name, lambda path: write(name, path))), feed
+    return onnx.load(family_file(name)), feed
 
 
 def main():

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from common import cached, faster_peer, milliseconds, parser, print_header, print_row
+from families import family_file
 from footprint import write_resnet50
 from huggingface_hub import hf_hub_download
 from models import load
@@ -23,7 +24,7 @@ def images(seeds):
     return [{"input": np.random.default_rng(seed).standard_normal((1, 3, 224, 224), np.float32)} for seed in seeds]
 
 
-def resnet50():
+def quantized(name, exact):
     """With uint8 activations and int8 weights, which is the form that ONNX Runtime is fastest with on x86."""
 
     class Calibration(quantization.CalibrationDataReader):
@@ -36,8 +37,15 @@ def resnet50():
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(exact, path, Calibration(), per_channel=True, activation_type=unsigned)
 
-    exact = cached("resnet50-timm", write_resnet50)
-    return onnx.load(cached("resnet50-int8", write)), onnx.load(exact), images(range(SAMPLES))
+    return onnx.load(cached(f"{name}-int8", write)), onnx.load(exact), images(range(SAMPLES))
+
+
+def resnet50():
+    return quantized("resnet50", cached("resnet50-timm", write_resnet50))
+
+
+def mobilenetv2():
+    return quantized("mobilenetv2", family_file("mobilenet_v2"))
 
 
 def minilm():
@@ -54,7 +62,7 @@ def errors(runs, exact, feeds):
 
 
 def main():
-    models = {model.__name__: model for model in (resnet50, minilm)}
+    models = {model.__name__: model for model in (resnet50, mobilenetv2, minilm)}
     arguments = parser(__doc__)
     arguments.add_argument("names", nargs="*", default=list(models))
     arguments.add_argument("--seconds", type=float, default=60, help="of tuning; 0 for none")

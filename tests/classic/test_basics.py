@@ -74,7 +74,7 @@ def test_a_function_can_also_be_a_module():
         (lambda: tvm.auto_scheduler.PreloadCustomSketchRule(None, None, "rule"), "SketchRule.*template"),
         (lambda: tvm.transform.PassContext(config={"tir.add_lower_pass": [(1, print)]}), "add_lower_pass"),
         (lambda: tvm.build(*vector_add(4), binds={1: 2}), "binds"),
-        (lambda: tvm.build(*vector_add(4), "opencl"), "opencl.*cuda"),
+        (lambda: tvm.build(*vector_add(4), "vulkan"), "vulkan.*cuda"),
     ],
 )
 def test_what_is_out_of_scope_says_so_when_used(use, message):
@@ -115,7 +115,7 @@ def test_rows(size, rows, area, target, dev):
     assert (area, target, dev) == (10 * rows * rows, "llvm", tvm.cpu(0))
 
 @tvm.testing.requires_llvm
-@tvm.testing.parametrize_targets("llvm", "opencl")
+@tvm.testing.parametrize_targets("llvm", "metal")
 def test_targets(target, dev):
     assert dev.exist
 

@@ -91,7 +91,7 @@ def test_the_search_leaves_time_for_the_last_race(lucky_search, monkeypatch):
     lucky_search.extend(LAST_RACES["faster"])
     budget, run, left = Budget(seconds=1000), Tuner.run, []
 
-    def slowly(tuner, count):
+    def slowly(tuner, *_):
         run(tuner, 1)
         tuner.seconds, tuner.speedup = 5.0, 1.0
         budget.started -= 400

@@ -40,7 +40,7 @@ def test_code_for_another_machine_is_never_run(rng):
         ("llvm -mtriple=riscv64-linux-gnu", "not supported"),
         ("llvm -mtriple=aarch64-linux-gnu -mcpu=haswell", "avx2 does not exist on aarch64"),
         ('llvm -mcpu=x"y', "cannot read"),
-        ("opencl", "not supported"),
+        ("vulkan", "not supported"),
         ("", "not supported"),
     ],
 )

@@ -27,10 +27,11 @@ from tilewright.tensor import Formula
 class GpuBackend(Backend):
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)
-    has_matrix_units = True
 
     def fast_types(self, target: Target) -> list[str]:
         return list(dtypes.HALVES) if gpu_of(target).matrix_lanes else []
+
+    matrix_types = fast_types
 
     lowering = LAUNCHES
     lower_entry = staticmethod(with_gpu_memory)

@@ -57,8 +57,6 @@ class Backend(ABC):
     layouts: Sequence[str] = ("NHWC",)
     rewrites: Sequence[str] = ()  # The algorithms that are worth deriving from a formula, such as "strassen".
     bands: Sequence[Band] = ()  # The size classes, in order, for each of which a model's kernel has a version.
-    # Whether narrow products gain so much that attention takes them too, and a 16-bit model rounds its operands.
-    has_matrix_units = False
 
     @abstractmethod
     def schedule(self, formula: Formula, setting: Setting, choices: Choices | None = None) -> tuple[Schedule, float]:
@@ -71,6 +69,10 @@ class Backend(ABC):
     def fast_types(self, target: Target) -> list[str]:
         """The 16-bit floats whose products are faster there than those of float32."""
         return [dtype for dtype in dtypes.HALVES if intrinsics.multiplies_faster(dtype, target)]
+
+    def matrix_types(self, target: Target) -> list[str]:
+        """Those of them that gain so much that attention takes them too, and a 16-bit model rounds its operands."""
+        return []
 
     # Passes.
 

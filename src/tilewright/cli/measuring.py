@@ -48,7 +48,9 @@ def bench(
     arrays = feed_for(plan, compiled, read_arrays(inputs) if inputs else None)
     feed = {port.name: array for port, array in zip(compiled.inputs, arrays, strict=True)}
     executable_of(compiled).warn_about_times()
-    scores = compare({"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds)
+    scores = compare(
+        {"tilewright": compiled}, source, feed, peers, plan.options.threads, rounds, plan.options.precision
+    )
     if as_json:
         runtimes = {
             name: asdict(score) if isinstance(score, Score) else {"failure": score} for name, score in scores.items()

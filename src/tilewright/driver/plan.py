@@ -148,9 +148,9 @@ def make_plan(
 
 def _lower_precision(graph: Graph, options: Options, sizes: Mapping[Var, int]) -> None:
     backend, dtype = backend_of(options.target), options.precision
-    fast = backend.fast_types(options.target)
-    chosen = dict.fromkeys(worth_narrowing(graph, sizes, backend.has_matrix_units), dtype) if dtype in fast else {}
-    narrow_operands(graph, chosen | (declared_narrow(graph, fast) if backend.has_matrix_units else {}), fast)
+    fast, by_matrices = backend.fast_types(options.target), backend.matrix_types(options.target)
+    chosen = dict.fromkeys(worth_narrowing(graph, sizes, dtype in by_matrices), dtype) if dtype in fast else {}
+    narrow_operands(graph, chosen | declared_narrow(graph, by_matrices), fast)
     remove_dead_nodes(graph)
 
 

@@ -64,6 +64,7 @@ def compare(
     peers: Sequence[str],
     threads: int,
     rounds: int,
+    precision: str = "float32",
 ) -> dict[str, Score | str]:
     """A score for each of `models` and `peers`, or the reason why a peer could not run the model."""
     workers = {name: Worker(RuntimeRunner) for name in (*models, *peers)}
@@ -77,15 +78,9 @@ def compare(
             for name, worker in workers.items():
                 if name in models:
                     models[name].save(paths[name])
+                runtime, path = name if name in peers else "tilewright", str(paths[name])
                 try:
-                    outputs[name] = worker.call(
-                        "open",
-                        name if name in peers else "tilewright",
-                        str(paths[name]),
-                        threads,
-                        dict(feed),
-                        timeout=None,
-                    )
+                    outputs[name] = worker.call("open", runtime, path, threads, dict(feed), precision, timeout=None)
                 except WorkerFailure as failure:
                     if name in models:
                         raise

@@ -27,14 +27,15 @@ def _onnxruntime(path: str, threads: int) -> Runner:
     return lambda feed: session.run(None, feed)
 
 
-def _openvino(path: str, threads: int) -> Runner:
+def _openvino(path: str, threads: int, precision: str = "float32") -> Runner:
     # Its converter reports usage over the network on import, and is not needed to read ONNX.
     blocked: dict[str, Any] = {"openvino.tools.ovc": None, "openvino_telemetry": None}
     sys.modules.update(blocked)
     import openvino
 
     # Unasked, it would compute in bfloat16 wherever the CPU can.
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    hint = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}[precision]
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": hint, "PERFORMANCE_HINT": "LATENCY"}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda feed: list(request.infer(feed, share_inputs=True, share_outputs=True).to_tuple())
 
@@ -43,8 +44,12 @@ RUNTIMES = {"tilewright": _tilewright, "onnxruntime": _onnxruntime, "openvino": 
 
 
 class RuntimeRunner:
-    def open(self, runtime: str, path: str, threads: int, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
-        self._run, self._feed = RUNTIMES[runtime](path, threads), feed
+    def open(
+        self, runtime: str, path: str, threads: int, feed: dict[str, np.ndarray], precision: str = "float32"
+    ) -> list[np.ndarray]:
+        """Only OpenVINO takes `precision`: a compiled model has its own, and ONNX Runtime has no such option."""
+        self._run = _openvino(path, threads, precision) if runtime == "openvino" else RUNTIMES[runtime](path, threads)
+        self._feed = feed
         return self._run(feed)
 
     def turn(self, seconds: float) -> tuple[list[float], float]:
