@@ -1,4 +1,4 @@
-"""`precision="bfloat16"` against OpenVINO's bfloat16, untuned: speed, and error on real weights; and float16's memory."""
+"""`precision="bfloat16"` against OpenVINO's bfloat16, untuned: speed and error; and float16's memory."""
 
 import tempfile
 from pathlib import Path

@@ -1,5 +1,6 @@
 """Tunes on a Ray cluster of four nodes on loopback, kills some, and prints what happened."""
 
+import itertools
 import json
 import os
 import sys
@@ -36,8 +37,10 @@ def main(folder):
     store, seen = RecordStore(folder / "records.jsonl"), {}
 
     def tune_and_kill(pool, victim, after):
+        trials = itertools.count(1)
+
         def on_trial(*_):
-            if len(store) == after:
+            if next(trials) == after:
                 cluster.remove_node(victim, allow_graceful=False)
 
         return tune_within(Budget(trials=20, pool=pool, on_trial=on_trial), store, formula, Options.parse(threads=1))
@@ -57,7 +60,7 @@ def main(folder):
         seen |= {"trials": result.trials, "failures": result.failures, "summary": pool.summary()}
         seen["tuned"] = tw.build(formula, threads=1, records=store.path).tuned
         try:
-            tune_and_kill(pool, second, after=len(store) + 1)
+            tune_and_kill(pool, second, after=1)
         except tw.TilewrightError as error:
             seen["all_lost"] = str(error)
     cluster.shutdown()
