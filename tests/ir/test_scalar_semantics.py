@@ -1,5 +1,6 @@
 """Generated code, the constant folder and the written rules agree, at the edges above all."""
 
+import functools
 import itertools
 import math
 
@@ -49,7 +50,14 @@ def test_the_written_rules():
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
-    ("function", "exact"), [(te.exp, np.exp), (te.log, np.log), (te.tanh, np.tanh), (te.erf, np.vectorize(math.erf))]
+    ("function", "exact"),
+    [
+        (te.exp, np.exp),
+        (te.log, np.log),
+        (functools.partial(scalar.call, "log1p"), np.log1p),
+        (te.tanh, np.tanh),
+        (te.erf, np.vectorize(math.erf)),
+    ],
 )
 def test_vector_math_is_within_its_stated_error(function, exact, target):
     sizes = np.concatenate([np.geomspace(1e-44, 3e38, 20_000), np.linspace(0, 90, 60_000), np.linspace(0.5, 2, 20_000)])

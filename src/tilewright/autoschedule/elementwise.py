@@ -52,12 +52,13 @@ class Elementwise:
         view, vector = self.view, self.vector
         across = vector if vector and not vector.reduces else None
         finished, width = [*view.epilogue, view.store], self._filled_lanes(across)
-        scattered, by_squares = self._count_scattered(finished, across), self._transposed is not None
+        by_squares = [access for access in finished if self._transposed and access.is_contiguous(self._transposed)]
+        scattered, shuffled = (self._count_scattered(accesses, across) for accesses in (finished, by_squares))
         each = Cost(
             accesses=len(finished) / width,
             instructions=(instructions_in(*view.nest.values) + 1) / width,
-            scattered_elements=0 if by_squares else scattered,
-            shuffled_elements=scattered if by_squares else 0,
+            scattered_elements=scattered - shuffled,
+            shuffled_elements=shuffled,
             lane_merges=bool(vector and vector.reduces),
         )
         if view.nest.reduction is not None:

@@ -1,18 +1,19 @@
 """Decides which stages are stored. The rest are inlined, or become the epilogue of a reduction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
-from tilewright.ir import arith
-from tilewright.ir.expr import Load, Var
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Buffer, Load, Var
 from tilewright.ir.rewrite import loads, substitute, walk
 from tilewright.schedule import Schedule, Stage
-from tilewright.tensor import Compute, Operation, Tensor
+from tilewright.tensor import Compute, Operation, Placeholder, Tensor
 from tilewright.tensor.core import topological_order
 
 _STORE_AND_LOAD = 5  # Instructions that storing a value and reading it back are worth.
+_GATHER = 16  # And those that a vector costs whose lanes are looked up one by one.
 _CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a bare load.
 # Inlining takes time out of proportion to the length of a chain, so a formula of many stages stores some.
 _MANY_STAGES, _MAX_INLINED = 128, 16
@@ -26,10 +27,10 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
         and not stage.tensors[0].op.constant
         and not set(stage.tensors) & set(schedule.outputs)
     ]
-    doubtful = 0
+    doubtful, fastest = 0, _fastest_dims(schedule, setting)
     for stage in candidates:
         if stage.op.reduction is None and (len(candidates) <= _MANY_STAGES or _readers_have_room(stage)):
-            waste = _waste(stage, setting)
+            waste = _waste(stage, setting, fastest)
             # As an epilogue it would be stored in place of its reduction, which costs nothing.
             price = 0 if waste > 0 and _follows_reduction(stage, setting) else _STORE_AND_LOAD
             options = [waste <= price]
@@ -95,13 +96,35 @@ def _group_size(read: Load, axes: Sequence[Var]) -> int:
     return max((int(q.args[1].lo) for q in quotients if q.args[0] not in substitute(read, {q: 0}).vars), default=1)
 
 
-def _waste(stage: Stage, setting: Setting) -> float:
+def _fastest_dims(schedule: Schedule, setting: Setting) -> dict[Buffer, int]:
+    """For an input, and for what is mapped from one, the dimension along which the input's elements are neighbours."""
+    dims: dict[Buffer, int] = {}
+    for stage in schedule.stages:
+        op, tensor = stage.op, stage.tensors[0]
+        is_map = isinstance(op, Compute) and op.reduction is None
+        if isinstance(op, Placeholder) and tensor.ndim and not op.constant:
+            dims[tensor] = tensor.ndim - 1
+        elif is_map and (reads := [read for read in loads(*op.body) if read.buffer in dims]):
+            main = max(reads, key=lambda read: setting.typical(read.buffer.size))
+            dims.update((tensor, dim) for dim, axis in enumerate(op.axis) if axis in main.args[dims[main.buffer]].vars)
+    return dims
+
+
+def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> float:
     """The instructions that inlining would add, for each element of the stage."""
     body = stage.op.body
     if all(isinstance(value, Load) and not any(arg.reads for arg in value.args) for value in body):
         return 0
-    cost = instructions_in(*body) + max(len(loads(*body)) - 1, 0)
-    evaluations = 0.0
+
+    def is_gather(read: Load) -> bool:
+        return read.buffer in fastest and (at := read.args[fastest[read.buffer]]).reads and bool(at.vars)
+
+    # Integer subscripts count for nothing, but one that is rounded from floats does.
+    rounded = [node.args[0] for node in walk(*body) if node.dtype == dtypes.INDEX and arith.is_op(node, "cast")]
+    cost = instructions_in(*body, *(x for x in rounded if dtypes.is_float(x.dtype))) + max(len(loads(*body)) - 1, 0)
+    cost += _GATHER * sum(map(is_gather, loads(*body)))
+    streams = sum(read.buffer in fastest for read in loads(*body))
+    evaluations = gathers = 0.0
     for reader in stage.schedule.readers_of(stage):
         if not isinstance(reader.op, Compute):
             return math.inf
@@ -116,5 +139,7 @@ def _waste(stage: Stage, setting: Setting) -> float:
             if reduced and repeats * _group_size(read, reader.op.axis) >= _CONTRACTION_REUSE:
                 return math.inf
             used = [axis for axis in (*reader.op.axis, *reduced) if axis in read.vars]
-            evaluations += repeats * math.prod(setting.typical(axis.size) for axis in used)
-    return cost * (evaluations / setting.typical(stage.tensors[0].size) - 1)
+            count = repeats * math.prod(setting.typical(axis.size) for axis in used)
+            evaluations += count
+            gathers += count * (streams - 1) if is_gather(read) else 0
+    return (cost * evaluations + _GATHER * gathers) / setting.typical(stage.tensors[0].size) - cost

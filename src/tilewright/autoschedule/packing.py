@@ -52,8 +52,19 @@ class Packer:
         def rank(index: Expr) -> int:
             return max((at + 2 for at, loop in enumerate(self.depth) if loop.var in index.vars), default=0)
 
-        ranks: dict[int | tuple[int, int], int] = {other: rank(index) for other, index in enumerate(access.indices)}
-        for other, index in enumerate(access.indices):
+        size, schedule = self.vector.var.size, view.stage.schedule
+        block = width if not isinstance(size, int) else min(width, -(-size // view.lanes) * view.lanes)
+        indices, deep = list(access.indices), view.packing_dim(access, self.depth[-1]) if self.group > 1 else None
+        start = indices[dim] - self.vector.var
+        is_aligned = arith.same(start % block, 0)
+        if not is_aligned and tensor.op.constant and isinstance(size, int) and arith.same(start % size, 0):
+            # The filters of each group get a dimension of their own, which is then filled to whole panels.
+            tensor = schedule.pack(tensor, [*range(tensor.ndim), (dim, size)], view.stage.tensors[0])
+            indices[dim] = start // size
+            indices, dim, is_aligned = [*indices, self.vector.var], len(indices), True
+
+        ranks: dict[int | tuple[int, int], int] = {other: rank(index) for other, index in enumerate(indices)}
+        for other, index in enumerate(indices):
             # A dimension that flattens several loops is stored in two parts, if their order has changed.
             period = arith.stride(index, self.depth[-1].var)
             if (
@@ -64,17 +75,9 @@ class Packer:
             ):
                 ranks[other, period] = rank(index % period)
         order = sorted(ranks, key=(ranks | {dim: 1}).__getitem__)
-        size = view.setting.typical(self.vector.var.size)
-        block = (
-            width if size > width or not isinstance(self.vector.var.size, int) else -(-size // view.lanes) * view.lanes
-        )
-        if arith.same((access.indices[dim] - self.vector.var) % block, 0):
-            order.append((dim, block))
-        else:
-            order.append(order.pop(order.index(dim)))
-        if self.group > 1 and (deep := view.packing_dim(access, self.depth[-1])) is not None:
+        order.append((dim, block) if is_aligned else order.pop(order.index(dim)))
+        if deep is not None:
             order.append((deep, self.group))
-        schedule = view.stage.schedule
         if self.group == 1 and all(isinstance(entry, int) for entry in order) and self._is_private_copy(tensor):
             schedule[tensor].reorder_storage(order)  # type: ignore[arg-type]
             schedule[tensor].reorder(*schedule[tensor].stored(schedule[tensor].op.axis))

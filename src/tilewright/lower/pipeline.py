@@ -14,6 +14,7 @@ from tilewright.lower.instructions import check_operands
 from tilewright.lower.lanes import unmask_tiles
 from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import Nest, resolve_nests
+from tilewright.lower.peel import peel_tails
 from tilewright.lower.polynomials import expand_math
 from tilewright.lower.scratch import hoist_scratch
 from tilewright.lower.tails import specialise_tiles
@@ -29,6 +30,7 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     tighten_loops,
     specialise_tiles,
     unmask_tiles,
+    peel_tails,
     flatten_buffers,
     unroll_loops,
     branch_wide_choices,

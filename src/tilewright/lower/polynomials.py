@@ -1,4 +1,4 @@
-"""float32 `exp`, `log`, `tanh` and `erf` as branch-free arithmetic, so that they vectorize.
+"""float32 `exp`, `log`, `log1p`, `tanh` and `erf` as branch-free arithmetic, so that they vectorize.
 
 The coefficients are weighted minimax fits on the stated intervals, lowest power first. Each function
 is within 3e-7 of the true value, relatively; `exp` gives zero where the result would be subnormal.
@@ -26,8 +26,8 @@ _LOG = (
     0.129069686,
     -0.076239571,
 )
-# (tanh(x) / x - 1) / x**2 in x**2, for |x| <= 0.625
-_TANH = (-0.333332837, 0.133314908, -0.0537434965, 0.0206505861, -0.0057170447)
+# (exp(2 * r) - 1) / r for |r| <= ln(2) / 4
+_EXPM1_OF_TWICE = (2.0, 1.99999988, 1.33332348, 0.66667521, 0.267730564, 0.0888480693)
 # erf(x) / x in x**2, for |x| <= 1
 _ERF = (1.12837911, -0.37612626, 0.112836003, -0.0268544443, 0.00518953567, -0.000802084222, 7.88912294e-05)
 # log(1 - erf(x)) for 1 <= x <= 4
@@ -36,7 +36,7 @@ _LOG_ERFC = (-0.000733600813, -1.12545931, -0.640915871, -0.100642882, 0.0206309
 _LN2_HIGH = 0.693359375  # Has so few bits that multiples of it are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
-_MANTISSA_BITS = 23
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
@@ -75,11 +75,21 @@ def _log(x: Expr) -> Expr:
     return select((x > 0.0) & (x < math.inf), result, special)
 
 
+def _log1p(x: Expr) -> Expr:
+    """The logarithm of the rounded sum, and the first-order effect of what the rounding lost."""
+    total = x + 1.0
+    lost = select((total > 0.0) & (total < math.inf), (x - (total - 1.0)) / total, 0.0)
+    return select(total.equal(1.0), x, _log(total) + lost)
+
+
 def _tanh(x: Expr) -> Expr:
+    """tanh(x) = t / (t + 2), where t = exp(2 * x) - 1 = 2**n * (exp(2 * r) - 1) + (2**n - 1)."""
     size = select(abs(x) > 10.0, 10.0, abs(x))
-    small = (_polynomial(size * size, _TANH) * (size * size)) * size + size
-    large = 1.0 - 2.0 / (_exp_in_range(size + size) + 1.0)
-    return _with_sign_of(select(size > 0.625, large, small), x)
+    shifted = size * (2 / math.log(2)) + (_ROUNDER + _EXPONENT_BIAS)
+    r = (shifted - (_ROUNDER + _EXPONENT_BIAS)) * (-math.log(2) / 2) + size
+    power = reinterpret(reinterpret(shifted, "int32") << _MANTISSA_BITS, "float32")
+    t = (_polynomial(r, _EXPM1_OF_TWICE) * r) * power + (power - 1.0)
+    return _with_sign_of(t / (t + 2.0), x)
 
 
 def _erf(x: Expr) -> Expr:
@@ -89,7 +99,7 @@ def _erf(x: Expr) -> Expr:
     return _with_sign_of(select(size > 1.0, large, small), x)
 
 
-_EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "tanh": _tanh, "erf": _erf}
+_EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "erf": _erf}
 
 
 def expand_math(stmt: Stmt) -> Stmt:

@@ -168,7 +168,10 @@ def resize(x: Tensor, stretches: dict[int, Stretch], how: Interpolation) -> Tens
         how.method == "nearest" or dtypes.is_float(x.dtype), "only nearest-neighbour resizing is supported for integers"
     )
     result = x
-    for axis, stretch in sorted(stretches.items(), reverse=True):
+    # The last axis takes a lookup for each element, so it has its turn when the image is smallest.
+    shrinking = sorted(axis for axis, s in stretches.items() if isinstance(s.scale, Const) and s.scale.value < 1)
+    for axis in (*shrinking, *sorted(set(stretches) - set(shrinking), reverse=True)):
+        stretch = stretches[axis]
         require(
             (stretch.count <= 0) | (arith.index(stretch.size) > 0),
             "a dimension of size 0 cannot be resized to {}",

@@ -141,9 +141,10 @@ class _FunctionWriter:
             self._branch(If(scalar.all_of(uniform), If(scalar.all_of(varying), stmt.then)))
             return
         outer, mask = values.predicate, values.of(stmt.condition)
-        for side, lanes in ((stmt.then, mask), (stmt.otherwise, self.b.op("xor", mask, 1))):
-            values.predicate = outer.narrowed(self.b, None, lanes)
-            self.statement(side)
+        values.predicate = outer.narrowed(self.b, None, mask, memory.first_lanes(stmt.condition, values.lane))
+        self.statement(stmt.then)
+        values.predicate = outer.narrowed(self.b, None, self.b.op("xor", mask, 1))
+        self.statement(stmt.otherwise)
         values.predicate = outer
 
     def _count(self, loop: For, begin: IrValue, end: IrValue) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
-from tilewright.codegen.llvm.shuffles import shuffled_load
+from tilewright.codegen.llvm.shuffles import shuffle, shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import at_step, walk
@@ -16,9 +16,13 @@ class Predicate(NamedTuple):
 
     uniform: IrValue | None = None
     mask: IrValue | None = None
+    first: int | None = None  # How many lanes the mask keeps, if it is known to keep just the first ones.
 
-    def narrowed(self, b: IrBuilder, uniform: IrValue | None, mask: IrValue | None) -> Predicate:
-        return Predicate(_both(b, self.uniform, uniform), _both(b, self.mask, mask))
+    def narrowed(
+        self, b: IrBuilder, uniform: IrValue | None, mask: IrValue | None, first: int | None = None
+    ) -> Predicate:
+        first = self.first if mask is None else None if self.mask else first
+        return Predicate(_both(b, self.uniform, uniform), _both(b, self.mask, mask), first)
 
     def any_lane(self, b: IrBuilder) -> IrValue | None:
         some = self.mask and b.call(f"llvm.vector.reduce.or.{self.mask.mangled}", [self.mask], "i1")
@@ -45,6 +49,13 @@ class Lanes(Protocol):
 
 def _both(b: IrBuilder, first: IrValue | None, second: IrValue | None) -> IrValue | None:
     return b.op("and", first, second) if first and second else first or second
+
+
+def first_lanes(condition: Expr, lane: Var | None) -> int | None:
+    """The `n` of a condition that says `lane < n`."""
+    x = arith.negative_part(condition)
+    count = None if x is None or lane is None else arith.as_size(lane - x)
+    return count if isinstance(count, int) and lane is not None and 0 < count <= lane.hi else None
 
 
 def needs_predicate(buffer: Buffer, offset: Expr) -> bool:
@@ -104,14 +115,15 @@ def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
         if predicate.mask:
             return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
         return plain(pointer, lanes, predicate.uniform)
-    if predicate.mask or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
+    is_masked = predicate.mask and not predicate.first
+    if is_masked or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)
 
     def read(start: Expr, count: int) -> IrValue:
         return plain(values.address(buffer, start), count, predicate.uniform)
 
-    offsets = [_in_lane(values, offset, lane) for lane in range(lanes)]
+    offsets = [_in_lane(values, offset, min(lane, (predicate.first or lanes) - 1)) for lane in range(lanes)]
     return shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
 
 
@@ -131,13 +143,16 @@ def store(values: Lanes, buffer: Buffer, offset: Expr, node: Expr) -> None:
                 b.select(mask, data, b.emit(f"load {data.type}, {pointer}, align {align}", element, lanes)),
                 None,
             )
-        if mask:
+        if (first := values.predicate.first) and mask and "avx512f" not in b.module.target.features:
+            # Masked stores are slow or missing there. LLVM writes a short vector in pieces.
+            b.line(f"store {shuffle(b, data, data, range(first))}, {pointer}, align {align}")
+        elif mask:
             _masked(b, "store", data, pointer, mask, align)
         else:
             b.line(f"store {data}, {pointer}, align {align}")
-    elif mask or offset.reads:
+    elif (mask and not values.predicate.first) or offset.reads:
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.widened(offset, lanes))
         _masked(b, "scatter", data, pointers, values.predicate.by_lane(b, lanes), align)
     else:
-        for lane, item in enumerate(b.unpack(data)):
+        for lane, item in enumerate(b.unpack(data)[: values.predicate.first]):
             b.line(f"store {item}, {_lane_address(values, buffer, offset, lane)}, align {align}")

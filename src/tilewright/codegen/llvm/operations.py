@@ -1,5 +1,7 @@
 """The instructions for each scalar operation of `ir.semantics`, on scalars and vectors alike."""
 
+import math
+
 from tilewright.codegen.llvm.builder import IrBuilder, IrValue, scalar_type
 from tilewright.ir import dtypes, semantics
 
@@ -48,7 +50,8 @@ def _float_operation(b: IrBuilder, name: str, args: list[IrValue]) -> IrValue:
         # This form is one instruction and passes on a NaN in x; the test for one in y folds if y is constant.
         x, y = (y, x) if "%" not in x.text else (x, y)
         best = b.select(b.op("fcmp olt" if name == "min" else "fcmp ogt", y, x), y, x)
-        return b.select(b.op("fcmp uno", y, y), y, best)
+        # With y in place of the NaN, LLVM would merge the two tests, and branch on them where there are no vectors.
+        return b.select(b.op("fcmp uno", y, y), y.like(math.nan), best)
     assert name in semantics.MATH_FUNCTIONS, name
     function = name + ("f" if x.element == "float" else "")
     if not x.lanes:

@@ -29,7 +29,7 @@ def _place_in_block(offset: Expr, block: int, size: Size) -> int | None:
     return within if isinstance(within, int) and arith.same(size % block, 0) else None
 
 
-def _shuffle(b: IrBuilder, low: IrValue, high: IrValue, picks: Sequence[int]) -> IrValue:
+def shuffle(b: IrBuilder, low: IrValue, high: IrValue, picks: Sequence[int]) -> IrValue:
     return b.emit(f"shufflevector {low}, {high}, {constant_vector(tuple(picks), 'i32')}", low.element, len(picks))
 
 
@@ -38,7 +38,7 @@ def _joined(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
     if len(parts) == 1:
         return parts[0]
     low, high = _joined(b, parts[: len(parts) // 2]), _joined(b, parts[len(parts) // 2 :])
-    return _shuffle(b, low, high, range(2 * low.lanes))
+    return shuffle(b, low, high, range(2 * low.lanes))
 
 
 def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], size: Size) -> IrValue:
@@ -46,7 +46,7 @@ def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], siz
     within = _place_in_block(first, lanes, size)
     if within is not None and within + span <= lanes:  # The same load then serves its neighbours too.
         whole = read(first - within, lanes)
-        return _shuffle(b, whole, whole, [within + step for step in steps])
+        return shuffle(b, whole, whole, [within + step for step in steps])
     # The last window starts early, so that nothing past the last element is touched.
     width = min(lanes, 1 << (span.bit_length() - 1))
     starts = [*range(0, span - width, width), span - width]
@@ -54,8 +54,8 @@ def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], siz
     for at, start in enumerate(starts):
         window = read(first + start, width)
         own = [start <= step < start + width and min(step // width, len(starts) - 1) == at for step in steps]
-        part = _shuffle(b, window, window, [step - start if mine else 0 for step, mine in zip(steps, own, strict=True)])
-        result = _shuffle(b, result, part, [lane + lanes * mine for lane, mine in enumerate(own)]) if result else part
+        part = shuffle(b, window, window, [step - start if mine else 0 for step, mine in zip(steps, own, strict=True)])
+        result = shuffle(b, result, part, [lane + lanes * mine for lane, mine in enumerate(own)]) if result else part
     assert result is not None
     return result
 
@@ -69,5 +69,5 @@ def _from_quads(b: IrBuilder, quads: list[IrValue], column: int) -> IrValue:
 
     pair, side = column // 2 * 2, column % 2 * 2
     interleaved = each_quad(pair, lanes + pair, pair + 1, lanes + pair + 1)
-    upper, lower = _shuffle(b, rows[0], rows[1], interleaved), _shuffle(b, rows[2], rows[3], interleaved)
-    return _shuffle(b, upper, lower, each_quad(side, side + 1, lanes + side, lanes + side + 1))
+    upper, lower = shuffle(b, rows[0], rows[1], interleaved), shuffle(b, rows[2], rows[3], interleaved)
+    return shuffle(b, upper, lower, each_quad(side, side + 1, lanes + side, lanes + side + 1))

@@ -102,11 +102,10 @@ class IrValues:
         """A context in which memory is touched only where `condition` holds."""
         outer, loaded = self.predicate, self._loaded
         parts = scalar.conjuncts(condition)
-        uniform, mask = (
-            self.of(scalar.all_of(group)) if group else None
-            for group in ([part for part in parts if self.varies(part) == wanted] for wanted in (False, True))
-        )
-        self.predicate, self._loaded = outer.narrowed(self.b, uniform, mask), loaded.new_child()
+        fixed, varying = ([part for part in parts if self.varies(part) == wanted] for wanted in (False, True))
+        uniform, mask = (self.of(scalar.all_of(group)) if group else None for group in (fixed, varying))
+        first = memory.first_lanes(scalar.all_of(varying), self.lane)
+        self.predicate, self._loaded = outer.narrowed(self.b, uniform, mask, first), loaded.new_child()
         yield
         self.predicate, self._loaded = outer, loaded
 
