@@ -68,10 +68,11 @@ class Elementwise:
     def _step_cost(self) -> Cost:
         """The cost of one term of the reduction."""
         view, width = self.view, self._filled_lanes(self.vector)
+        paired = [a for a in view.operands if self.vector and a.is_every_other(self.vector) and a not in self.repacked]
         step = Cost(
-            reduction_accesses=len(view.operands) / width,
+            reduction_accesses=(len(view.operands) + 3 * len(paired)) / width,  # Two loads and two shuffles.
             reduction_instructions=instructions_in(*view.nest.sources) / width,
-            scattered_elements=self._count_scattered(view.operands, self.vector),
+            scattered_elements=self._count_scattered(view.operands, self.vector) - len(paired),
         )
         if view.table_vars:
             ragged = width < view.lanes

@@ -14,6 +14,7 @@ from tilewright.tensor.core import topological_order
 
 _STORE_AND_LOAD = 5  # Instructions that storing a value and reading it back are worth.
 _GATHER = 16  # And those that a vector costs whose lanes are looked up one by one.
+_MASK = 6  # Or some of whose lanes are padding.
 _CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a bare load.
 # Inlining takes time out of proportion to the length of a chain, so a formula of many stages stores some.
 _MANY_STAGES, _MAX_INLINED = 128, 16
@@ -39,6 +40,8 @@ def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> Non
                 doubtful += 1
             if choices.pick(f"inline{doubtful}", options):
                 stage.compute_inline()
+            elif math.isfinite(waste) and _pads_lanes(stage, fastest):
+                _store_as_source(stage)
     for stage in candidates:
         readers = schedule.readers_of(stage) if stage.op.reduction is not None else []
         if len(readers) == 1 and not schedule.why_not_epilogue(stage, readers[0]):
@@ -110,6 +113,22 @@ def _fastest_dims(schedule: Schedule, setting: Setting) -> dict[Buffer, int]:
     return dims
 
 
+def _pads_lanes(stage: Stage, fastest: Mapping[Buffer, int]) -> bool:
+    """Whether it pads an input along the dimension that vectors would take, by masks that an open size decides."""
+    value, dim = stage.op.body[0], fastest.get(stage.tensors[0])
+    if dim is None or isinstance((axis := stage.op.axis[dim]).size, int) or not arith.is_op(value, "select"):
+        return False
+    return isinstance(value.args[1], Load) and not value.args[2].reads and axis in value.args[0].vars
+
+
+def _store_as_source(stage: Stage) -> None:
+    """Stores a padded tensor in the order of what it pads, and of whatever that is a transposed view of."""
+    read = stage.op.body[0].args[1]
+    while isinstance(op := getattr(read.buffer, "op", None), Compute) and isinstance(op.body[0], Load):
+        read = substitute(op.body[0], dict(zip(op.axis, read.args, strict=True)))
+    _keep_order(stage, read)
+
+
 def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> float:
     """The instructions that inlining would add, for each element of the stage."""
     body = stage.op.body
@@ -123,6 +142,7 @@ def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> flo
     rounded = [node.args[0] for node in walk(*body) if node.dtype == dtypes.INDEX and arith.is_op(node, "cast")]
     cost = instructions_in(*body, *(x for x in rounded if dtypes.is_float(x.dtype))) + max(len(loads(*body)) - 1, 0)
     cost += _GATHER * sum(map(is_gather, loads(*body)))
+    cost += _MASK * _pads_lanes(stage, fastest)
     streams = sum(read.buffer in fastest for read in loads(*body))
     evaluations = gathers = 0.0
     for reader in stage.schedule.readers_of(stage):

@@ -11,6 +11,7 @@ WORTH_THREADS = (
     12_000  # Nominal cycles. Below this, waking other cores and moving data to them costs more than it saves.
 )
 _DOUBT = 6
+_FEW_TASKS = 6
 ENOUGH_TASKS = 48  # Balances well at any likely thread count, not only the one tuned for.
 
 
@@ -39,8 +40,9 @@ def parallelise_outer(view: View, axes: Sequence[Var]) -> list[Var]:
     """Runs as few of the adjacent `axes` in parallel as give enough tasks. Returns the loops as they then are."""
     tasks, count = 1, 0
     while count < len(axes) and tasks < ENOUGH_TASKS:
-        # A symbolic size may turn out to be one.
-        tasks *= size if isinstance(size := axes[count].size, int) else 1
+        # A symbolic size may turn out to be one, which matters only if that would leave very few tasks.
+        size = axes[count].size
+        tasks *= view.setting.typical(size) if isinstance(size, int) or tasks >= _FEW_TASKS else 1
         count += 1
     if not count:
         return []

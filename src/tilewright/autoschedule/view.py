@@ -47,6 +47,9 @@ class Access:
         """Whether a vector along `loop` takes more than a load and a shuffle."""
         return self.uses(loop) and not self.is_contiguous(loop) and not any(self.repeats(loop, n) for n in _GROUPS)
 
+    def is_every_other(self, loop: Loop) -> bool:
+        return (stride := self.stride(loop)) is not None and arith.same(stride, 2)
+
 
 class View:
     """Covers the loops that are still to be scheduled: not of extent one, and not the `fixed` outer ones."""

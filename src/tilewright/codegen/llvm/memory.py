@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
-from tilewright.codegen.llvm.shuffles import shuffle, shuffled_load
+from tilewright.codegen.llvm.shuffles import MOST_WINDOWS, shuffle, shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import at_step, walk
@@ -116,6 +116,13 @@ def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
             return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
         return plain(pointer, lanes, predicate.uniform)
     is_masked = predicate.mask and not predicate.first
+    if is_masked and isinstance(stride, int) and 1 < stride <= MOST_WINDOWS and align >= 4:
+        # One wide load, whose mask also leaves out what lies between the lanes.
+        spread = [lanes if at % stride else at // stride for at in range(lanes * stride)]
+        mask = shuffle(b, predicate.by_lane(b, lanes), constant(False, "i1", lanes), spread)
+        pointer = _lane_address(values, buffer, offset, 0)
+        wide = _masked(b, "load", constant(0, element, len(spread)), pointer, mask, align)
+        return shuffle(b, wide, wide, range(0, len(spread), stride))
     if is_masked or _is_computed(offset) or not offset.vars.isdisjoint(values.varying - {values.lane}):
         pointers = b.advance(values.address(buffer, arith.index(0)), element, values.of(offset))
         return _masked(b, "gather", zeros, pointers, predicate.by_lane(b, lanes), align)

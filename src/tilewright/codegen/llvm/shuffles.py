@@ -7,7 +7,7 @@ from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Size
 
 Reader = Callable[[Expr, int], IrValue]  # So many elements, from an offset on.
-_MOST_WINDOWS = 4
+MOST_WINDOWS = 4
 _QUAD = 4
 
 
@@ -15,7 +15,7 @@ def shuffled_load(b: IrBuilder, read: Reader, offsets: Sequence[Expr], size: Siz
     """The elements at `offsets`, all within a buffer of `size`. None if there is no better way than one by one."""
     distances = [arith.as_size(offset - offsets[0]) for offset in offsets]
     steps = [distance for distance in distances if isinstance(distance, int)]
-    if len(steps) == len(offsets) and max(steps) - min(steps) < _MOST_WINDOWS * len(offsets):
+    if len(steps) == len(offsets) and max(steps) - min(steps) < MOST_WINDOWS * len(offsets):
         return _from_windows(b, read, offsets[0] + min(steps), [step - min(steps) for step in steps], size)
     within = _place_in_block(offsets[0], _QUAD, size)
     if within is None or len(offsets) % _QUAD or not all(arith.same(distance % _QUAD, 0) for distance in distances):

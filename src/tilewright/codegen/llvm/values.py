@@ -240,6 +240,15 @@ class IrValues:
             width = "i32" if max(x.hi, d.hi) < 2**32 else "i64"
             operands = [b.convert("trunc", value, width) for value in (self.widened(x, lanes), divisor)]
             return b.convert("zext", b.op("udiv" if node.name == "floordiv" else "urem", *operands), "i64")
+        if lanes and all(arg.lo >= -(2**31) and arg.hi < 2**31 for arg in node.args):
+            # Before AVX-512, vectors of 64 bits have neither of these.
+            def narrowed(arg: Expr) -> IrValue:
+                return b.splat(b.convert("trunc", self.of(arg), "i32"), lanes)
+
+            if node.name == "cast" and dtypes.is_float(node.dtype):
+                return b.convert("sitofp", narrowed(x), scalar_type(node.dtype))
+            if node.name in ("min", "max") and len(node.args) == 2:
+                return b.convert("sext", b.intrinsic(f"s{node.name}", narrowed(x), narrowed(d)), "i64")
         if node.name == "lt" and lanes:
             varying, fixed = arith.split_by_vars(x, self.varying)
             if varying.lo > -(2**30) and varying.hi < 2**30:
