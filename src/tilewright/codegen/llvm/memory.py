@@ -131,7 +131,8 @@ def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
         return plain(values.address(buffer, start), count, predicate.uniform)
 
     offsets = [_in_lane(values, offset, min(lane, (predicate.first or lanes) - 1)) for lane in range(lanes)]
-    return shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
+    value = shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
+    return b.select(predicate.mask, value, zeros) if predicate.mask else value
 
 
 def store(values: Lanes, buffer: Buffer, offset: Expr, node: Expr) -> None:

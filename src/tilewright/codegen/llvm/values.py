@@ -190,7 +190,7 @@ class IrValues:
             return self._convert_half(node, lanes)
         if node.name == "offset":
             return self.b.advance(self.of(node.args[0]), "i8", self.of(node.args[1]))
-        special = self._float_special(node, lanes) if dtypes.is_float(node.dtype) else self._index_special(node, lanes)
+        special = self._index_special(node, lanes) if node.args[0].dtype == INDEX else self._float_special(node, lanes)
         if special is not None:
             return special
         result, *others = (self.widened(arg, lanes) for arg in node.args)
@@ -226,15 +226,15 @@ class IrValues:
         return total
 
     def _float_special(self, node: Op, lanes: int) -> IrValue | None:
-        for product, addend in (node.args[::-1], node.args) if node.name == "add" else ():
+        for product, addend in (
+            (node.args[::-1], node.args) if node.name == "add" and dtypes.is_float(node.dtype) else ()
+        ):
             if arith.is_op(product, "mul"):
                 return self.b.intrinsic("fmuladd", *(self.widened(arg, lanes) for arg in (*product.args, addend)))
         return None
 
     def _index_special(self, node: Op, lanes: int) -> IrValue | None:
         b, x, d = self.b, node.args[0], node.args[-1]
-        if x.dtype != INDEX:
-            return None
         if node.name in ("floordiv", "mod") and x.lo >= 0 and d.lo >= 0:
             divisor = self.widened(arith.maximum(d, 1), lanes)  # Hoisting may move it to where d is zero.
             width = "i32" if max(x.hi, d.hi) < 2**32 else "i64"
