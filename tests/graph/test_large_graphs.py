@@ -1,5 +1,7 @@
 """Wide and deep graphs compile, with work in proportion to their size."""
 
+import functools
+
 import numpy as np
 import pytest
 from support.large_graphs import KINDS, Graph, large_graph
@@ -15,6 +17,14 @@ COUNTS = dict.fromkeys(KINDS, 200) | {"views": 600, "shape_arithmetic": 1500, "c
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("blocks", "fan")])
 def test_large_graphs_match_onnx_runtime(kind):
     assert_matches(*large_graph(kind, COUNTS[kind]))
+
+
+@pytest.mark.parametrize("op", ["Tanh", "Erf", "Softplus"])
+@pytest.mark.parametrize("count", [6, 60])
+def test_chains_of_functions_that_become_polynomials(op, count, rng):
+    g = Graph("batch")
+    x = g.input(["batch", 9], rng.standard_normal((3, 9), "f"))
+    assert_matches(g.model(functools.reduce(lambda value, _: g.op(op, value), range(count), x)), g.feed)
 
 
 @pytest.mark.long

@@ -120,6 +120,7 @@ class CpuContraction:
             index_checks=sum(isinstance(node, Fail) for node in walk(*view.nest.sources)),
             epilogue_operations=instructions_in(*view.nest.values) + len(finished) - scattered,
             epilogue_lanes=scattered * view.lanes,
+            row_divisions=sum(not isinstance(loop.var.size, int) for loop in self.tiled[1:]),
         )
 
     @cached_property

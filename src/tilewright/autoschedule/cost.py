@@ -30,6 +30,7 @@ FEATURES = {
     "tile_steps": Feature(0.2, "Iterations of a tile's loop."),
     "index_checks": Feature(1, "Checks, in a tile's loop, of indices that come from data."),
     "tiles": Feature(24, "Tiles, each of which enters and leaves that loop."),
+    "row_divisions": Feature(10, "Divisions by an open size, which find the rows of a tile."),
     "tile_vectors": Feature(1, "Accumulators that are cleared and finished."),
     "epilogue_operations": Feature(0.5, "Vector instructions, loads and stores that finish a tile."),
     "epilogue_lanes": Feature(1, "Elements that a tile's epilogue loads or stores one at a time."),

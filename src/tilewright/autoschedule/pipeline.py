@@ -106,8 +106,9 @@ def _cut(stage: Stage, rows: Sequence[Var], cut: _Cut, members: Sequence[Stage])
 def _in_producers_order(view: View, rows: Sequence[Loop], producers: Sequence[Stage]) -> list[Loop]:
     """The rows in the order of a producer's dimensions, so that a block is one piece of it: one head, not all."""
     for access in (*view.operands, *view.epilogue):
-        if view.stage.schedule[access.tensor] in producers and all(map(access.uses, rows)):
-            return sorted(rows, key=lambda loop: [loop.var in index.vars for index in access.indices].index(True))
+        if (producer := view.stage.schedule[access.tensor]) in producers and all(map(access.uses, rows)):
+            indices = producer.stored(access.indices)
+            return sorted(rows, key=lambda loop: [loop.var in index.vars for index in indices].index(True))
     return list(rows)
 
 

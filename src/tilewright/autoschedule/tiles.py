@@ -41,6 +41,7 @@ class TileProblem:
     index_checks: int  # In a step.
     epilogue_operations: int  # For each vector of results.
     epilogue_lanes: int
+    row_divisions: int  # By open sizes, to find where a row is.
 
     def spare_registers(self, height: int, width: int) -> int:
         """Those left by the sums, the panel's vectors, a broadcast value and temporaries. Negative if it spills."""
@@ -70,6 +71,7 @@ class TileProblem:
         finishing = Cost(
             tiles=sum(m * n for (_, m), (_, n) in pieces),
             tile_vectors=results,
+            row_divisions=self.row_divisions * self.rows * -(-self.vectors // width),
             epilogue_operations=results * self.epilogue_operations,
             epilogue_lanes=results * self.epilogue_lanes,
         )

@@ -265,6 +265,11 @@ def is_negative(x: Expr) -> Expr:
     if x.hi < 0 or x.lo >= 0:
         return Const.make(x.hi < 0, BOOL)
     terms, constant = terms_of(x)
+    if list(terms.values()) == [-1] and is_op(least := next(iter(terms)), "min"):
+        # Of a clamped index, only the limit may be too low.
+        doubtful = [arg for arg in least.args if arg.lo <= constant]
+        if len(doubtful) == 1:
+            return is_negative(constant - doubtful[0])
     g = math.gcd(*terms.values())
     reduced = from_terms({atom: c // g for atom, c in terms.items()}, constant // g)
     return Op.make("lt", BOOL, (reduced, index(0)))

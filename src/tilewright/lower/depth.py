@@ -12,9 +12,11 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var
 from tilewright.ir.rewrite import Recursion, each, postorder, run_recursion, with_args
 from tilewright.ir.stmt import Launch, Let, Stmt, Store, block, map_children
+from tilewright.lower.polynomials import is_expanded
 
 _DEEP = 64  # An expression of no more levels is left whole.
 _PART = 12  # The levels of one part.
+_POLYNOMIAL = 10  # Those that a function counts for if it is yet to be spelled out.
 _ALWAYS = scalar.convert(True)
 
 
@@ -53,8 +55,9 @@ class _Cutter:
             if arith.is_op(node, "select") and node.args[1].reads and node.args[2].reads:
                 test, then, otherwise = map(self._certain_choices, node.args)
                 self._shared[node] = sorted((then & otherwise) - test, key=lambda choice: choice.serial)
+            own = _POLYNOMIAL if is_expanded(node) else 1
             below = max(map(self._heights.__getitem__, node.args), default=0)
-            self._heights[node] = min(1 + (2 * below if self._shared.get(node) else below), _DEEP + 1)
+            self._heights[node] = min(own + (2 * below if self._shared.get(node) else below), _DEEP + 1)
         return self._heights[root]
 
     def _certain_choices(self, root: Expr) -> set[Expr]:

@@ -6,6 +6,7 @@ is within 3e-7 of the true value, relatively; `exp` gives zero where the result 
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
 from tilewright.ir.expr import Expr, Op
 from tilewright.ir.rewrite import rewriter, walk
@@ -102,11 +103,10 @@ def _erf(x: Expr) -> Expr:
 _EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "erf": _erf}
 
 
-def expand_math(stmt: Stmt) -> Stmt:
-    def expand(node: Expr) -> Expr | None:
-        if isinstance(node, Op) and node.dtype == "float32" and node.name in _EXPANSIONS:
-            return _EXPANSIONS[node.name](node.args[0])
-        return None
+def is_expanded(node: Expr) -> TypeGuard[Op]:
+    return isinstance(node, Op) and node.dtype == "float32" and node.name in _EXPANSIONS
 
-    needed = any(isinstance(node, Op) and node.name in _EXPANSIONS for node in walk(*all_exprs(stmt)))
-    return map_exprs(stmt, rewriter(expand)) if needed else stmt
+
+def expand_math(stmt: Stmt) -> Stmt:
+    expand = rewriter(lambda node: _EXPANSIONS[node.name](node.args[0]) if is_expanded(node) else None)
+    return map_exprs(stmt, expand) if any(map(is_expanded, walk(*all_exprs(stmt)))) else stmt
