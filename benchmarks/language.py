@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -151,6 +152,27 @@ def logit_errors(weights):
     return [relative_error(result[:1], exact.run(None, feed)[:1]) for result in results]
 
 
+def bytes_per_token(weights):
+    """Those of every weight that decoding reads whole, which tables for lookups are not."""
+    import onnx
+
+    graph = onnx.load(folder_for(weights) / "model.onnx").graph
+    lookups = ("Gather", "GatherBlockQuantized")
+    read = {name for node in graph.node if node.op_type not in lookups for name in node.input}
+    return sum(len(each.raw_data) for each in graph.initializer if each.name in read and "_cache" not in each.name)
+
+
+def memory_bandwidth(threads):
+    """The bytes a second at which NumPy reads arrays that no cache holds."""
+    arrays, times = [np.ones(1 << 26, "int64") for _ in range(threads)], []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(9):
+            start = time.perf_counter()
+            list(pool.map(np.max, arrays))
+            times.append(time.perf_counter() - start)
+    return sum(array.nbytes for array in arrays) / min(times)
+
+
 def main():
     arguments = parser(__doc__)
     arguments.set_defaults(threads=[2], rounds=5)
@@ -165,6 +187,7 @@ def main():
         f"Decoding: {each}",
         "Speed",
         "MiB: ours, genai",
+        "Decoding's GB/s of weights, of memory's",
     )
     for threads in options.threads:
         for weights, length in CASES:
@@ -173,7 +196,8 @@ def main():
             cells = [
                 (", ".join(f"{x:.0f}" for x in row), f"{row[0] / max(row[1:]):.2f}×") for row in (prompts, decoding)
             ]
-            print_row(weights, length, *cells[0], *cells[1], f"{peaks[0]:.0f}, {peaks[1]:.0f}")
+            traffic = f"{decoding[0] * bytes_per_token(weights) / 1e9:.1f} of {memory_bandwidth(threads) / 1e9:.1f}"
+            print_row(weights, length, *cells[0], *cells[1], f"{peaks[0]:.0f}, {peaks[1]:.0f}", traffic)
         print("\nFirst token, cold and warm: {:.1f} s, {:.1f} s".format(*first_token(folder_for("int4"), threads)))
     print("Error of the logits, ours and ONNX Runtime's: {:.4f}, {:.4f}".format(*logit_errors("int4")))
 
