@@ -1,4 +1,4 @@
-"""Large models with real or calibrated weights. They need the `benchmarks` extra, and download from huggingface.co."""
+"""Large models with real or calibrated weights. They need the `benchmarks` extra, and download their weights."""
 
 import numpy as np
 import onnx

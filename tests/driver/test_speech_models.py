@@ -1,4 +1,4 @@
-"""Text-to-speech models. They need the `benchmarks` extra, and download from huggingface.co."""
+"""Text-to-speech models. They need the `benchmarks` extra, and download their weights."""
 
 import json
 import runpy
