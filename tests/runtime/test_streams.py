@@ -57,6 +57,23 @@ def test_a_stream_gives_what_feeding_the_outputs_back_does(rng, tmp_path):
     assert_close(compiled.stream(state).run(feed)[0], reference(model, feed | state)[0], 1e-4)
 
 
+def test_a_module_that_reads_the_cache_which_it_returns():
+    import torch
+
+    class Step(torch.nn.Module):
+        def forward(self, x, past):
+            present = torch.cat([past, x], 1)
+            return {"y": torch.softmax(x @ present.mT, -1) @ present, "present": present}
+
+    steps, past = torch.randn(300, 2, 1, 8, generator=torch.Generator().manual_seed(0)), torch.zeros(2, 0, 8)
+    options = {"shapes": {"past": (2, "length", 8)}, "state": {"past": "output.present"}}
+    stream = tw.compile(Step().eval(), (steps[0], torch.ones(2, 3, 8)), **options).stream()
+    assert stream._states[0].axis == 1
+    for x in steps:
+        y, past = Step()(x, past).values()
+        assert_close(stream.run({"x": x})[0], y.numpy())
+
+
 def test_a_cache_stays_where_it_is_while_it_has_room(rng):
     stream, places = tw.compile(decoder(rng), state={"past": "present", "total": "next_total"}).stream(), []
     for _ in range(300):

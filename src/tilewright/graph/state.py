@@ -66,14 +66,14 @@ def tie_states(graph: Graph, request: StateRequest, in_place: bool) -> None:
     for at, made in pairs:
         old, new = graph.inputs[at], graph.outputs[made]
         graph.nodes += _requirements(old, new)
-        source = (
-            producers[producers[new].inputs[0]]
-            if producers[new].inputs and producers[new].inputs[0] in producers
-            else None
-        )
-        axis = _appended_axis(source, old) if in_place and users.get(old) == [source] else None
+        copy, readers = producers[new], [node for node in users[new] if node is not None]
+        source = producers.get(copy.inputs[0]) if isinstance(copy, Operator) and copy.op == "Identity" else None
+        is_movable = in_place and users.get(old) == [source] and all(isinstance(node, Operator) for node in readers)
+        axis = _appended_axis(source, old) if is_movable else None
         if isinstance(source, Operator) and axis is not None:
-            replaced |= {source: _extending(source, new, axis), producers[new]: []}
+            replaced |= {source: _extending(source, new, axis), copy: []}
+            for reader in readers:  # The output will have room to spare, or no memory of its own.
+                reader.inputs = [source.outputs[0] if value is new else value for value in reader.inputs]
         start = [
             size if isinstance(size, int) else 0 if dim == axis else fed.get(size, int(arith.same(size, after)))
             for dim, (size, after) in enumerate(zip(old.shape, new.shape, strict=True))
