@@ -104,3 +104,12 @@ def test_the_plan_checker_catches_an_overlap():
     arena.allocate("b", 64)
     with pytest.raises(CompileError, match="twice"):
         arena.check()
+
+
+def test_layers_share_a_kernel_though_an_input_that_it_never_reads_is_a_weight_in_only_one(rng):
+    nodes = "first = ScatterElements(x, given, updates) y = ScatterElements(first, stored, updates)"
+    model = parse(
+        f"(float[3,4] x, int64[0,4] given, float[0,4] updates) => (y) {{ {nodes} }}", stored=np.zeros((0, 4), "int64")
+    )
+    x = rng.standard_normal((3, 4), "f")
+    np.testing.assert_array_equal(tw.compile(model)(x, np.zeros((0, 4), "int64"), np.zeros((0, 4), "f")), x)

@@ -194,8 +194,9 @@ class EntryWriter:
         return [Call("tw_step", (arith.index(len(self.steps)),)), *notes, *allocations, chosen]
 
     def _call_version(self, call: VersionCall) -> Stmt:
-        pointers = [*(self._pointers[value] for value in call.arguments), *map(self.frame.weights, call.weight_offsets)]
-        return Call(call.function, (*pointers, *call.symbols))
+        # An argument that a shared kernel never reads may be a weight here, and so have no memory.
+        pointers = [self._base if value.is_constant else self._pointers[value] for value in call.arguments]
+        return Call(call.function, (*pointers, *map(self.frame.weights, call.weight_offsets), *call.symbols))
 
     def _extend(self, node: Extend) -> list[Stmt]:
         (past, new, *starts), (cache, port), axis = node.inputs, node.outputs, node.axis
