@@ -274,3 +274,9 @@ def test_generate_builds_nothing_once_dynamo_has_settled(cache, builds):
         assert torch.equal(model.generate(prompt, **settings), tokens)
         counts.append(len(builds))
     assert counts[1] == counts[2]
+
+
+def test_integer_powers_of_tensors_whose_squares_share_every_subexpression():
+    base, exponent = torch.arange(-4, 5)[:, None], torch.tensor([0, 1, 2, 5, 40, 63])
+    compiled = torch.compile(lambda x, n: x**n, backend="tilewright", options={"fallback": False})
+    assert torch.equal(compiled(base, exponent), base**exponent)

@@ -1,5 +1,6 @@
 """The loop IR as Python-like text."""
 
+import itertools
 from collections.abc import Iterator
 
 from tilewright.errors import unknown_node
@@ -34,14 +35,15 @@ _INFIX = {
     "mul": ("*", _PRODUCT), "scale": ("*", _PRODUCT), "div": ("/", _PRODUCT),
     "floordiv": ("//", _PRODUCT), "mod": ("%", _PRODUCT),
 }  # fmt: skip
-_MAX_DEPTH = 24
+_MAX_DEPTH, _MAX_NODES = 24, 2000
 
 
-def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
-    """An expression as text. `outer` is the precedence of the surrounding operator."""
+def format_expr(node: Expr, outer: int = 0, depth: int = 0, shown: Iterator[int] | None = None) -> str:
+    """An expression as text. `outer` is the precedence of the surrounding operator, and `shown` counts its nodes."""
+    shown = shown or itertools.count()
 
     def show(child: Expr, level: int = 0) -> str:
-        return format_expr(child, level, depth + 1)
+        return format_expr(child, level, depth + 1, shown)
 
     def grouped(text: str, level: int) -> str:
         return f"({text})" if level < outer else text
@@ -54,7 +56,7 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0) -> str:
         )
     if isinstance(node, Var):
         return node.name
-    if depth > _MAX_DEPTH:  # Shared subexpressions would make the text exponential.
+    if depth > _MAX_DEPTH or next(shown) > _MAX_NODES:  # Shared subexpressions would make the text exponential.
         return "..."
     if isinstance(node, Affine):
         text = ""

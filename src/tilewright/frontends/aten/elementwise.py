@@ -52,7 +52,7 @@ def _integer_power(x: Expr, n: Expr) -> Expr:
     """By squaring, which wraps as multiplying does. Only 1 and -1 have negative powers that are not zero."""
     result, square = scalar.const(1, x.dtype), x
     for bit in range(abs(int(n.value)).bit_length() if isinstance(n, Const) else dtypes.bits(x.dtype)):
-        result, square = select(((n >> bit) & 1).equal(1), result * square, result), square * square
+        result, square = result * (((n >> bit) & 1).astype(x.dtype) * (square - 1) + 1), square * square
     return select((n < 0) & ~abs(x).equal(1), 0, result)
 
 
