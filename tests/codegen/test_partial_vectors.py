@@ -33,3 +33,13 @@ def test_a_row_of_fixed_length_needs_no_masked_store_on_avx2():
     X = te.placeholder((9, 200))
     kernel = tw.build([X, te.compute((9, 151), lambda i, j: X[i, j] + 1)], target="x86-64-v3")
     assert "masked.store" not in kernel.source("llvm")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int64"])
+def test_tails_of_every_length(dtype, rng):
+    for count in range(9, 16):
+        X = te.placeholder((3, 20), dtype)
+        Y = te.compute((3, count), lambda i, j, X=X: X[i, j] * X[i, 0])
+        x = random_array(rng, [3, 20], dtype)
+        (y,) = call(tw.build([X, Y]), [x], ((3, count), dtype))
+        np.testing.assert_array_equal(y, x[:, :count] * x[:, :1])

@@ -153,7 +153,8 @@ def store(values: Lanes, buffer: Buffer, offset: Expr, node: Expr) -> None:
             )
         if (first := values.predicate.first) and mask and "avx512f" not in b.module.target.features:
             # Masked stores are slow or missing there. LLVM writes a short vector in pieces.
-            b.line(f"store {shuffle(b, data, data, range(first))}, {pointer}, align {align}")
+            part = shuffle(b, data, data, range(first)) if first > 1 else b.unpack(data)[0]
+            b.line(f"store {part}, {pointer}, align {align}")
         elif mask:
             _masked(b, "store", data, pointer, mask, align)
         else:
