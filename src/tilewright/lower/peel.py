@@ -10,17 +10,18 @@ from typing import TypeGuard
 from tilewright.ir import arith
 from tilewright.ir.expr import Expr, Var
 from tilewright.ir.stmt import NOTHING, For, If, Stmt, block, loop, map_children, substitute_stmt, walk_stmts
+from tilewright.lower.tighten import iterations_while
 
 
 def peel_tails(stmt: Stmt) -> Stmt:
     if not _is_serial(stmt) or any(map(_is_serial, walk_stmts(stmt.body))):
         return map_children(stmt, peel_tails)
     test = stmt.body
-    x = arith.negative_part(test.condition) if isinstance(test, If) and test.otherwise is not NOTHING else None
-    step = None if x is None or x.reads else arith.stride(x, stmt.var)
-    if x is None or not isinstance(test, If) or not isinstance(step, int) or step <= 0:
+    if not isinstance(test, If) or test.otherwise is NOTHING:
         return stmt
-    count = arith.maximum(arith.minimum(stmt.extent, arith.ceildiv(stmt.var * step - x, step)), 0)
+    if (limit := iterations_while(test.condition, stmt.var)) is None:
+        return stmt
+    count = arith.maximum(arith.minimum(stmt.extent, limit), 0)
 
     def part(start: Expr, end: Expr, body: Stmt) -> Stmt:
         var = Var(stmt.var.name, end - start)

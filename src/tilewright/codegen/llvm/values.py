@@ -226,9 +226,9 @@ class IrValues:
         return total
 
     def _float_special(self, node: Op, lanes: int) -> IrValue | None:
-        for product, addend in (
-            (node.args[::-1], node.args) if node.name == "add" and dtypes.is_float(node.dtype) else ()
-        ):
+        if node.name != "add" or not dtypes.is_float(node.dtype):
+            return None
+        for product, addend in (node.args[::-1], node.args):
             if arith.is_op(product, "mul"):
                 return self.b.intrinsic("fmuladd", *(self.widened(arg, lanes) for arg in (*product.args, addend)))
         return None
