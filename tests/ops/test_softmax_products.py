@@ -1,4 +1,6 @@
-"""Attention by blocks of queries, in models and in a user's formula."""
+"""Attention by online softmax, in models and in a user's formula."""
+
+import re
 
 import numpy as np
 import pytest
@@ -62,6 +64,26 @@ def test_a_formula_gets_it_and_never_reads_the_keys_that_no_query_of_a_block_see
     arrays[2][192:] = np.nan  # Zero times this would show in the earlier rows.
     kernel(*arrays, result)
     assert_close(result[:192], expected[:192], 1e-5)
+
+
+@pytest.mark.parametrize("declared", [(40, 700), ("n", "m")])
+def test_chunks_of_very_different_scores_merge_exactly(rng, declared):
+    """The greatest score comes first, last or in between, and whole chunks are hidden by infinities."""
+    model = attention("added", *declared)
+    compiled = with_variant(model, "attention")
+    shapes = {"q": [2, 3, 40, 24], "k": [2, 3, 24, 700], "v": [2, 3, 700, 40]}
+    feed = {name: random_array(rng, shape) for name, shape in shapes.items()} | {"keep": np.ones((40, 700), bool)}
+    ramp = np.linspace(-300, 300, 700)
+    for profile in (ramp, -ramp, -abs(ramp), np.where(abs(ramp) < 30, 0, -np.inf), np.full(700, -200)):
+        assert_matches(model, feed | {"bias": np.broadcast_to(profile, (2, 1, 40, 700)).astype("f")}, compiled)
+
+
+def test_a_block_holds_as_many_scores_at_any_length():
+    def scores_of(length):
+        loops = with_variant(attention("none", 64, length), "attention").kernels[0].source("loops")
+        return re.findall(r"scores: float32\[.*\]", loops)
+
+    assert scores_of(1024) == scores_of(8192) != []
 
 
 def test_no_buffer_is_quadratic_in_the_length():

@@ -19,6 +19,11 @@ class Span:
     first: Expr
     last: Expr
     size: Size
+    stops_early: bool = False  # Whether it takes room for a whole dimension, of which often much less is needed.
+
+    @property
+    def count(self) -> Size:
+        return arith.minimum(self.last - self.first + 1, self.size) if self.stops_early else self.size
 
 
 def whole(size: Size) -> Span:
@@ -40,8 +45,7 @@ def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
     if _depends_on_loops(count) and math.isfinite(count.hi):
         count = arith.index(int(count.hi))
     if _depends_on_loops(count) or prove(count >= size):
-        # It takes room for everything, but may still stop early.
-        return Span(first, last, size) if last.reads and arith.same(first, 0) else whole(size)
+        return Span(first, last, size, stops_early=True) if _is_open_tail(first, last, size) else whole(size)
     return Span(first, last, arith.as_size(count))
 
 
@@ -55,6 +59,12 @@ def _depends_on_loops(node: Expr) -> bool:
     return node.reads or any(var.extent is not None for var in node.vars)
 
 
+def _is_open_tail(first: Expr, last: Expr, size: Size) -> bool:
+    """Whether a span is the start of a dimension of fixed size, as far as an open size reaches into it."""
+    is_open = any(var.extent is None for var in last.vars)
+    return isinstance(size, int) and arith.same(first, 0) and is_open and not last.reads and last.hi < size
+
+
 def _bound(node: Expr, running: Set[Var]) -> Span | None:
     """The span of one position, if it is known. Its size may still depend on loops."""
     if not node.reads and node.vars.isdisjoint(running):
@@ -65,20 +75,8 @@ def _bound(node: Expr, running: Set[Var]) -> Span | None:
     return span
 
 
-def _less_data(count: Expr) -> Expr:
-    terms, constant = arith.terms_of(count)
-    return arith.from_terms({atom: c for atom, c in terms.items() if not atom.reads}, constant)
-
-
-def _is_shortened(count: Expr) -> bool:
-    """Whether it is a size, less some amount that comes from data."""
-    return all(c < 0 and atom.lo >= 0 for atom, c in arith.terms_of(count)[0].items() if atom.reads)
-
-
 def _bound_by_structure(node: Expr, running: Set[Var]) -> Span | None:
     if isinstance(node, Var):
-        if (count := arith.index(node.size)).reads and count.vars.isdisjoint(running) and _is_shortened(count):
-            return Span(arith.index(0), count - 1, arith.as_size(_less_data(count)))
         top = _bound(arith.index(node.size - 1), running)
         return top and whole(top.last + 1)
     if isinstance(node, Op) and node.name == "mod":

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
-from tilewright.ir.rewrite import free_vars, substitute, walk
+from tilewright.ir.rewrite import free_vars, rewriter, substitute, walk
 from tilewright.tensor import Compute, Formula
 
 DEFAULT_SIZE = 64  # What a symbolic size is taken to be when nothing better is known.
@@ -18,13 +18,18 @@ def typical(size: Size, sizes: Mapping[Var, int]) -> int:
     """A representative value of `size`: symbols from `sizes`, loops halfway, data at `DEFAULT_SIZE`."""
     if isinstance(size, int):
         return size
+    size = rewriter(_whatever_the_data)(size) if size.reads else size
     values = {
-        var: sizes.get(var, DEFAULT_SIZE) if var.extent is None else typical(var.size, sizes) // 2
+        var: sizes.get(var, DEFAULT_SIZE) if var.extent is None else max(typical(var.size, sizes) - 1, 0) // 2
         for var in free_vars([size])
     }
-    terms, constant = arith.terms_of(substitute(size, values))
-    value = constant if all(c < 0 for c in terms.values()) else None  # What data may take away is not counted on.
+    value = arith.as_size(substitute(size, values))
     return max(value, 0) if isinstance(value, int) else DEFAULT_SIZE
+
+
+def _whatever_the_data(node: Expr) -> Expr | None:
+    """What data may take away from a size is not counted on."""
+    return next((arg for arg in node.args if not arg.reads), None) if node.reads and arith.is_op(node, "min") else None
 
 
 def operations_in(*roots: Expr, transcendental: int = 1) -> int:

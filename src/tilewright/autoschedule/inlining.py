@@ -1,7 +1,7 @@
 """Decides which stages are stored. The rest are inlined, or become the epilogue of a reduction."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
@@ -20,11 +20,12 @@ _CONTRACTION_REUSE = 8  # From this many uses of an element, its reader wants a 
 _MANY_STAGES, _MAX_INLINED = 128, 16
 
 
-def inline_stages(schedule: Schedule, setting: Setting, choices: Choices) -> None:
+def inline_stages(schedule: Schedule, setting: Setting, choices: Choices, stored: Collection[Stage] = ()) -> None:
     candidates = [
         stage
         for stage in reversed(schedule.stages)
         if isinstance(stage.op, Compute)
+        and stage not in stored
         and not stage.tensors[0].op.constant
         and not set(stage.tensors) & set(schedule.outputs)
     ]

@@ -9,6 +9,7 @@ from tilewright.ir.expr import Expr
 from tilewright.lower.nests import Loop
 from tilewright.tensor import Compute, Tensor
 
+_FEW_PANELS = 2
 _ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
 
 
@@ -46,6 +47,7 @@ class Packer:
         if access.is_contiguous(self.vector) and not tensor.op.constant and self.group == 1:
             index_vars = [loop.var in access.indices[dim].vars for loop in view.reducing]
             spread = view.setting.typical(tensor.shape[dim]) > width and view.extent(*view.reducing) > 32
+            spread = spread and not self._is_at_hand(tensor, dim, width)
             if any(index_vars) or not self._pick("pack", spread and row_tiles >= 8):
                 return tensor
 
@@ -83,6 +85,11 @@ class Packer:
             schedule[tensor].reorder(*schedule[tensor].stored(schedule[tensor].op.axis))
             return tensor
         return schedule.pack(tensor, order, view.stage.tensors[0])
+
+    def _is_at_hand(self, tensor: Tensor, dim: int, width: int) -> bool:
+        """Whether it has just been computed in cache, with rows of only a few panels."""
+        is_placed = self.view.stage.schedule[tensor].attachment is not None
+        return is_placed and self.view.setting.typical(tensor.shape[dim]) <= _FEW_PANELS * width
 
     def _is_private_copy(self, tensor: Tensor) -> bool:
         """Whether it is made only for this stage, as a padded image is, and so may as well be stored as it is read."""

@@ -83,6 +83,7 @@ def upstream(stage: Stage, target: Target) -> list[Stage]:
             movable
             and not inner_sum(other, target)
             and not other.attachment
+            and not other.kinds  # A fold, which has blocks of its own.
             and not set(other.tensors) & set(schedule.outputs)
         ):
             readers = schedule.readers_of(other)

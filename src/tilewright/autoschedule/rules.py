@@ -8,6 +8,8 @@ from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.autoschedule.contraction import CpuContraction, contractions
 from tilewright.autoschedule.cost import Cost, fetching_weights
 from tilewright.autoschedule.elementwise import Elementwise, elementwise_ways, register_producers
+from tilewright.autoschedule.folding import apply_fold, choose_copies
+from tilewright.autoschedule.folds import find_folds
 from tilewright.autoschedule.inlining import inline_stages
 from tilewright.autoschedule.nested import NestedSums, nested_sums
 from tilewright.autoschedule.pipeline import Blocking, BlockPlanner, upstream
@@ -88,10 +90,12 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     """A schedule, and an estimate of its cycles. The features behind that are left in `choices.features`."""
     choices = choices or Choices()
     schedule = Schedule(formula.outputs)
-    inline_stages(schedule, setting, choices)
-    done: set[Stage] = set()
-    chains: list[Blocking] = []  # Each stage whose cost counts is in one.
-    work: dict[Stage, Work] = {}
+    copies, folds = choose_copies(schedule, setting, choices), find_folds(schedule)
+    done = {fold.stage for fold in folds}
+    work = {fold.stage: apply_fold(fold, setting) for fold in folds}
+    folded = {member for fold in folds for member in (*fold.terms, *fold.invariants)}
+    chains = [Blocking((fold.stage,)) for fold in folds]  # Each stage whose cost counts is in one.
+    inline_stages(schedule, setting, choices, copies)
     while pending := [
         s for s in running_stages(schedule, formula.outputs) if s not in done and isinstance(s.op, Compute)
     ]:
@@ -114,7 +118,10 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
         way = choices.pick(f"{knob}.rule", ways)
         chosen = way.apply(choices, knob)
         done.update([way.inner] if isinstance(way, NestedSums) else [])
-        if stage in work:
+        if stage in folded:
+            chains.append(Blocking((stage,)))
+            work[stage] = Work(chosen * (setting.typical(stage.tensors[0].size) / view.extent(*view.spatial)), 0)
+        elif stage in work:
             work[stage] = replace(work[stage], cost=chosen * _times_run(ways[0], work[stage]))
     cost = sum((chain.cost(work, setting) for chain in chains), _argument_cost(formula, setting))
     choices.features = cost.features

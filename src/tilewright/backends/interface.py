@@ -17,6 +17,8 @@ from tilewright.errors import UsageError
 from tilewright.ir import dtypes
 from tilewright.ir.stmt import Function
 from tilewright.lower import Lowered, Lowering, lower
+from tilewright.ops.online_softmax import Tiling
+from tilewright.ops.softmax_products import Attention
 from tilewright.runtime.program import Port, Program, State, Step
 from tilewright.schedule import Schedule
 from tilewright.target import Target, TargetKind, host_target
@@ -65,6 +67,10 @@ class Backend(ABC):
     @abstractmethod
     def least_cycles(self, formula: Formula, setting: Setting) -> float:
         """Roughly the best that `schedule` could estimate, found without scheduling."""
+
+    def attention_tiling(self, found: Attention, target: Target) -> Tiling:
+        """The tiles that its rules want, if "attention" is among its `rewrites`."""
+        return Tiling(queries=32, keys=128)
 
     def fast_types(self, target: Target) -> list[str]:
         """The 16-bit floats whose products are faster there than those of float32."""

@@ -1,11 +1,13 @@
 """Builds the statements of all the nests, and gives each intermediate tensor a buffer."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from tilewright.ir import arith
 from tilewright.ir.expr import Buffer, Expr, Size, Var
 from tilewright.ir.rewrite import substituter
 from tilewright.ir.stmt import Allocate, For, Place, Stmt, Store, block, map_children, map_exprs, relocate
+from tilewright.lower.folds import build_fold
 from tilewright.lower.lookahead import prefetches
 from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
 from tilewright.lower.reduction import build_reduction
@@ -38,7 +40,8 @@ class NestWriter:
         return wrap(nest.loops[:depth], outside, tile, decorate)
 
     def reduction(self, nest: Nest, decorate: Decorator) -> Stmt:
-        return build_reduction(nest, lambda totals: self.stores(nest, totals), decorate)
+        finish = functools.partial(self.stores, nest)
+        return build_fold(nest, finish, decorate) or build_reduction(nest, finish, decorate)
 
     def stores(self, nest: Nest, totals: Sequence[Expr]) -> Stmt:
         """The stores of one element, given the totals of its reduction."""

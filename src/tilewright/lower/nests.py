@@ -12,7 +12,7 @@ from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
 from tilewright.ir.prove import prove
-from tilewright.ir.rewrite import loads, substituter, walk
+from tilewright.ir.rewrite import loads, rewriter, substituter, walk
 from tilewright.ir.stmt import BLOCK_KINDS, BOUND_KINDS, THREAD_KINDS, LoopKind
 from tilewright.lower.instructions import intrinsic_of
 from tilewright.lower.kinds import bound_loops, check_kind, fitted_lanes, vector_loops
@@ -112,7 +112,7 @@ def _over_whole_region(nest: Nest) -> list[Expr]:
     """The stage's expressions over unsplit axes, whose bounds are tighter than those of padded tiles."""
     stage = nest.stage
     points = {
-        axis: span.first + Var(axis.name, span.size) for axis, span in zip(stage.op.axis, nest.region, strict=True)
+        axis: span.first + Var(axis.name, span.count) for axis, span in zip(stage.op.axis, nest.region, strict=True)
     }
     body = list(map(substituter(points), stage.schedule.body_of(stage)))
     reduction = next((node for node in walk(*body) if isinstance(node, Reduce)), None)
@@ -153,6 +153,8 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
         nest.ranges = reduction.args[len(reduction.sources) :]
         steps = {axis: start + positions[axis] for axis, (start, _) in ranges.items()}
         nest.sources = _at_points(reduction.sources, steps, stage.relations, positions, extents)
+        if any(var.extent is not None for bound in nest.ranges for var in bound.vars):
+            nest.sources = tuple(map(rewriter(_unpadded), nest.sources))
         points.update(steps)
         nest.totals = tuple(Var("total", dtype=source.dtype) for source in nest.sources)
         body = tuple(map(substituter({n: nest.totals[n.position] for n in walk(*body) if isinstance(n, Reduce)}), body))
@@ -164,6 +166,11 @@ def bind_loops(nest: Nest, target: Target) -> Nest:
     nest.virtual |= {loop.var for loop in ordered if loop.kind == "vthread"}
     _check_loops(nest)
     return nest
+
+
+def _unpadded(node: Expr) -> Expr | None:
+    """A range that stops short in the last tile never reaches the padding of what it reads."""
+    return node.args[1] if arith.is_op(node, "select") and not node.args[0].reads and prove(node.args[0]) else None
 
 
 def _at_points(

@@ -22,7 +22,8 @@ from tilewright.errors import ScheduleError, TilewrightError, UsageError
 from tilewright.ir import arith
 from tilewright.ir.expr import Size, Var
 from tilewright.lower.nests import resolve_nests
-from tilewright.ops import softmax_products
+from tilewright.ops import online_softmax
+from tilewright.ops.softmax_products import has_attention
 from tilewright.schedule import Schedule
 from tilewright.search.alarm import Overdue, processor_limit
 from tilewright.search.migration import with_intrinsics
@@ -176,8 +177,13 @@ class Task:
         self._rewrites[variant] = rewrite
 
     def offer_attention(self) -> None:
-        if "attention" in backend_of(self.target).rewrites and softmax_products.applies(self.formula()):
-            self.offer("attention", functools.partial(softmax_products.rewrite, lanes=self.target.lanes(4)))
+        backend = backend_of(self.target)
+        may_round = bool(backend.matrix_types(self.target))
+        if "attention" in backend.rewrites and has_attention(self.formula(), may_round):
+            tiling_for = functools.partial(backend.attention_tiling, target=self.target)
+            self.offer(
+                "attention", functools.partial(online_softmax.rewrite, tiling_for=tiling_for, may_round=may_round)
+            )
             self._handicaps[self.variants[0]] = _PLAIN_ATTENTION
 
     @cached_property

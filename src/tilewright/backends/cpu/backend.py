@@ -4,6 +4,7 @@ import math
 from types import MappingProxyType
 
 from tilewright.autoschedule import auto_schedule, least_cycles
+from tilewright.autoschedule.folding import attention_tiling
 from tilewright.backends.bands import Band
 from tilewright.backends.cpu.export import c_library_files
 from tilewright.backends.interface import Backend
@@ -22,6 +23,7 @@ class CpuBackend(Backend):
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)
 
+    attention_tiling = staticmethod(attention_tiling)
     lowering = LOOPS
 
     language = "llvm"
