@@ -31,3 +31,7 @@ def test_each_outcome_is_told_apart(monkeypatch):
         "wrong",
         "fallback",
     ]
+
+
+def test_a_gradient_may_need_an_input_that_its_operator_only_claims_to_change():
+    assert opinfo.outcome_of("_native_batch_norm_legit", "gradient", opt_level=1) == ("compiled", "")

@@ -21,6 +21,7 @@ def partition(
     That is how kernels want them, and nobody but the backward graph sees them.
     """
     forward, backward = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+    _copy_inputs_that_are_written_back(forward, num_fwd_outputs)
     nodes = [*forward.graph.nodes, *backward.graph.nodes]
     targets = {node.target for node in nodes}
     sees_strides = any("as_strided" in str(target) for target in targets) or any(
@@ -41,6 +42,23 @@ def partition(
     forward.recompile()
     backward.recompile()
     return forward, backward
+
+
+def _copy_inputs_that_are_written_back(forward: torch.fx.GraphModule, num_fwd_outputs: int) -> None:
+    """An operator may claim to change an input and leave it as it is. Autograd would find the saved one modified."""
+    (output,) = forward.graph.find_nodes(op="output")
+    results = list(output.args[0])
+    for at, node in enumerate(results):
+        if at >= num_fwd_outputs and node in results[:num_fwd_outputs] and _is_input_tensor(node):
+            with forward.graph.inserting_before(output):
+                results[at] = forward.graph.call_function(_ATEN.clone.default, (node,))
+            results[at].meta["val"] = example_of(node)
+    output.args = (tuple(results),)
+    forward.recompile()
+
+
+def _is_input_tensor(node: torch.fx.Node) -> bool:
+    return node.op == "placeholder" and isinstance(example_of(node), torch.Tensor)
 
 
 def _is_new_image(node: torch.fx.Node) -> bool:
