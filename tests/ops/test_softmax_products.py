@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from support.kernels import assert_close, random_array
-from support.models import assert_matches, parse, with_variant
+from support.models import assert_matches, parse, random_feed, with_variant
 
 import tilewright as tw
 from tilewright import te
@@ -76,6 +76,24 @@ def test_chunks_of_very_different_scores_merge_exactly(rng, declared):
     ramp = np.linspace(-300, 300, 700)
     for profile in (ramp, -ramp, -abs(ramp), np.where(abs(ramp) < 30, 0, -np.inf), np.full(700, -200)):
         assert_matches(model, feed | {"bias": np.broadcast_to(profile, (2, 1, 40, 700)).astype("f")}, compiled)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Attention(q, k, v, bias)",
+        "t = Transpose<perm=[0,1,3,2]>(k) p = MatMul(q, t) s = Add(p, bias) w = Softmax(s) bad = IsNaN(w)"
+        " safe = Where(bad, zero, w) y = MatMul(safe, v)",  # As PyTorch exports it.
+    ],
+)
+def test_a_query_that_sees_nothing_may_get_zeros(rng, body):
+    sides = "float[1,2,n,16] q, float[1,2,m,16] k, float[1,2,m,16] v, float[n,m] bias"
+    model = parse(f"({sides}) => (y) {{ {body} }}", opset=23, zero=np.float32(0))
+    feed = random_feed(model, rng, n=40, m=150)
+    feed["bias"][7], feed["bias"][9, :140] = -np.inf, -np.inf
+    compiled = with_variant(model, "attention")
+    assert_matches(model, feed, compiled)
+    assert not compiled.run(feed)[0][:, :, 7].any()
 
 
 def test_a_block_holds_as_many_scores_at_any_length():

@@ -90,6 +90,7 @@ def test_with_no_driver_there_is_source_and_advice(tmp_path):
 def test_random_schedules_have_no_races_and_keep_within_a_small_devices_limits(tmp_path):
     oclgrind = ["oclgrind", "--data-races", "--uniform-writes", *SMALL, "--log", str(tmp_path / "log")]
     tests = ["tests/codegen/gpu/test_random.py", "tests/codegen/gpu/test_schedules.py"]
+    tests.append("tests/codegen/gpu/test_attention.py::test_masks_and_ragged_tiles")
     done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "opencl", *tests, under=oclgrind)
     assert re.search(r"^\d+ passed, \d+ deselected", done.stdout, re.MULTILINE), done.stdout[-3000:]
     assert not (tmp_path / "log").read_text()[:3000]

@@ -9,6 +9,7 @@ for batch, block:                    in parallel
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from tilewright.ir.expr import Expr, Var
@@ -27,10 +28,15 @@ class Fold:
     step: Var
     terms: list[Stage]  # Of which each step needs its own slice.
     invariants: list[Stage]
+    sliced: dict[Stage, set[Expr]]  # The axes of each that follow the fold's.
 
     @property
     def inner(self) -> list[Var]:
         return [axis for axis in self.stage.op.axis if axis not in set(self.outer)]
+
+    def slice_size(self, member: Stage) -> float:
+        """The most elements of it that are needed at once."""
+        return math.prod(axis.hi + 1 for axis in member.op.axis if axis not in self.sliced[member])
 
 
 def operand_copies(schedule: Schedule) -> list[Stage]:
@@ -68,4 +74,5 @@ def _as_fold(stage: Stage) -> Fold:
             follows[other] = ways[0]
     members = list(follows)[1:]
     terms = [member for member in members if step in set(follows[member].values())]
-    return Fold(stage, outer, step, terms, [member for member in members if member not in terms])
+    invariants = [member for member in members if member not in terms]
+    return Fold(stage, outer, step, terms, invariants, {member: set(follows[member]) for member in members})

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from tilewright.autoschedule.gpu.folding import attention_tiling
 from tilewright.autoschedule.gpu.rules import auto_schedule, least_cycles
 from tilewright.backends.interface import Backend
 from tilewright.codegen.draft import Draft
@@ -27,6 +28,7 @@ from tilewright.tensor import Formula
 class GpuBackend(Backend):
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)
+    attention_tiling = staticmethod(attention_tiling)
 
     def fast_types(self, target: Target) -> list[str]:
         return list(dtypes.HALVES) if gpu_of(target).matrix_lanes else []

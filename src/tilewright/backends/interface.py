@@ -68,9 +68,9 @@ class Backend(ABC):
     def least_cycles(self, formula: Formula, setting: Setting) -> float:
         """Roughly the best that `schedule` could estimate, found without scheduling."""
 
+    @abstractmethod
     def attention_tiling(self, found: Attention, target: Target) -> Tiling:
-        """The tiles that its rules want, if "attention" is among its `rewrites`."""
-        return Tiling(queries=32, keys=128)
+        """The tiles of an online softmax that its rules want."""
 
     def fast_types(self, target: Target) -> list[str]:
         """The 16-bit floats whose products are faster there than those of float32."""

@@ -14,7 +14,7 @@ from tilewright.backends.build import KernelDraft
 from tilewright.backends.generic import GenericCall, generic_call
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Load, Var
-from tilewright.ir.rewrite import evaluate_size, rewriter, substituter, walk
+from tilewright.ir.rewrite import evaluate_shape, evaluate_size, rewriter, substituter, walk
 from tilewright.runtime.arrays import aligned_bytes
 from tilewright.target import resolve_threads
 from tilewright.tensor import Compute, Tensor
@@ -64,25 +64,23 @@ class Preparation:
 
     def into(self, memory: np.ndarray) -> None:
         """Writes the elements at the start of `memory`, an array of bytes."""
-        shape, dtype = _shape_of(self.tensor), dtypes.to_numpy(self.tensor.dtype)
+        shape, dtype = evaluate_shape(self.tensor.shape, {}), dtypes.to_numpy(self.tensor.dtype)
         result = np.ndarray(shape, dtype, memory)
         arrays = dict(self._arrays)
         if not self._calls:
             result[...] = arrays[self.tensor]
         last_use = {tensor: call for call, _ in self._calls for tensor in call.inputs}
         for call, outputs in self._calls:
-            arrays.update((t, result if t is self.tensor else np.empty(_shape_of(t), t.dtype)) for t in outputs)
+            arrays.update(
+                (t, result if t is self.tensor else np.empty(evaluate_shape(t.shape, {}), t.dtype)) for t in outputs
+            )
             inputs = [arrays.pop(t) if last_use[t] is call else arrays[t] for t in call.inputs]
             call.run(inputs, [arrays[tensor] for tensor in outputs])
 
     def elements(self) -> np.ndarray:
-        result = np.empty(_shape_of(self.tensor), self.tensor.dtype)
+        result = np.empty(evaluate_shape(self.tensor.shape, {}), self.tensor.dtype)
         self.into(result.reshape(-1).view(np.uint8))
         return result
-
-
-def _shape_of(tensor: Tensor) -> list[int]:
-    return [max(evaluate_size(size, {}), 0) for size in tensor.shape]
 
 
 def fill_weights(

@@ -119,17 +119,16 @@ def target_or_current(target: Any, host: Any = None) -> Target:
     return found
 
 
+def _with_options(text: str, options: Any) -> Target:
+    return Target(" ".join([text, *([options] if isinstance(options, str) else options or [])]))
+
+
 def cuda_target(model: str = "unknown", arch: str | None = None, options: Any = None) -> Target:
-    extra = [options] if isinstance(options, str) else options or []
-    return Target(" ".join(["cuda", f"-model={model}", *([f"-arch={arch}"] if arch else []), *extra]))
+    return _with_options(f"cuda -model={model}" + f" -arch={arch}" * bool(arch), options)
 
 
 def _variant(kind: str, device_name: str) -> Any:
-    def make(model: str = "unknown", options: Any = None) -> Target:
-        extra = [options] if isinstance(options, str) else options or []
-        return Target(" ".join([kind, f"-device={device_name}", f"-model={model}", *extra]))
-
-    return make
+    return lambda model="unknown", options=None: _with_options(f"{kind} -device={device_name} -model={model}", options)
 
 
 intel_graphics, mali = _variant("opencl", "intel_graphics"), _variant("opencl", "mali")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.classic import logs
+from tilewright.classic.archives import PathLike
 from tilewright.classic.contrib import TempDirectory
 from tilewright.classic.errors import UnsupportedError
 from tilewright.classic.passes import PassContext
@@ -30,7 +31,6 @@ from tilewright.runtime.model import load as load_package
 from tilewright.search.maintenance import merge
 from tilewright.search.records import RecordStore
 
-PathLike = str | os.PathLike[str]
 _STRATEGIES = {"ga": "evolutionary", "gridsearch": "grid", "random": "random"}
 _FORMATS = {"pth": "pytorch", "pt": "pytorch", "zip": "pytorch"}
 _RESULT_CHANGING = ("mixed_precision", "tir_passes", "instruments")

@@ -41,7 +41,8 @@ class Mix:
         halved = {layer: dtype for layer, dtype, _ in chosen if dtype in dtypes.HALVES}
         for layer in halved:  # Another algorithm would round differently from what was measured.
             layer.algorithms = {DIRECT: layer.algorithms[DIRECT]}
-        narrow_operands(graph, halved, backend_of(target).fast_types(target))
+        backend = backend_of(target)
+        narrow_operands(graph, halved, backend.fast_types(target), any_depth=bool(backend.matrix_types(target)))
         return [products.get(layer, layer) for layer in layers]
 
 

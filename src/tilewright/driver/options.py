@@ -17,7 +17,7 @@ PRECISIONS = ("float32", "bfloat16", "float16")
 
 @dataclass(frozen=True)
 class Options:
-    """docs/api.md says what each means. Tuning records are not among them, since a plan never depends on those."""
+    """The options that decide a plan, which docs/api.md explains. Tuning records are not among them."""
 
     target: Target
     threads: int

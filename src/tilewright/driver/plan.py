@@ -150,7 +150,7 @@ def _lower_precision(graph: Graph, options: Options, sizes: Mapping[Var, int]) -
     backend, dtype = backend_of(options.target), options.precision
     fast, by_matrices = backend.fast_types(options.target), backend.matrix_types(options.target)
     chosen = dict.fromkeys(worth_narrowing(graph, sizes, dtype in by_matrices), dtype) if dtype in fast else {}
-    narrow_operands(graph, chosen | declared_narrow(graph, by_matrices), fast)
+    narrow_operands(graph, chosen | declared_narrow(graph, by_matrices), fast, any_depth=bool(by_matrices))
     remove_dead_nodes(graph)
 
 

@@ -93,17 +93,17 @@ def stored_type(weight: Value) -> str | None:
     return _copied_type(tensor[[Var("at", size) for size in tensor.shape]], weight.derivation.inputs)
 
 
-def narrow_operands(graph: Graph, chosen: Mapping[Operator, str], fast: Collection[str]) -> None:
+def narrow_operands(graph: Graph, chosen: Mapping[Operator, str], fast: Collection[str], any_depth: bool) -> None:
     """Narrows the `chosen` products to their types, and others as far as that is exact.
 
-    `fast` are the types whose products the target has instructions for.
+    `fast` are the types whose products the target has instructions for. Unless those take `any_depth`, it must be even.
     """
     for part in list(graph.all_graphs()):
-        _Narrower(part, chosen, fast).run()
+        _Narrower(part, chosen, fast, any_depth).run()
 
 
 class _Narrower:
-    def __init__(self, graph: Graph, chosen: Mapping[Operator, str], fast: Collection[str]) -> None:
+    def __init__(self, graph: Graph, chosen: Mapping[Operator, str], fast: Collection[str], any_depth: bool) -> None:
         self.graph, self.builder = graph, GraphBuilder()
         operators = [node for node in graph.nodes if isinstance(node, Operator)]
         self.producers = {value: node for node in operators for value in node.outputs}
@@ -111,7 +111,7 @@ class _Narrower:
         self.types: dict[Operator, str] = {}
         for node in filter(is_product, operators):
             exact = next((t for t in fast if all(self._exact_type(value) == t for value in node.inputs)), None)
-            if (dtype := chosen.get(node, exact)) and arith.same(arith.mod(depth_of(node), 2), 0):
+            if (dtype := chosen.get(node, exact)) and (any_depth or arith.same(arith.mod(depth_of(node), 2), 0)):
                 self.types[node] = dtype
         # Images that are stored narrow for some convolution are not stored wide as well.
         self.images = {self._origin(node.inputs[0]): dtype for node, dtype in self.types.items() if node.spatial}

@@ -19,6 +19,7 @@ HALVES = ("float16", "bfloat16")
 NARROW_FLOATS = (*HALVES, *FLOAT8, "float4_e2m1fn")
 NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
 NARROW = (*NARROW_FLOATS, *NARROW_INTEGERS)
+ROUNDER = 1.5 * 2**23  # Added to a float32, it leaves the nearest integer, ties to even, in the low bits.
 
 _ALIASES = {"int": "int32", "float": "float32", "uint": "uint32"}
 _BYTES = {name: np.dtype(name).itemsize for name in STORABLE} | {INDEX: 8, POINTER: 8}

@@ -154,3 +154,8 @@ def evaluate_size(size: Size, values: Mapping[Var, int]) -> int:
     result = size if isinstance(size, int) else arith.as_size(substitute(size, values))
     assert isinstance(result, int), f"{size} has unbound symbols"
     return result
+
+
+def evaluate_shape(shape: Iterable[Size], values: Mapping[Var, int]) -> list[int]:
+    """A dimension that comes out negative is empty."""
+    return [max(evaluate_size(size, values), 0) for size in shape]

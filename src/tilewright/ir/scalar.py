@@ -232,6 +232,14 @@ def call(name: str, *operands: Any) -> Expr:
     return fold(name, args[0].dtype, *args)
 
 
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """By Horner's rule. The constant term comes first."""
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
+
+
 def select(condition: Any, then: Any, otherwise: Any) -> Expr:
     """`then if condition else otherwise`. Only the chosen side reads memory."""
     return choose(cast(convert(condition), BOOL), *unify(then, otherwise))

@@ -232,7 +232,7 @@ def _make_loops(
     stage = nest.stage
 
     def is_wanted(relation: Relation) -> bool:
-        return ((relation.parent if isinstance(relation, Split) else relation.fused) in stage.reducing) == reduces
+        return (relation.whole in stage.reducing) == reduces
 
     relations = list(filter(is_wanted, stage.relations))
     extents = derive_extents(relations, roots)

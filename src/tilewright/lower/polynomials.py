@@ -5,9 +5,10 @@ is within 3e-7 of the true value, relatively; `exp` gives zero where the result 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeGuard
 
+from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr, Op
 from tilewright.ir.rewrite import rewriter, walk
 from tilewright.ir.scalar import reinterpret, select
@@ -36,16 +37,8 @@ _LOG_ERFC = (-0.000733600813, -1.12545931, -0.640915871, -0.100642882, 0.0206309
 
 _LN2_HIGH = 0.693359375  # Has so few bits that multiples of it are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _SQRT_HALF_BITS = 0x3F3504F3
-
-
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
-    total = x * coefficients[-1] + coefficients[-2]
-    for coefficient in reversed(coefficients[:-2]):
-        total = total * x + coefficient
-    return total
 
 
 def _with_sign_of(magnitude: Expr, x: Expr) -> Expr:
@@ -54,10 +47,10 @@ def _with_sign_of(magnitude: Expr, x: Expr) -> Expr:
 
 def _exp_in_range(x: Expr) -> Expr:
     """exp(x) = 2**n * exp(r), with n added straight into the exponent bits."""
-    shifted = x * math.log2(math.e) + _ROUNDER
-    n = shifted - _ROUNDER
+    shifted = x * math.log2(math.e) + dtypes.ROUNDER
+    n = shifted - dtypes.ROUNDER
     r = n * -_LN2_LOW + (n * -_LN2_HIGH + x)
-    near_one = (_polynomial(r, _EXP) * r + 1.0) * r + 1.0
+    near_one = (scalar.polynomial(r, _EXP) * r + 1.0) * r + 1.0
     return reinterpret(reinterpret(near_one, "int32") + (reinterpret(shifted, "int32") << _MANTISSA_BITS), "float32")
 
 
@@ -71,7 +64,7 @@ def _log(x: Expr) -> Expr:
     exponent = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
     f = reinterpret(bits - (exponent << _MANTISSA_BITS), "float32") - 1.0
     n = exponent.astype("float32") - select(subnormal, float(_MANTISSA_BITS), 0.0)
-    result = n * _LN2_HIGH + (n * _LN2_LOW + (_polynomial(f, _LOG) * (f * f) + f))
+    result = n * _LN2_HIGH + (n * _LN2_LOW + (scalar.polynomial(f, _LOG) * (f * f) + f))
     special = select(x.equal(0.0), -math.inf, select(x < 0.0, math.nan, x))
     return select((x > 0.0) & (x < math.inf), result, special)
 
@@ -86,17 +79,17 @@ def _log1p(x: Expr) -> Expr:
 def _tanh(x: Expr) -> Expr:
     """tanh(x) = t / (t + 2), where t = exp(2 * x) - 1 = 2**n * (exp(2 * r) - 1) + (2**n - 1)."""
     size = select(abs(x) > 10.0, 10.0, abs(x))
-    shifted = size * (2 / math.log(2)) + (_ROUNDER + _EXPONENT_BIAS)
-    r = (shifted - (_ROUNDER + _EXPONENT_BIAS)) * (-math.log(2) / 2) + size
+    shifted = size * (2 / math.log(2)) + (dtypes.ROUNDER + _EXPONENT_BIAS)
+    r = (shifted - (dtypes.ROUNDER + _EXPONENT_BIAS)) * (-math.log(2) / 2) + size
     power = reinterpret(reinterpret(shifted, "int32") << _MANTISSA_BITS, "float32")
-    t = (_polynomial(r, _EXPM1_OF_TWICE) * r) * power + (power - 1.0)
+    t = (scalar.polynomial(r, _EXPM1_OF_TWICE) * r) * power + (power - 1.0)
     return _with_sign_of(t / (t + 2.0), x)
 
 
 def _erf(x: Expr) -> Expr:
     size = select(abs(x) > 4.0, 4.0, abs(x))
-    small = _polynomial(size * size, _ERF) * size
-    large = 1.0 - _exp_in_range(_polynomial(size, _LOG_ERFC))
+    small = scalar.polynomial(size * size, _ERF) * size
+    large = 1.0 - _exp_in_range(scalar.polynomial(size, _LOG_ERFC))
     return _with_sign_of(select(size > 1.0, large, small), x)
 
 

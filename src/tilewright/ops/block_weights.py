@@ -6,14 +6,13 @@ bytes with the low bits first. A number is `(code - zero) * scale`.
 
 from dataclasses import dataclass
 
-from tilewright.ir import arith, scalar
+from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Expr, Operand
 from tilewright.ops.requirements import require, require_same
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import maximum
 
-_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _LEAST_SCALE = 1e-37
 
 
@@ -100,7 +99,7 @@ def integer_product(x: Tensor, matrix: BlockMatrix) -> Tensor:
     def rounded(*i: Expr) -> Expr:
         *row, block, at, byte = i
         ratio = rows[(*row, block, byte * per_byte + at)] * (1 / steps[(*row, block)])
-        return scalar.reinterpret(ratio + _ROUNDER, "int32").astype("int8")
+        return scalar.reinterpret(ratio + dtypes.ROUNDER, "int32").astype("int8")
 
     # The numbers that meet the same bits of their bytes lie side by side.
     codes = compute([*leading, blocks, per_byte, size], rounded, "rounded")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Size
 from tilewright.ops.requirements import require
-from tilewright.ops.selection import top_k
+from tilewright.ops.selection import intersection_over_union, top_k
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor.functions import maximum, minimum
 from tilewright.tensor.procedure import Writer, procedure
@@ -51,12 +51,7 @@ def overlap(a: list[Expr], b: list[Expr]) -> Expr:
     def ordered(box: list[Expr]) -> list[Expr]:
         return [*map(minimum, box[:2], box[2:]), *map(maximum, box[:2], box[2:])]
 
-    def area(box: list[Expr]) -> Expr:
-        return maximum(box[2] - box[0], 0) * maximum(box[3] - box[1], 0)
-
-    a, b = ordered(a), ordered(b)
-    shared = area([*map(maximum, a[:2], b[:2]), *map(minimum, a[2:], b[2:])])
-    return scalar.select(shared > 0, shared / (area(a) + area(b) - shared), 0)
+    return intersection_over_union(ordered(a), ordered(b))
 
 
 def surviving_rows(

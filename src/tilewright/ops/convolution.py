@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Operand, Size
-from tilewright.ops import shapes
+from tilewright.ops import shapes, taps, winograd
 from tilewright.ops.matrices import product
 from tilewright.ops.requirements import require, require_same
 from tilewright.ops.windows import Window, channels_first, channels_last, padded, window_axes
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
+
+Algorithm = Callable[[Tensor, Tensor], Tensor]
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, fill: Operand = 0) -> Tensor:
@@ -87,7 +89,18 @@ def convolve_transposed(
     )
 
 
-def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Callable[[Tensor, Tensor], Tensor]]:
+def algorithms(weights: Sequence[Size] | None, windows: Sequence[Window], groups: int) -> dict[str, Algorithm]:
+    """The formulas of a convolution, by name. The fast ones need the shape of `weights` that are known in advance."""
+    found: dict[str, Algorithm] = {"direct": functools.partial(convolve, windows=windows, groups=groups)}
+    if weights is not None:
+        for name, tile in winograd.variants(weights, windows, groups).items():
+            found[name] = functools.partial(winograd.convolve, windows=windows, tile=tile)
+        if taps.applies(weights, windows, groups):
+            found["taps"] = functools.partial(taps.convolve, windows=windows)
+    return found
+
+
+def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Algorithm]:
     """The formulas of a transposed convolution, by name."""
     ragged = any(w.span > w.stride and w.span % w.stride for w in windows)
     names = ("direct", "trimmed") if ragged else ("direct",)

@@ -15,7 +15,7 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Const, Expr, Var
 from tilewright.ir.rewrite import loads, substitute, substituter, walk
 from tilewright.ops.rewriting import replace_sums
-from tilewright.ops.softmax_products import Attention, as_attention
+from tilewright.ops.softmax_products import SUM_OF_POWERS, Attention, as_attention
 from tilewright.tensor import Compute, Formula, Operation, compute
 from tilewright.tensor import functions as f
 from tilewright.tensor import reductions as reduce
@@ -156,7 +156,9 @@ class _Tiles:
         top = found.finished(found.top, greatest)
         shift = 1 if top is greatest else f.exp(greatest - top)
         scale = substitute(found.scale, {found.total: found.finished(found.total, total * shift)})
-        merged = _stage([*self.outer, *found.features, self.lane], self.clamped(mixed * (shift * scale)), "attention")
+        is_blank = substitute(found.is_blank, {SUM_OF_POWERS: total})
+        result = self.clamped(scalar.select(is_blank, 0, mixed * (shift * scale)))
+        merged = _stage([*self.outer, *found.features, self.lane], result, "attention")
         return substitute(merged, {self.block: found.query // self.lane.size, self.lane: found.query % self.lane.size})
 
 

@@ -9,15 +9,13 @@ from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import maximum, minimum
 
-_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer, ties to even, in the low bits.
-
 
 def to_integer(x: Expr, zero: Expr, dtype: str) -> Expr:
     """`round(x) + zero`, saturated to a `dtype` of at most 16 bits. NaN gives the least value."""
     low, high = (scalar.cast(int(limit) - zero, "float32") for limit in dtypes.limits(dtype))
     x = scalar.select(x > low, x, low)
     x = scalar.select(x < high, x, high)
-    return (scalar.reinterpret(x + _ROUNDER, "int32") + zero).astype(dtypes.widen(dtype))
+    return (scalar.reinterpret(x + dtypes.ROUNDER, "int32") + zero).astype(dtypes.widen(dtype))
 
 
 def in_whole_words(x: Tensor, axis: int, groups: int = 1) -> Tensor:

@@ -1,5 +1,7 @@
 """Top-k, binary search, non-maximum suppression and ranking."""
 
+from collections.abc import Sequence
+
 from tilewright.ir import arith, scalar
 from tilewright.ir.dtypes import INDEX
 from tilewright.ir.expr import Expr, Operand, Size
@@ -93,6 +95,16 @@ def search_sorted(rows: Tensor, x: Tensor, right: bool) -> Tensor:
     return procedure("search_sorted", [(x.shape, "int64")], write)[0]
 
 
+def intersection_over_union(a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
+    """Of two boxes, each given by its least corner and then its greatest."""
+
+    def area(box: Sequence[Expr]) -> Expr:
+        return maximum(box[2] - box[0], 0) * maximum(box[3] - box[1], 0)
+
+    shared = area([*map(maximum, a[:2], b[:2]), *map(minimum, a[2:], b[2:])])
+    return scalar.select(shared > 0, shared / (area(a) + area(b) - shared), 0)
+
+
 def suppress_overlaps(
     boxes: Tensor, scores: Tensor, limit: Size, overlap: Operand, threshold: Operand | None, centred: bool
 ) -> tuple[Tensor, ...]:
@@ -110,9 +122,6 @@ def suppress_overlaps(
             return [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
         return [minimum(a, c), minimum(b, d), maximum(a, c), maximum(b, d)]
 
-    def area(box: list[Expr]) -> Expr:
-        return maximum(box[2] - box[0], 0) * maximum(box[3] - box[1], 0)
-
     def write(w: Writer, rows: Tensor, total: Tensor) -> None:
         w.store(total, 0, 0)
         chosen = w.scratch("chosen", [limit, 4], boxes.dtype)
@@ -125,8 +134,7 @@ def suppress_overlaps(
                     other, clear = w.variable("other", 0), w.variable("clear", True, "bool")
                     with w.repeat_while(clear[()] & (other[()] < kept[()])):
                         theirs = [chosen[other[()], part] for part in range(4)]
-                        shared = area([*map(maximum, mine[:2], theirs[:2]), *map(minimum, mine[2:], theirs[2:])])
-                        w.store(clear, (), ~((shared > 0) & (shared / (area(mine) + area(theirs) - shared) > overlap)))
+                        w.store(clear, (), ~(intersection_over_union(mine, theirs) > maximum(overlap, 0)))
                         w.store(other, (), other[()] + 1)
                     with w.when(clear[()]):
                         for part, corner in enumerate(mine):

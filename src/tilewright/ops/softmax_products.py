@@ -12,7 +12,9 @@ from tilewright.ir.expr import Expr, Load, Reduce, Var
 from tilewright.ir.rewrite import loads, rewriter, substitute, walk
 from tilewright.tensor import Compute, Formula, Operation, Procedure, Tensor
 from tilewright.tensor import reductions as reduce
+from tilewright.tensor.functions import isnan
 
+SUM_OF_POWERS = Var("total", dtype="float32")  # Stands for that of a row, in the condition that it is blank.
 _LEAST_QUERIES = 8
 _MOST_STAGES = 128  # In a formula that is searched, since that writes its stages out.
 
@@ -33,6 +35,7 @@ class Attention:
     total: Load
     scale: Expr
     value: Expr
+    is_blank: Expr  # The condition under which a query's weights are all replaced by zeros.
     rounding: str | None  # The 16-bit float in which the weights are multiplied.
 
     @property
@@ -83,6 +86,18 @@ def _term_of(read: Expr, kind: str, key: Var) -> Expr | None:
     return substitute(whole.sources[0], {whole.axes[0]: key})
 
 
+def _blanking(weight: Expr, key: Var) -> tuple[Expr, Expr]:
+    """When a whole row of weights is zero, as some operators make it if all its keys are hidden; and the others."""
+    test, then, otherwise = weight.args if arith.is_op(weight, "select") else (weight,) * 3
+    if scalar.is_const(then, 0) and test is isnan(otherwise):  # If one of a softmax's results is, they all are.
+        return ~(SUM_OF_POWERS > 0), otherwise
+    if scalar.is_const(then, 0) and key not in test.vars:
+        return test, otherwise
+    if scalar.is_const(otherwise, 0) and key not in test.vars:
+        return ~test, then
+    return scalar.convert(False), weight
+
+
 def _power_and_scale(weight: Expr, key: Var) -> tuple[Expr, Expr]:
     if arith.is_op(weight, "div") and key not in weight.args[1].vars:
         power, scale = _power_and_scale(weight.args[0], key)
@@ -110,6 +125,7 @@ def as_attention(op: Operation, may_round: bool) -> Attention | None:
 def _with_roles(op: Compute, key: Var, weight: Expr, value: Expr) -> Attention | None:
     is_rounded = arith.is_op(weight, "widen") and arith.is_op(weight.args[0], "narrow")
     rounding, weight = (weight.args[0].dtype, weight.args[0].args[0]) if is_rounded else (None, weight)
+    is_blank, weight = _blanking(weight, key)
     power, scale = _power_and_scale(weight, key)
     if not arith.is_op(power, "exp") or not arith.is_op(power.args[0], "sub"):
         return None
@@ -119,6 +135,9 @@ def _with_roles(op: Compute, key: Var, weight: Expr, value: Expr) -> Attention |
     queries = [axis for axis in op.axis if axis in score.vars and axis not in value.vars]
     if not isinstance(top, Load) or _term_of(top, "max", key) is not score or len(totals) != 1 or len(sums) != 1:
         return None
+    share = substitute(scale, {totals[0]: Attention.finished(totals[0], SUM_OF_POWERS)})
+    if SUM_OF_POWERS in is_blank.vars and share is not (1 / SUM_OF_POWERS):
+        return None
     whole_score = substitute(score, {sums[0]: _definition(sums[0])})
     product = _reduction_in(whole_score)
     sides = summed_factors(product, [*op.axis, key])
@@ -127,7 +146,7 @@ def _with_roles(op: Compute, key: Var, weight: Expr, value: Expr) -> Attention |
         return None
     if sorted((query in side.vars, key in side.vars) for side in sides) != [(False, True), (True, False)]:
         return None
-    return Attention(op, key, query, whole_score, product, top, totals[0], scale, value, rounding)
+    return Attention(op, key, query, whole_score, product, top, totals[0], scale, value, is_blank, rounding)
 
 
 def _is_plain(read: Load, node: Expr) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr
@@ -21,12 +21,6 @@ def _in_float64(function: Callable[..., Expr]) -> Callable[..., Expr]:
         return function(x.astype("float64"), *options).astype(x.dtype)
 
     return rounded
-
-
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
-    """With the constant term first."""
-    *lower, highest = coefficients
-    return functools.reduce(lambda total, term: total * x + term, reversed(lower), scalar.const(highest, x.dtype))
 
 
 def _bits(x: Expr) -> Expr:
@@ -112,7 +106,7 @@ def log_gamma(x: Expr) -> Expr:
     is_small = positive < _SHIFT
     z = select(is_small, positive + _SHIFT, positive)
     skipped = select(is_small, math.prod((positive + step for step in range(1, _SHIFT)), start=positive), 1)
-    series = _polynomial(1 / (z * z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]) / z
+    series = scalar.polynomial(1 / (z * z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]) / z
     value = (z - 0.5) * f.log(z) - z + math.log(2 * math.pi) / 2 + series - f.log(skipped)
     value = select(x < 0, f.log(math.pi / abs(f.sin(_pi_fraction(x)))) - value, value)
     return select(is_infinite(x), math.inf, select(x.equal(1) | x.equal(2), 0, value))
@@ -122,7 +116,7 @@ def log_gamma(x: Expr) -> Expr:
 def digamma(x: Expr) -> Expr:
     positive = select(x < 0, 1 - x, x)
     z = positive + _SHIFT
-    series = _polynomial(1 / (z * z), [0, *(b / (2 * n) for n, b in enumerate(_BERNOULLI, 1))])
+    series = scalar.polynomial(1 / (z * z), [0, *(b / (2 * n) for n, b in enumerate(_BERNOULLI, 1))])
     value = f.log(z) - 0.5 / z - series - sum((1 / (positive + step) for step in range(1, _SHIFT)), 1 / positive)
     return select(x < 0, select(x.equal(f.floor(x)), math.nan, value - math.pi / f.tan(_pi_fraction(x))), value)
 
@@ -131,9 +125,9 @@ def digamma(x: Expr) -> Expr:
 def scaled_bessel_i(x: Expr, order: int) -> Expr:
     """`exp(-|x|) I(x)` for the modified Bessel function of order 0 or 1, by its power or its asymptotic series."""
     size = abs(x)
-    near = _polynomial(x * x / 4, [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(32)])
+    near = scalar.polynomial(x * x / 4, [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(32)])
     terms = [math.prod(((2 * j - 1) ** 2 - 4 * order) / (8 * j) for j in range(1, k + 1)) for k in range(20)]
-    far = _polynomial(1 / size, terms) / f.sqrt(2 * math.pi * size)
+    far = scalar.polynomial(1 / size, terms) / f.sqrt(2 * math.pi * size)
     value = select(size < _LARGE_BESSEL, near * (size / 2 if order else 1) * f.exp(-size), far)
     return copy_sign(value, x) if order else value
 
@@ -141,3 +135,9 @@ def scaled_bessel_i(x: Expr, order: int) -> Expr:
 @_in_float64
 def bessel_i(x: Expr, order: int) -> Expr:
     return scaled_bessel_i(x, order) * f.exp(abs(x))
+
+
+def gelu(x: Expr, approximate: str) -> Expr:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + f.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + f.erf(x * math.sqrt(0.5)))

@@ -21,11 +21,19 @@ class Split:
     factor: int | None
     nparts: int | None
 
+    @property
+    def whole(self) -> Var:
+        return self.parent
+
 
 @dataclass(frozen=True, eq=False)
 class Fuse:
     parents: tuple[Var, ...]
     fused: Var
+
+    @property
+    def whole(self) -> Var:
+        return self.fused
 
 
 Relation = Split | Fuse

@@ -17,7 +17,7 @@ from tilewright.ir.stmt import all_exprs
 from tilewright.schedule import steps
 from tilewright.schedule.loops import LoopPrimitives
 from tilewright.schedule.placement import check_scope
-from tilewright.schedule.relations import Split, derive_extents, derive_positions
+from tilewright.schedule.relations import derive_extents, derive_positions
 from tilewright.schedule.script import write_script
 from tilewright.schedule.steps import Step, primitive
 from tilewright.tensor import Compute, Operation, Procedure, Tensor
@@ -230,7 +230,7 @@ class Schedule:
     def _replace_reduction(self, stage: Stage, body: Sequence[Expr]) -> None:
         """Redefines `stage`, keeping what was done to its spatial loops."""
         old = stage.reducing
-        stage.relations = [r for r in stage.relations if (r.parent if isinstance(r, Split) else r.fused) not in old]
+        stage.relations = [r for r in stage.relations if r.whole not in old]
         stage.kinds = {loop: kind for loop, kind in stage.kinds.items() if loop not in old}
         stage.lookaheads, stage.operand_cache = [], None
         self._redefine(stage, body)
@@ -254,7 +254,7 @@ class Schedule:
         spatial = [Var(var.name, var.size) for var in stage.op.axis]
         rename = substituter(dict(zip(stage.op.axis, spatial, strict=True)))
         ranges = {var: tuple(map(rename, bounds)) for var, bounds in zip(reduction.axes, reduction.ranges, strict=True)}
-        relations = [r for r in stage.relations if (r.parent if isinstance(r, Split) else r.fused) in stage.reducing]
+        relations = [r for r in stage.relations if r.whole in stage.reducing]
         extents = derive_extents(relations, {var: arith.as_size(extent) for var, (_, extent) in ranges.items()})
         leaves = {loop: Var(loop.name, extents[loop]) for loop in stage.loops if loop in stage.reducing}
         factor = leaves[axis]

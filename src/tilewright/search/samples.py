@@ -9,7 +9,7 @@ from tilewright.analysis.evaluate import evaluate
 from tilewright.errors import ExecutionError, InputError
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Var
-from tilewright.ir.rewrite import evaluate_size
+from tilewright.ir.rewrite import evaluate_shape
 from tilewright.search.indices import Domain, index_domains
 from tilewright.search.task import Task
 from tilewright.tensor import Tensor
@@ -24,14 +24,10 @@ _OTHER_SCALES = (1 / 128, 1 / 16, 1 / 4, 4)
 _MAX_OTHER_ELEMENTS = 1 << 24
 
 
-def _shape_at(tensor: Tensor, sizes: Mapping[Var, int]) -> list[int]:
-    return [max(0, evaluate_size(size, sizes)) for size in tensor.shape]
-
-
 def _arguments(task: Task, values: Mapping[Tensor, np.ndarray], sizes: Mapping[Var, int]) -> list[np.ndarray]:
     """What a candidate is called with: `values` or zeros for each tensor, then the symbolic sizes if any."""
     tensors = [tensor for tensor in task.formula().arguments if tensor not in task.weights]
-    arrays = [values[t] if t in values else np.zeros(_shape_at(t, sizes), t.dtype) for t in tensors]
+    arrays = [values[t] if t in values else np.zeros(evaluate_shape(t.shape, sizes), t.dtype) for t in tensors]
     return [*arrays, np.array(list(sizes.values()), np.int64)] if sizes else arrays
 
 
@@ -41,7 +37,7 @@ def other_sizes(task: Task) -> Iterator[list[np.ndarray]]:
     seen = [[array.shape for array in _arguments(task, {}, expected)]]
     for factor in _OTHER_SCALES:
         sizes = {symbol: max(1, int(size * factor)) if size > 1 else size for symbol, size in expected.items()}
-        shapes = [tuple(_shape_at(tensor, sizes)) for tensor in task.formula().arguments]
+        shapes = [tuple(evaluate_shape(tensor.shape, sizes)) for tensor in task.formula().arguments]
         if sum(map(math.prod, shapes)) < _MAX_OTHER_ELEMENTS and task.serves(list(sizes.values())):
             arrays = _arguments(task, {}, sizes)
             if (shapes := [array.shape for array in arrays]) not in seen:
@@ -81,7 +77,9 @@ class Sample:
         guessed = ", ".join(repr(tensor.name) for tensor in missing if tensor in domains)
         # Where the analysis lost track of an index, small values are the likeliest to be valid.
         for narrowing in _NARROWINGS:
-            values = known | {t: _invent(t, _shape_at(t, sizes), domains.get(t), narrowing, random) for t in missing}
+            values = known | {
+                t: _invent(t, evaluate_shape(t.shape, sizes), domains.get(t), narrowing, random) for t in missing
+            }
             try:
                 self.expected = evaluate(formula.outputs, values, sizes)
                 break

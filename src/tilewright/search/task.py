@@ -179,7 +179,7 @@ class Task:
     def offer_attention(self) -> None:
         backend = backend_of(self.target)
         may_round = bool(backend.matrix_types(self.target))
-        if "attention" in backend.rewrites and has_attention(self.formula(), may_round):
+        if has_attention(self.formula(), may_round):
             tiling_for = functools.partial(backend.attention_tiling, target=self.target)
             self.offer(
                 "attention", functools.partial(online_softmax.rewrite, tiling_for=tiling_for, may_round=may_round)

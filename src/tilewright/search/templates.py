@@ -18,6 +18,7 @@ from tilewright.errors import ScheduleError, UsageError
 from tilewright.ir.expr import Var
 from tilewright.lower.nests import resolve_nests
 from tilewright.schedule import Schedule, Stage
+from tilewright.search.migration import TEMPLATE
 from tilewright.search.strategies import History, KnobValues, Trial
 from tilewright.search.strategies.plain import grid
 from tilewright.search.task import Candidate, Point, Refused, Task
@@ -27,7 +28,6 @@ from tilewright.tensor import Formula, Tensor
 _Option = TypeVar("_Option")
 Template = Callable[["Knobs"], tuple[Schedule, Sequence[Tensor]]]
 
-VARIANT = "template"
 _LARGEST_SYMBOLIC_TILE = 256
 _MOST_LOOPS_TO_PERMUTE = 7
 _TRIES_FOR_A_DEFAULT = 2000
@@ -112,7 +112,7 @@ class Knobs:
     def require(self, condition: bool) -> None:
         """Leaves this combination of choices out of the space unless `condition` holds."""
         if not condition:
-            point = Point(VARIANT, self._choices.taken, self._choices.offered)
+            point = Point(TEMPLATE, self._choices.taken, self._choices.offered)
             raise Refused(point, "its knobs.require is not met", filtered=True)
 
 
@@ -128,12 +128,12 @@ class TemplateTask(Task):
     strategy = "evolutionary"
 
     def __init__(self, template: Template, target: Target, threads: int, name: str | None = None) -> None:
-        name = name or getattr(getattr(template, "func", template), "__name__", VARIANT)
-        super().__init__(name, [VARIANT], lambda _: self.default.formula, target, threads)
+        name = name or getattr(getattr(template, "func", template), "__name__", TEMPLATE)
+        super().__init__(name, [TEMPLATE], lambda _: self.default.formula, target, threads)
         self._template = template
 
     def _digest(self, formula: str) -> str:
-        return digest(formula, VARIANT, list(self.default.offered))
+        return digest(formula, TEMPLATE, list(self.default.offered))
 
     @cached_property
     def key(self) -> str:
@@ -172,7 +172,7 @@ class TemplateTask(Task):
 
     @cached_property
     def _first_legal(self) -> Candidate:
-        history = History(random.Random(0), {VARIANT: {}})
+        history = History(random.Random(0), {TEMPLATE: {}})
         refusals = []
         for proposal in _in_order_then_at_random(history):
             try:
@@ -181,8 +181,8 @@ class TemplateTask(Task):
                 refusals.append(refusal)
                 if refusal.cause == "timeout":
                     break
-                history.latest = Trial(VARIANT, refusal.point.choices, None, refusal.point.offered)
-                history.learn_knobs(VARIANT, refusal.point.offered)
+                history.latest = Trial(TEMPLATE, refusal.point.choices, None, refusal.point.offered)
+                history.learn_knobs(TEMPLATE, refusal.point.offered)
         first = min(refusals, key=lambda refusal: refusal.filtered)
         raise ScheduleError(
             f"the template {self.name!r} gave no schedule in {len(refusals)} tries: {first}"

@@ -11,7 +11,7 @@ and gradients, and Winograd's batched products are all this one rule.
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,12 +56,21 @@ class GpuTile(NamedTuple):
         return self.column_threads * self.columns
 
 
+class Block(NamedTuple):
+    """The threads of the launch that a stage is placed in, and the shared memory that is left for its operands."""
+
+    x: int
+    y: int
+    room: int
+
+
 @dataclass(frozen=True, eq=False)
 class GpuContraction:
     view: View
     rows: list[Loop]
     columns: list[Loop]
     may_slice: bool
+    block: Block | None = field(default=None, kw_only=True)
 
     def __str__(self) -> str:
         return "contraction"
@@ -90,6 +99,11 @@ class GpuContraction:
     def _extents(self) -> list[int]:
         return [self.view.extent(*loops) for loops in (self.batch, self.rows, self.columns, self.depth)]
 
+    @property
+    def multiply_adds_per_cycle(self) -> float:
+        """Roughly what a processor does on small tiles."""
+        return gpu_of(self.view.setting.target).lanes * 0.6
+
     def _cycles(self, tile: GpuTile, step: int, slices: int) -> float:
         gpu, (batch, rows, columns, depth) = gpu_of(self.view.setting.target), self._extents
         blocks = batch * ceildiv(rows, tile.height) * ceildiv(columns, tile.width) * slices
@@ -102,6 +116,7 @@ class GpuContraction:
         arithmetic = tile.rows * tile.columns * WARP / gpu.lanes + (reads + 4 * fetches) / 4
         shared = sum(max(1, count / 2) for count in (tile.rows, tile.columns)) + fetches
         turn = warps * (step * max(arithmetic, shared) + 8) / min(1, resident * warps / _BUSY_WARPS) ** 0.5
+        each = blocks if self.block else each
         computing = each * (turns * max(turn, costs.MEMORY_LATENCY / resident) + 2 * costs.MEMORY_LATENCY / resident)
         return self._with_memory(computing, blocks * turns * step * (tile.height + tile.width) * self._itemsize, slices)
 
@@ -116,10 +131,13 @@ class GpuContraction:
 
     def _tiles(self) -> list[GpuTile]:
         tiles = [GpuTile(*row, *column) for row, column in itertools.product(_SIDES, _SIDES)]
+        if self.block:
+            tiles = [tile for tile in tiles if (tile.column_threads, tile.row_threads) == self.block[:2]]
         return [tile for tile in tiles if tile.rows * tile.columns * self._itemsize <= _MAX_TILE_BYTES]
 
     def _steps(self, tile: GpuTile) -> list[int]:
         sides, room = tile.height + tile.width, min(STATIC_SHARED_BYTES, gpu_of(self.view.setting.target).shared_bytes)
+        room = self.block.room if self.block else room
         return [
             step
             for step in _DEPTHS
@@ -162,7 +180,7 @@ class GpuContraction:
         self._pack_weights([*self.batch, *self.depth, *self.rows, *self.columns])
         row_block, row_thread, row_own = self._cut(self.rows, tile.row_threads, tile.rows)
         column_block, column_thread, column_own = self._cut(self.columns, tile.column_threads, tile.columns)
-        stage.bind(fused(view, [*self.batch, row_block, column_block]), "blockIdx.x")
+        self._spread_tiles(row_block, column_block)
         stage.bind(row_thread, "threadIdx.y")
         stage.bind(column_thread, "threadIdx.x")
         depth_outer, within = stage.split(fused(view, self.depth), step)
@@ -175,6 +193,12 @@ class GpuContraction:
         if double_buffered:
             stage.double_buffer()
         return self._cycles(tile, step, 1) * (1 if double_buffered else 1.15)
+
+    def _spread_tiles(self, *axes: Var) -> None:
+        """Each goes to a block, unless there is only the one that the stage is placed in."""
+        tiles = fused(self.view, [*self.batch, *axes])
+        if self.block is None:
+            self.view.stage.bind(tiles, "blockIdx.x")
 
     def _put_innermost(self, *axes: Var) -> None:
         stage, inner = self.view.stage, [*(loop.axis for loop in self.view.units if loop.reduces), *axes]
@@ -202,12 +226,13 @@ class GpuContraction:
                     self.view.stage.schedule.pack(factor.buffer, order, self.view.stage.tensors[0])
 
 
-def contractions(view: View, may_slice: bool) -> list[GpuContraction]:
+def contractions(view: View, may_slice: bool, block: Block | None = None) -> list[GpuContraction]:
     """The rule. The columns have the last loop, so that neighbouring threads write neighbouring elements."""
     if not view.reducing or not summed_factors(view.stage.reduction, view.stage.op.axis):
         return []
     loops, factors = {loop.var: loop for loop in view.spatial}, view.nest.sources[0].args
     if len(factors) != 2 or (found := matrix_product(list(loops), factors)) is None:
         return []
-    way = GpuContraction(view, [loops[row] for row in found.rows], [loops[at] for at in found.columns], may_slice)
+    rows, columns = ([loops[var] for var in side] for side in (found.rows, found.columns))
+    way = GpuContraction(view, rows, columns, may_slice, block=block)
     return [way] if way.options else []

@@ -18,7 +18,7 @@ from tilewright.autoschedule.gpu.contraction import GpuContraction
 from tilewright.autoschedule.gpu.costs import ceildiv, fused
 from tilewright.intrinsics.matrices import COLUMNS, DEPTH_BYTES, ROWS, TOTALS, MatrixIntrinsic, matrix_intrinsic_for
 from tilewright.ir.expr import Var
-from tilewright.lower.gpu.matrices import PORTABLE_SHARED_BYTES, stages_for
+from tilewright.lower.gpu.matrices import MOST_STAGES, PORTABLE_SHARED_BYTES, stages_for
 from tilewright.lower.tree import Loop
 from tilewright.target.gpus import REGISTERS, VECTOR_BYTES, WARP, gpu_of
 
@@ -74,14 +74,22 @@ class TensorCores(GpuContraction):
             access.tensor.op.constant or any(map(access.is_contiguous, whole)) for access in view.operands
         )
 
+    @property
+    def multiply_adds_per_cycle(self) -> float:
+        return gpu_of(self.view.setting.target).matrix_lanes * 0.4
+
     def _tiles(self) -> list[Any]:
         sides = itertools.product(_WARPS, (1, 2, 4), _WARPS, (1, 2, 4, 8))
-        return [tile for tile in itertools.starmap(WarpTile, sides) if tile.totals <= (128 if self._is_copied else 64)]
+        tiles = list(itertools.starmap(WarpTile, sides))
+        if self.block:
+            tiles = [tile for tile in tiles if (WARP, tile.column_warps, tile.row_warps) == (*self.block[:2], 1)]
+        return [tile for tile in tiles if tile.totals <= (128 if self._is_copied and not self.block else 64)]
 
     def _steps(self, tile: Any) -> list[int]:
         most = _MOST_CHUNKS * VECTOR_BYTES if self._is_copied else _MOST_COMPUTED * self._itemsize
         sizes = {count * self.intrinsic.depth: count * DEPTH_BYTES * (tile.height + tile.width) for count in _STEPS}
-        return [step for step, size in sizes.items() if size <= min(most * tile.threads, PORTABLE_SHARED_BYTES // 2)]
+        room = self.block.room // MOST_STAGES if self.block else PORTABLE_SHARED_BYTES // 2
+        return [step for step, size in sizes.items() if size <= min(most * tile.threads, room)]
 
     def _cycles(self, tile: Any, step: int, slices: int) -> float:
         gpu, (batch, rows, columns, depth) = gpu_of(self.view.setting.target), self._extents
@@ -98,6 +106,7 @@ class TensorCores(GpuContraction):
         busy = max(multiplying, (loaded + size) / _SHARED_BYTES_PER_CYCLE) + computed + 8 * warps
         turn = busy / min(1, resident * warps / _BUSY_WARPS) ** 0.5
         waiting = costs.MEMORY_LATENCY / resident
+        each = blocks if self.block else each
         computing = each * (turns * max(turn, waiting / (stages - 1 if self._is_copied else 1)) + 2 * waiting)
         return self._with_memory(computing, blocks * turns * size, slices)
 
@@ -108,7 +117,7 @@ class TensorCores(GpuContraction):
         column_block, column_warp, *columns = self._cut_for_warps(
             self.columns, tile.column_warps, tile.column_fragments, COLUMNS
         )
-        stage.bind(fused(view, [*self.batch, row_block, column_block]), "blockIdx.x")
+        self._spread_tiles(row_block, column_block)
         stage.bind(row_warp, "threadIdx.z")
         stage.bind(column_warp, "threadIdx.y")
         depth_outer, within = stage.split(fused(view, self.depth), step)
@@ -132,5 +141,5 @@ def on_tensor_cores(plain: GpuContraction) -> GpuContraction:
     intrinsic = matrix_intrinsic_for(left, right)
     if intrinsic is None or not gpu_of(view.setting.target).matrix_lanes:
         return plain
-    way = TensorCores(view, plain.rows, plain.columns, plain.may_slice, intrinsic)
+    way = TensorCores(view, plain.rows, plain.columns, plain.may_slice, intrinsic, block=plain.block)
     return way if way.options else plain

@@ -2,8 +2,10 @@
 
 from tilewright.analysis.work import count_operations, instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
+from tilewright.autoschedule.folds import find_folds
 from tilewright.autoschedule.gpu.contraction import GpuContraction, contractions
 from tilewright.autoschedule.gpu.elementwise import GpuElementwise
+from tilewright.autoschedule.gpu.folding import block_for, place_fold, schedule_terms
 from tilewright.autoschedule.gpu.matrices import on_tensor_cores
 from tilewright.autoschedule.gpu.rows import Rows, row_statistics
 from tilewright.autoschedule.inlining import inline_stages
@@ -30,11 +32,14 @@ def auto_schedule(formula: Formula, setting: Setting, choices: Choices | None = 
     """A schedule that makes each root stage one launch, and its estimated cycles."""
     choices = choices or Choices()
     schedule = Schedule(formula.outputs)
+    folds = [(fold, block) for fold in find_folds(schedule) if (block := block_for(fold, setting.target))]
+    for fold, block in folds:
+        place_fold(fold, block)
     inline_stages(schedule, setting, choices)
     _inline_cheap_stages(schedule)
-    done: set[Stage] = set()
+    done = {fold.stage for fold, _ in folds}
     sliced: set[Stage] = set()
-    cycles = 0.0
+    cycles = sum(schedule_terms(*each, setting, choices, f"fold{at}") for at, each in enumerate(folds))
     while pending := [
         stage
         for stage in running_stages(schedule, schedule.outputs)

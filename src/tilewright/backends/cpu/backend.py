@@ -18,12 +18,12 @@ class CpuBackend(Backend):
     kind = LLVM
 
     layouts = ("NHWC", "NCHW")
-    rewrites = ("strassen", "attention", "append")
+    rewrites = ("strassen", "append")
     bands = (Band(0, 1, 1), Band(2, 384, 128), Band(385, math.inf, 1536))
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)
-
     attention_tiling = staticmethod(attention_tiling)
+
     lowering = LOOPS
 
     language = "llvm"

@@ -12,13 +12,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from tilewright.classic import logs
+from tilewright.classic.archives import PathLike
 from tilewright.classic.logs import MeasureResult
 from tilewright.classic.targets import Target
 from tilewright.driver.ignored import warn_ignored
 from tilewright.errors import TilewrightError, TilewrightWarning
 from tilewright.search.records import BEST, Record
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

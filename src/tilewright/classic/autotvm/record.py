@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilewright.classic import logs
+from tilewright.classic.archives import PathLike
 from tilewright.classic.autotvm.space import ConfigEntity, ConfigSpace
 from tilewright.classic.autotvm.tasks import DispatchContext, Task, Workload, serialize_args
 from tilewright.classic.logs import MeasureResult
@@ -17,10 +18,8 @@ from tilewright.classic.targets import Target, target_or_current
 from tilewright.driver.ignored import unless, warn_ignored, warn_once
 from tilewright.errors import TilewrightError
 from tilewright.runtime.files import replacing
+from tilewright.search.migration import TEMPLATE
 from tilewright.search.records import BEST, Record
-from tilewright.search.templates import VARIANT
-
-PathLike = str | os.PathLike[str]
 
 
 class MeasureInput(NamedTuple):
@@ -87,7 +86,9 @@ def _rank(pair: Pair) -> float | None:
     record, result = own_record(pair[0]), pair[1]
     if record and not record.measured:
         return logs.FAILED_COST
-    return None if result.error_no or (record and record.variant != VARIANT and record.outcome != BEST) else result.mean
+    return (
+        None if result.error_no or (record and record.variant != TEMPLATE and record.outcome != BEST) else result.mean
+    )
 
 
 def _best(pairs: Iterable[Pair]) -> dict[tuple[str, str, Workload], Pair]:

@@ -7,14 +7,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tilewright.driver.tuning.result import TuneResult
 from tilewright.errors import UsageError
 from tilewright.search.pool import COMPILE_SECONDS, WorkerPool
 from tilewright.search.records import Record
 from tilewright.search.strategies import check_strategy
 from tilewright.search.task import Point, Task
-
-__all__ = ["DEFAULT_SECONDS", "Budget", "Progress", "TuneResult"]
 
 DEFAULT_SECONDS = 60.0
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.frontends.aten.converter import AtenNode, converts
-from tilewright.graph.model import DIRECT, Recipe, Value
+from tilewright.graph.model import Value
 from tilewright.ir import arith
 from tilewright.ir.expr import Size
-from tilewright.ops import channels, convolution, convolution_gradients, taps, winograd
+from tilewright.ops import channels, convolution, convolution_gradients
 from tilewright.ops.windows import Window, slide
 
 _MOST_PHASES = 4  # Each is a stage, and takes time to compile.
@@ -30,12 +30,7 @@ def symbolic_window(*geometry: Any) -> str | bool:
 
 
 def _convolved(call: AtenNode, x: Value, weights: Value, windows: Sequence[Window], groups: int) -> Value:
-    algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
-    if weights.is_weight:
-        for name, tile in winograd.variants(weights.shape, windows, groups).items():
-            algorithms[name] = functools.partial(winograd.convolve, windows=windows, tile=tile)
-        if taps.applies(weights.shape, windows, groups):
-            algorithms["taps"] = functools.partial(taps.convolve, windows=windows)
+    algorithms = convolution.algorithms(weights.shape if weights.is_weight else None, windows, groups)
     return call.apply(algorithms, x, weights, op="Conv", spatial=True, weight_axis=0)
 
 

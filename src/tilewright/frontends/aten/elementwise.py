@@ -80,12 +80,6 @@ def _round(x: Expr, decimals: Any = None) -> Expr:
     return f.round(x * scale) / scale if decimals.value >= 0 else f.round(x / scale) * scale
 
 
-def _gelu(x: Expr, approximate: str) -> Expr:
-    if approximate == "tanh":
-        return 0.5 * x * (1 + f.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + f.erf(x * math.sqrt(0.5)))
-
-
 def _ignoring_nan(extreme: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     return lambda a, b: select(f.isnan(a), b, select(f.isnan(b), a, extreme(a, b)))
 
@@ -107,7 +101,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "log2": lambda x: (f.log(x.astype("float64")) / math.log(2)).astype(x.dtype),
     "log10": lambda x: (f.log(x.astype("float64")) / math.log(10)).astype(x.dtype),
     "angle": lambda x: select(f.isnan(x), x, (x < 0).astype(x.dtype) * math.pi),
-    "relu": lambda x: f.maximum(x, 0), "sigmoid": f.sigmoid, "silu": lambda x: x * f.sigmoid(x), "gelu": _gelu,
+    "relu": lambda x: f.maximum(x, 0), "sigmoid": f.sigmoid, "silu": lambda x: x * f.sigmoid(x),
+    "gelu": special.gelu,
     "leaky_relu": lambda x, slope: select(x > 0, x, x * slope),
     "elu": lambda x, alpha, scale, inner: scale * select(x > 0, x, alpha * scalar.call("expm1", x * inner)),
     "hardsigmoid": lambda x: _clamp(x * (1 / 6) + 0.5, 0, 1),

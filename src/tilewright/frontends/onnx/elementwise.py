@@ -13,6 +13,7 @@ from tilewright.graph.model import Value
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ir.scalar import select
+from tilewright.ops import special
 from tilewright.tensor import functions as f
 
 _FOLDED_AT_ONCE = 8
@@ -94,9 +95,7 @@ def _fold(call: OnnxNode) -> Value:
 def _gelu(call: OnnxNode) -> Value:
     form = call.attribute("approximate")
     call.require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
-    if form == "tanh":
-        return call.map(lambda x: 0.5 * x * (1 + f.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))), call[0])
-    return call.map(lambda x: 0.5 * x * (1 + f.erf(x * math.sqrt(0.5))), call[0])
+    return call.map(lambda x: special.gelu(x, form), call[0])
 
 
 @converts("Mod")

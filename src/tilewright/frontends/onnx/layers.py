@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from tilewright.errors import ModelError
 from tilewright.frontends.onnx.converter import OnnxNode, converts
 from tilewright.frontends.onnx.views import reshaped, transposed
-from tilewright.graph.model import DIRECT, Recipe, Value
+from tilewright.graph.model import Value
 from tilewright.ir import arith
 from tilewright.ir.expr import Size
 from tilewright.ir.prove import prove
-from tilewright.ops import convolution, matrices, pooling, reductions, taps, winograd
+from tilewright.ops import convolution, matrices, pooling, reductions
 from tilewright.ops.windows import Window, slide
 from tilewright.tensor import functions as f
 from tilewright.tensor import reductions as reduce
@@ -55,12 +55,7 @@ def _with_bias(call: OnnxNode, result: Value) -> Value:
 def _conv(call: OnnxNode) -> Value:
     x, weights, groups = call[0], call[1], call.attribute("group")
     windows = windows_of(call, weights.shape[2:])
-    algorithms: dict[str, Recipe] = {DIRECT: functools.partial(convolution.convolve, windows=windows, groups=groups)}
-    if weights.is_weight:
-        for name, tile in winograd.variants(weights.shape, windows, groups).items():
-            algorithms[name] = functools.partial(winograd.convolve, windows=windows, tile=tile)
-        if taps.applies(weights.shape, windows, groups):
-            algorithms["taps"] = functools.partial(taps.convolve, windows=windows)
+    algorithms = convolution.algorithms(weights.shape if weights.is_weight else None, windows, groups)
     return _with_bias(call, call.apply(algorithms, x, weights, spatial=True, weight_axis=0))
 
 

@@ -118,7 +118,9 @@ def on_tensor_cores(nest: Nest, gpu: Gpu, finish: Callable[[Sequence[Expr]], Stm
         if sum(each.var in set(operand.position_loops) for operand in operands) != 1:
             raise _refusal(nest, f"not just one factor varies along {each.axis.name!r}; move it outside the reduction")
 
-    lane = nest.launch["threadIdx.x"] = Var("lane", WARP)
+    lane = nest.launch.setdefault("threadIdx.x", Var("lane", WARP))
+    if not arith.same(lane.size, WARP):
+        raise _refusal(nest, f"the stage that holds it has {lane.size} threads along threadIdx.x, not {WARP}")
     unrolled = [each.var for each in spatial if each.iterates]
     size = sum(int(o.depth.hi + 1) * int(o.position.hi + 1) for o in operands) * dtypes.itemsize(intrinsic.left)
     stages = stages_for(size, gpu)
@@ -160,7 +162,7 @@ def on_tensor_cores(nest: Nest, gpu: Gpu, finish: Callable[[Sequence[Expr]], Stm
         *(start(arith.index(ahead)) for ahead in range(stages - 1)),
         wrap([depth], [], block(turn)),
         for_each_total(branch(scalar.all_of(nest.guards), finish([scalar.load(totals, own)]))),
-        *[Barrier()] * any(each.iterates for each in outer),
+        *[Barrier()] * any(each.iterates for each in (*nest.enclosing, *outer)),
     ])  # fmt: skip
     for buffer in (totals, left.fragments, right.fragments, right.buffer, left.buffer):
         body = Allocate(buffer, body)
@@ -215,7 +217,7 @@ def _as_copy(store: Store, lane: Var) -> Stmt | None:
     if not is_plain or any(condition is None or condition.reads for condition in conditions):
         return None
     assert isinstance(value, Load)
-    if not is_aligned_run(value.buffer.offset(value.args), lane):
+    if value.buffer.scope == "shared" or not is_aligned_run(value.buffer.offset(value.args), lane):
         return None
     ends = (store.buffer, store.indices), (value.buffer, value.args)
     places = tuple((buffer, tuple(at_step(index, lane, 0) for index in indices)) for buffer, indices in ends)

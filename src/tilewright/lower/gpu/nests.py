@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tilewright.ir.expr import Expr
 from tilewright.ir.stmt import Producer, Stmt, branch
+from tilewright.lower.folds import build_fold
 from tilewright.lower.gpu.allreduce import across_threads
 from tilewright.lower.gpu.launches import enclose, is_storing_thread
 from tilewright.lower.gpu.matrices import on_tensor_cores
@@ -37,6 +38,8 @@ class LaunchWriter(NestWriter):
 
         if nest.stage.matrix_product:
             return on_tensor_cores(nest, self.gpu, functools.partial(super().stores, nest), decorate)
+        if folded := build_fold(nest, finish, decorate):
+            return folded
         cached, filling = cache_operands(nest, decorate)
         return build_reduction(cached, finish, filling)
 

@@ -52,11 +52,13 @@ class Operand:
 def cached_loops(nest: Nest) -> tuple[int, list[Loop]]:
     """The position of the loop that caches the operands, and the loops that a tile covers."""
     stage, factors = nest.stage, contracted_factors(nest.stage)
-    placed = [tensor for tensor in tensors_read(*factors) if stage.schedule[tensor].attachment]
-    if nest.enclosing or placed or not factors:
+    producers = [stage.schedule[tensor] for tensor in tensors_read(*factors)]
+    outside = {nested.stage: nested.scope for loop in nest.enclosing for nested in loop.attached}
+    is_visible = all(not producer.attachment or outside.get(producer) == "shared" for producer in producers)
+    if (nest.enclosing and nest.scope != "shared") or not is_visible or not factors:
         raise ScheduleError(
-            f"{stage.name!r} caches its operands, so it must be a sum of products at the root, "
-            "and what it multiplies must be inlined or at the root too"
+            f"{stage.name!r} caches its operands, so it must be a sum of products at the root or in shared memory, "
+            "and what it multiplies must be inlined, at the root, or in shared memory outside it"
         )
     depth = next(at for at, each in enumerate(nest.loops) if each.axis is stage.operand_cache)
     inner = [
