@@ -136,7 +136,7 @@ def tune(
     source, settled = source_and_options(tvmc_model.laid_out(desired_layout), tvmc_model.params, target)
     with progress_display(even_in_logs=True) as watcher:
         budget = Budget(trials=trials, watcher=watcher, strategy=_STRATEGIES.get(tuner, "auto"), **pacing)
-        result = tune_within(budget, store, source, settled)
+        result = tune_within(budget, store, source, settled, usual_layouts=True)
     print(*(f"note: {note}" for note in result.notes), result, sep="\n")
     return path
 

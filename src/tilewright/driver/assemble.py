@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -44,6 +45,7 @@ _Kernels = dict[Task, list[TaskKernel]]
 def assemble(plan: Plan, selection: Selection) -> Model:
     target, backend = plan.options.target, backend_of(plan.options.target)
     compiling: dict[str, Future[bytes]] = {}
+    start = time.monotonic()
     with ThreadPoolExecutor(1) as compiler:  # It runs without the interpreter's lock, so the two overlap.
 
         def compile_here(kernel: TaskKernel) -> None:
@@ -55,6 +57,7 @@ def assemble(plan: Plan, selection: Selection) -> Model:
     program = backend.link(draft, [kernel.code or compiling[kernel.function].result() for kernel in every])
     program = replace(program, states=tuple(plan.graph.states))
     infos = [_info(task, versions) for task, versions in kernels.items()]
+    plan.build_seconds = max(plan.build_seconds, time.monotonic() - start)
     return Model(executable_for(program, plan.options.threads, weights), infos)
 
 

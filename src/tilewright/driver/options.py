@@ -17,7 +17,7 @@ PRECISIONS = ("float32", "bfloat16", "float16")
 
 @dataclass(frozen=True)
 class Options:
-    """The options that decide a plan, which docs/api.md explains. Tuning records are not among them."""
+    """The options that decide a plan, which docs/api.md explains. Records add only what tuning chose for them."""
 
     target: Target
     threads: int

@@ -14,13 +14,14 @@ from tilewright.backends import backend_of
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.expectations import as_expected, example_feed, guess_sizes, sizes_in
 from tilewright.driver.kernels import TaskKernel
+from tilewright.driver.layout_records import LayoutChoice, layouts_are_open, recorded_layouts
 from tilewright.driver.mixes import Mix, recorded_mix
 from tilewright.driver.options import Options
 from tilewright.driver.sources import as_aten, import_graph, traced
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
-from tilewright.graph.layouts import assign_layouts, check_node_names
+from tilewright.graph.layouts import assign_layouts, change_layouts, check_node_names
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Value
 from tilewright.graph.parameters import Weights
 from tilewright.graph.precision import declared_narrow, narrow_operands, worth_narrowing
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tilewright.frontends.pytorch import Exported
 
 _Edit = Callable[[Graph], object]
+_Relayout = Callable[[Graph], LayoutChoice | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,7 @@ class Plan:
     uses: dict[Region, Use] = field(default_factory=dict)
     # Whether it will be built just once, so that each stored weight can be freed as soon as it is prepared.
     built_once: bool = False
+    build_seconds: float = 0.0  # Of its slowest build so far.
     # Tuning builds a plan twice, with many kernels unchanged.
     kernels: dict[Task, tuple[str, list[TaskKernel]]] = field(default_factory=dict)
 
@@ -80,25 +83,28 @@ class Planner:
 
     @showing_progress()
     @seldom_collecting()
-    def plan(self, narrow: _Edit | None = None) -> Plan:
+    def plan(self, narrow: _Edit | None = None, relayout: _Relayout | None = None) -> Plan:
         graph, given, exported = import_graph(self._source, self.options), self._example_inputs, self.exported
         examples = exported.feed if exported else None if given is None else example_feed(graph, given)
         program = as_aten(self._source)
         expected = program.expected_sizes if program else sizes_in(graph, examples) if examples else {}
-        return replace(make_plan(graph, self.options, exported, expected, narrow), examples=examples)
+        return replace(make_plan(graph, self.options, exported, expected, narrow, relayout), examples=examples)
 
 
 @showing_progress()
 @seldom_collecting()
 def plan_for(source: Any, options: Options, example_inputs: Any = None, records: RecordsArgument = False) -> Plan:
-    """`records` matter only under a tolerance, where they hold the layers' precisions."""
+    """`records` hold the layouts that tuning chose, and under a tolerance the layers' precisions."""
     mixes: list[Mix] = []
 
     def narrow(graph: Graph) -> None:
         mixes.append(recorded_mix(graph, options, RecordStore(records)))
         mixes[0].apply(graph, options.target)
 
-    plan = Planner(source, options, example_inputs).plan(None if options.tolerance is None else narrow)
+    def relayout(graph: Graph) -> LayoutChoice | None:
+        return recorded_layouts(graph, options, RecordStore(records))
+
+    plan = Planner(source, options, example_inputs).plan(None if options.tolerance is None else narrow, relayout)
     plan.precisions = "".join(mix.summary for mix in mixes)
     return plan
 
@@ -110,10 +116,12 @@ def make_plan(
     exported: Exported | None = None,
     expected: Mapping[Any, int] | None = None,
     narrow: _Edit | None = None,
+    relayout: _Relayout | None = None,
 ) -> Plan:
     """`expected` has values for symbolic sizes, or for their names. They change no fusion or layout.
 
-    `narrow` changes the precision of layers, once they have their final weights.
+    `narrow` changes the precision of layers, once they have their final weights. `relayout` overrules the estimates'
+    layouts, where the options allow it.
     """
     level = options.opt_level
     check_node_names(graph, options.layout)
@@ -138,9 +146,12 @@ def make_plan(
         merge_chains(graph, sizes)
     usual, *others = backend_of(options.target).layouts
     layouts = assign_layouts(graph, options.layout, usual if level >= 2 else "NCHW")
+    images = set(layouts)
     if level >= 3 and others:
         # For one thread, so that the tasks are the same at any number.
         improve_layouts(graph, layouts, options.layout, Setting(options.target, 1, sizes))
+    if images and relayout and layouts_are_open(options):
+        change_layouts(graph, layouts, images, relayout(graph) or {})
     plan = Plan(graph, layouts, options, as_expected(graph, sizes, expected or {}), exported)
     _find_tasks(plan)
     return plan

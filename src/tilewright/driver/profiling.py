@@ -81,9 +81,15 @@ def observe_sizes(plan: Plan, model: Model, feeds: Sequence[Feed]) -> dict[Task,
 
 
 def profile_in_turns(
-    plan: Plan, models: Sequence[Model], feeds: Sequence[Feed], seconds: float, least_rounds: int = 1
+    plan: Plan,
+    models: Sequence[Model],
+    feeds: Sequence[Feed],
+    seconds: float,
+    least_rounds: int = 1,
+    others: Sequence[tuple[Plan, Model]] = (),
 ) -> list[Profile]:
-    return race_builds([(plan, model) for model in models], feeds, seconds, least_rounds)
+    """The profiles of `others`, which are builds of other plans, then those of the `models`."""
+    return race_builds([*others, *((plan, model) for model in models)], feeds, seconds, least_rounds)
 
 
 def race_builds(

@@ -38,15 +38,23 @@ def best_origin(origins: Iterable[Origin]) -> Origin:
     return min(origins, key=("tuned", "borrowed", "estimated", "default").index, default="default")
 
 
-@seldom_collecting()
-def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
-    """The schedule of each task with its origin, and how many of them the records covered."""
-    store = RecordStore(records, must_exist=True)
-    chosen = {
+def _recorded(wanted: Sequence[Task], store: RecordStore) -> dict[Task, tuple[Candidate, Origin] | None]:
+    return {
         version: choose(version, store) if len(store) and store.winners(task.family) else None
         for task in wanted
         for version in task.versions
     }
+
+
+def select_from(wanted: Sequence[Task], store: RecordStore) -> Selection:
+    return _LazySelection(_recorded(wanted, store))
+
+
+@seldom_collecting()
+def select(wanted: Sequence[Task], records: RecordsArgument, require_tuned: bool = False) -> tuple[Selection, Coverage]:
+    """The schedule of each task with its origin, and how many of them the records covered."""
+    store = RecordStore(records, must_exist=True)
+    chosen = _recorded(wanted, store)
     origins = {
         task: best_origin(choice[1] for version in task.versions if (choice := chosen[version]))
         for task in wanted

@@ -16,11 +16,13 @@ from tilewright.driver.assemble import assemble
 from tilewright.driver.collector import seldom_collecting
 from tilewright.driver.formulas import formula_task, given_arrays
 from tilewright.driver.ignored import warn_ignored, warn_once
+from tilewright.driver.layout_records import layout_record
 from tilewright.driver.options import Options, Shapes
 from tilewright.driver.plan import Plan, Planner, plan_for
 from tilewright.driver.sources import is_formula
 from tilewright.driver.tuning.budget import Budget
 from tilewright.driver.tuning.estimating import estimate_only
+from tilewright.driver.tuning.layouts import choose_layouts
 from tilewright.driver.tuning.measuring import tune_kernels, tune_model
 from tilewright.driver.tuning.precisions import PrecisionSearch
 from tilewright.driver.tuning.progress import progress_display
@@ -52,7 +54,7 @@ def tasks(
     precision: str = "float32",
     tolerance: float | None = None,
 ) -> list[Task]:
-    """What `tune` would tune, given the same arguments. Records change that only under a `tolerance`."""
+    """What `tune` would tune, given the same arguments. Records change that by the layouts and precisions in them."""
     options = Options.parse(target, threads, shapes, opt_level, layout, fast_algorithms, precision, tolerance)
     return _plan_and_tasks(source, options, example_inputs, records)[1]
 
@@ -104,18 +106,60 @@ def tune_within(
     inputs: Any = None,
     only: str | None = None,
     ray: str | None = None,
+    usual_layouts: bool = False,
 ) -> TuneResult:
-    """`tune`, for the doors that make their own budget and store."""
+    """`tune`, for the doors that make their own budget and store. Those that build from other records keep layouts."""
     listed = [] if inputs is None else [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else inputs
     samples = [read_arrays(Path(each)) if isinstance(each, str | os.PathLike) else each for each in listed]
-    if options.tolerance is None or is_formula(source) or budget.replay:
-        plan, tunable = _plan_and_tasks(source, options, example_inputs, store.path or False)
+    keeps_plan = usual_layouts or only is not None or ray is not None or why_cannot_time(options.target)
+    if is_formula(source) or budget.replay or (options.tolerance is None and keeps_plan):
+        records: RecordsArgument = False if usual_layouts else store.path or False
+        plan, tunable = _plan_and_tasks(source, options, example_inputs, records)
         return _tune_tasks(budget, store, plan, _matching(tunable, only), options, samples, ray)
-
     planner = Planner(source, options, example_inputs)
+    if options.tolerance is None:
+        return _tune_with_layouts(budget, store, planner, samples)
+    return _tune_with_precisions(
+        budget, store, planner, samples, only, ray, isinstance(source, str) and source.startswith("zoo:")
+    )
+
+
+def _tune_with_layouts(
+    budget: Budget, store: RecordStore, planner: Planner, samples: Sequence[Mapping[str, Any]]
+) -> TuneResult:
+    usual = planner.plan()
+    store.add()
+    plan = choose_layouts(planner, usual, samples, store, budget)
+    tunable = [task for task in plan.tasks if task.tunable]
+    result = tune_model(plan, tunable, _feeds(plan, samples), store, budget, None if plan is usual else usual)
+    if plan is usual:
+        return result
+    if result.verdict == "slower":
+        store.add(layout_record({}, usual.graph, usual.options, result.before or 0.0))
+        return replace(
+            result, notes=(*result.notes, "other layouts lost the last race, so the usual ones are recorded")
+        )
+    return replace(result, notes=(*result.notes, "some images are stored in other layouts, which measured faster"))
+
+
+def _feeds(plan: Plan, samples: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    feeds = list(map(plan.exported.completed, samples)) if plan.exported else samples
+    return feeds or ([plan.examples] if plan.examples else [])
+
+
+def _tune_with_precisions(
+    budget: Budget,
+    store: RecordStore,
+    planner: Planner,
+    samples: Sequence[Mapping[str, Any]],
+    only: str | None,
+    ray: str | None,
+    from_zoo: bool,
+) -> TuneResult:
+    options = planner.options
     if reason := why_cannot_time(options.target):
         raise UsageError(f"tolerance needs a machine that can run and time the model, and this one cannot: {reason}")
-    if not samples and not (isinstance(source, str) and source.startswith("zoo:")):
+    if not samples and not from_zoo:
         raise UsageError("tolerance is measured on real data; give several feeds with inputs= or --inputs")
     store.add()
     search = PrecisionSearch(
@@ -164,8 +208,7 @@ def _tune_tasks(
                 inputs=samples or None,
             )
             return tune_kernels({task: {} for task in chosen}, store, budget)
-        feeds = list(map(plan.exported.completed, samples)) if plan.exported else samples
-        return tune_model(plan, chosen, feeds or ([plan.examples] if plan.examples else []), store, budget)
+        return tune_model(plan, chosen, _feeds(plan, samples), store, budget)
 
     if ray is None or not chosen:
         return estimate_only(chosen, store, reason, budget) if reason else search(budget, None)

@@ -6,7 +6,7 @@ kernel of its own, and every mix of layouts is correct.
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tilewright.errors import UsageError
 from tilewright.graph.fusion import Region
@@ -56,6 +56,16 @@ def assign_layouts(graph: Graph, request: LayoutRequest, default: str) -> dict[V
                 ):
                     layouts[value] = _named_layout(asked[-1] if asked else general, value.ndim)
     return layouts
+
+
+def change_layouts(
+    graph: Graph, layouts: dict[Value, Layout], images: Collection[Value], names: Mapping[int, str]
+) -> None:
+    """Stores those of the `images` that the node at each position computes in the layout of that name."""
+    for position, node in enumerate(graph.nodes):
+        for value in node.outputs if position in names else ():
+            if value in images:
+                layouts[value] = _named_layout(names[position], value.ndim)
 
 
 def check_node_names(graph: Graph, request: LayoutRequest) -> None:

@@ -143,14 +143,23 @@ def _race_kernels(tuners: Sequence[Tuner], budget: Budget, notes: list[str]) -> 
     return races
 
 
+def _defaults(plan: Plan) -> Selection:
+    return {each: (each.default, "default") for task in plan.tasks for each in task.versions}
+
+
 def tune_model(
-    plan: Plan, tasks: Sequence[Task], samples: Sequence[Mapping], store: RecordStore, budget: Budget
+    plan: Plan,
+    tasks: Sequence[Task],
+    samples: Sequence[Mapping],
+    store: RecordStore,
+    budget: Budget,
+    usual: Plan | None = None,
 ) -> TuneResult:
+    """`usual` is the plan that is built with no records, if that is another. The gain is measured against it."""
     budget.report("building the untuned model")
-    start = budget.elapsed
-    defaults: Selection = {each: (each.default, "default") for task in plan.tasks for each in task.versions}
+    defaults = _defaults(plan)
     untuned = assemble(plan, defaults)
-    build_seconds = budget.elapsed - start
+    baseline = [(usual, assemble(usual, _defaults(usual)))] if usual else []
     feeds: list[Feed] = [ordered_inputs(untuned.inputs, sample) for sample in samples] or [invented_feed(plan, untuned)]
     try:
         shares = observe_sizes(plan, untuned, feeds)
@@ -167,7 +176,7 @@ def tune_model(
     # What follows the search is a build and a race to choose the winners, and perhaps both again to time them.
     needed = min(1.5 * _FINAL_RUNS * first.total, _MOST_FOR_CLOSING * (budget.seconds or math.inf))
     racing = max(budget.share(0.06, 8.0), needed)
-    reserve = 0.8 * build_seconds + racing + 0.3
+    reserve = 0.8 * plan.build_seconds + racing + 0.3
     with _open_measurer(store, budget, reserve, executable_of(untuned).weights.size) as measurer:
         costs = {
             Tuner(each, measurer): first.tasks[task] * share for task in tasks for each, share in shares[task].items()
@@ -210,10 +219,10 @@ def tune_model(
         left = budget.remaining - 2 * len(feeds) * first.total
         seconds = left if measurer.out_of_time() else min(left, seconds)
     models = [untuned] if tuned is untuned else [untuned, tuned]
-    seconds = min(seconds, budget.share(0.01, 1.0)) if tuned is untuned else max(seconds, racing / 6)
-    profiles = profile_in_turns(plan, models, feeds, seconds, 1 if budget.seconds else USUAL_ROUNDS)
-    before, after = profiles[0], profiles[-1]
-    whole = compare(before, after)
+    seconds = max(seconds, racing / 6) if len(baseline) + len(models) > 1 else min(seconds, budget.share(0.01, 1.0))
+    profiles = profile_in_turns(plan, models, feeds, seconds, 1 if budget.seconds else USUAL_ROUNDS, baseline)
+    before, after = profiles[len(baseline)], profiles[-1]
+    whole = compare(profiles[0], after)
     if whole.verdict == "slower" and (changed := differing(tasks)):
         go_back(changed, before)
         notes.append(_WENT_BACK.format("the tuned model"))
