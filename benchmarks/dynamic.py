@@ -1,4 +1,4 @@
-"""What symbolic sizes cost: MiniLM at every length, Mask R-CNN's mask head and its memory, and memory over time."""
+"""What symbolic sizes cost: layers and MiniLM at every length, Mask R-CNN's mask head and its memory."""
 
 import itertools
 import statistics
@@ -59,6 +59,28 @@ def minilm(threads, records):
     print_row("MiB resident after 100, 500 and 1,000 runs of random sizes", ", ".join(map(str, resident)))
 
 
+def lengths(threads, _):
+    """A linear layer, and a transformer's block, each compiled once and then for each length."""
+    random = np.random.default_rng(0)
+    attention = """
+        q = MatMul(x, a) k = MatMul(x, b) v = MatMul(x, c) t = Transpose(k) s = MatMul(q, t) p = Softmax(s)
+        o = MatMul(p, v) r = Add(o, x) u = MatMul(r, up) h = Relu(u) y = MatMul(h, down)
+    """
+    shapes = {"a": (256, 256), "b": (256, 256), "c": (256, 256), "up": (256, 1024), "down": (1024, 256)}
+    for name, nodes in {"A linear layer": "y = MatMul(x, up)", "An attention block": attention}.items():
+        source = onnx.parser.parse_model(
+            f'<ir_version: 8, opset_import: ["": 18]> block (float[n,256] x) => (float[n,?] y) {{ {nodes} }}'
+        )
+        for key, shape in shapes.items():
+            source.graph.initializer.append(onnx.numpy_helper.from_array(random.standard_normal(shape, "f") / 64, key))
+        symbolic, ratios = tw.compile(source, threads=threads, records=False), []
+        for length in (1, 3, 9, 33, 100, 300, 1000, 4096):
+            static = tw.compile(source, shapes={"x": (length, 256)}, threads=threads, records=False)
+            feed = {"x": random.standard_normal((length, 256), "f")}
+            ratios.append(f"{length}: {time_ratio(symbolic, static, feed, 1.0):.2f}")
+        print_row(f"{name}, open over fixed time, by length", ", ".join(ratios))
+
+
 def mask_head(threads, records):
     source, feed = load("maskrcnn", 1)
     start = time.monotonic()
@@ -92,7 +114,7 @@ def large_image(threads, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (minilm, mask_head, large_image)}
+    parts = {part.__name__: part for part in (lengths, minilm, mask_head, large_image)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", default=list(parts))
     arguments.set_defaults(threads=[2])

@@ -25,3 +25,11 @@ def test_resizing_looks_up_stored_positions_in_the_smaller_image(scale, rng):
     loops = loops_of(parse(f"(float[1,3,40,50] x) => (y) {{ {nodes} }}"), {"x": random_array(rng, [1, 3, 40, 50])})
     assert "origin: int32" in loops
     assert re.search(rf"resize: float32\[.*, {max(50, int(50 * scale))}\]", loops)
+
+
+@pytest.mark.parametrize(("stride", "is_transposed"), [(2, True), (4, False)])
+def test_an_image_is_not_transposed_for_the_few_pixels_that_a_stride_reads(stride, is_transposed, rng):
+    nodes = f"y = Conv<strides=[{stride}, {stride}]>(x, w)"
+    model = parse(f"(float[1,96,60,40] x) => (y) {{ {nodes} }}", w=random_array(rng, [256, 96, 1, 1]))
+    loops = loops_of(model, {"x": random_array(rng, [1, 96, 60, 40])})
+    assert ("input0_packed: float32[1, 60, 40, 96]" in loops) == is_transposed

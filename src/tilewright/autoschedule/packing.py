@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.view import Access, View
-from tilewright.ir import arith
+from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr
 from tilewright.lower.nests import Loop
 from tilewright.tensor import Compute, Tensor
 
 _FEW_PANELS = 2
+_FEW_USES = 3  # Of each element, which do not pay for transposing it.
 _ROWS_PER_PACKING = 96  # That a panel must serve for a plain copy of it to cost next to nothing.
 
 
@@ -33,7 +34,10 @@ class Packer:
         dim, stride = view.packing_dim(access, deepest), access.stride(deepest)
         if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
             return
-        pays = access.tensor.op.constant or (panels >= 4 and view.extent(deepest) >= 64)
+        # All of it is copied, even what a stride steps over.
+        size = view.setting.typical(access.tensor.size) * dtypes.itemsize(access.tensor.dtype)
+        uses = panels * view.footprint(access, [*view.spatial, *view.reducing]) / max(size, 1)
+        pays = access.tensor.op.constant or (uses > _FEW_USES and view.extent(deepest) >= 64)
         if self._pick("transpose", pays):
             order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
             view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])

@@ -39,13 +39,10 @@ class Spares:
         return arrays
 
     def _keep(self, position: int, address: int, size: int, _: Any) -> None:
-        _word_at(address).value = size
+        ctypes.c_uint64.from_address(address).value = size
         if self.blocks.setdefault(position, address) is not address:
             self._free(address)
 
     def __del__(self) -> None:
         for address in self.blocks.values():
             self._free(address)
-
-
-_word_at = ctypes.c_uint64.from_address
