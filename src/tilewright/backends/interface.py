@@ -57,7 +57,9 @@ class Backend(ABC):
 
     # Those that "auto" may give an image: the usual one, then any that its estimates can judge against that.
     layouts: Sequence[str] = ("NHWC",)
+    layouts_to_time: Sequence[str] = ()  # That tuning tries in place of the usual ones.
     rewrites: Sequence[str] = ()  # The algorithms that are worth deriving from a formula, such as "strassen".
+    attention_tiling: Callable[[Attention, Target], Tiling] | None = None  # If its rules do an online softmax.
     bands: Sequence[Band] = ()  # The size classes, in order, for each of which a model's kernel has a version.
 
     @abstractmethod
@@ -67,10 +69,6 @@ class Backend(ABC):
     @abstractmethod
     def least_cycles(self, formula: Formula, setting: Setting) -> float:
         """Roughly the best that `schedule` could estimate, found without scheduling."""
-
-    @abstractmethod
-    def attention_tiling(self, found: Attention, target: Target) -> Tiling:
-        """The tiles of an online softmax that its rules want."""
 
     def fast_types(self, target: Target) -> list[str]:
         """The 16-bit floats whose products are faster there than those of float32."""

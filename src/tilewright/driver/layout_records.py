@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from tilewright.analysis.fingerprint import digest
+from tilewright.backends import backend_of
 from tilewright.driver.options import Options
 from tilewright.graph.fusion import Region
 from tilewright.graph.layouts import LAYOUT_NAMES
@@ -16,7 +17,8 @@ LayoutChoice = Mapping[int, str]
 
 def layouts_are_open(options: Options) -> bool:
     """Whether the options leave layouts to the tuner. Precisions are chosen with the usual ones, and keep them."""
-    return (options.layout, options.opt_level, options.tolerance, options.target.kind) == ("auto", 3, None, "llvm")
+    is_open = (options.layout, options.opt_level, options.tolerance) == ("auto", 3, None)
+    return is_open and bool(backend_of(options.target).layouts_to_time)
 
 
 def _family(graph: Graph, options: Options) -> str:

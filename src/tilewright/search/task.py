@@ -179,10 +179,12 @@ class Task:
     def offer_attention(self) -> None:
         backend = backend_of(self.target)
         may_round = bool(backend.matrix_types(self.target))
-        if has_attention(self.formula(), may_round):
-            tiling_for = functools.partial(backend.attention_tiling, target=self.target)
+        if (tiling := backend.attention_tiling) and has_attention(self.formula(), may_round):
             self.offer(
-                "attention", functools.partial(online_softmax.rewrite, tiling_for=tiling_for, may_round=may_round)
+                "attention",
+                functools.partial(
+                    online_softmax.rewrite, tiling_for=lambda found: tiling(found, self.target), may_round=may_round
+                ),
             )
             self._handicaps[self.variants[0]] = _PLAIN_ATTENTION
 

@@ -18,6 +18,7 @@ class CpuBackend(Backend):
     kind = LLVM
 
     layouts = ("NHWC", "NCHW")
+    layouts_to_time = ("NCHW", "NCHW16c")
     rewrites = ("strassen", "append")
     bands = (Band(0, 1, 1), Band(2, 384, 128), Band(385, math.inf, 1536))
     schedule = staticmethod(auto_schedule)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.backends import backend_of
 from tilewright.driver.assemble import assemble
 from tilewright.driver.layout_records import LayoutChoice, layout_record, layouts_are_open, recorded_layouts
 from tilewright.driver.plan import Plan, Planner
@@ -23,7 +24,7 @@ from tilewright.runtime.model import Model
 from tilewright.search.comparison import USUAL_ROUNDS
 from tilewright.search.records import RecordStore
 
-_BUILDS_TO_AFFORD = 15  # The search takes three more builds, and should leave most of the time to the kernels.
+_BUILDS_TO_AFFORD = 15  # The search takes about three more builds, and should leave most of the time to the kernels.
 _RUNS_TO_AFFORD = 500
 _DOUBT = 1.04  # What another layout's time is multiplied by, so that noise alone changes nothing.
 _CONVERSION = 1.1  # A kernel between two layouts is taken to cost this times its slower time in either.
@@ -88,7 +89,7 @@ def choose_layouts(
         return planned(earlier)
 
     budget.report("trying other layouts")
-    names = ("NCHW", "NCHW16c")
+    names = backend_of(options.target).layouts_to_time
     builds = [first, *(build(planned(dict.fromkeys(range(len(usual.graph.nodes)), name))) for name in names)]
     seconds = np.transpose([each.region_seconds(profile) for each, profile in zip(builds, race(*builds), strict=True)])
     del builds
