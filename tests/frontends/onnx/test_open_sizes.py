@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from support.models import parse
 from support.operator_table import EXEMPT, TABLE, call
 
 import tilewright as tw
@@ -154,3 +155,9 @@ def test_no_stage_of_a_kernel_has_a_negative_size():
     assert total == 2
     with pytest.raises(ExecutionError, match="a dimension of 'tail' would be negative: -2"):
         kernel(np.ones(1, "float32"), total)
+
+
+@pytest.mark.parametrize("shapes", [None, {"x": (2, 0, 4, 3)}], ids=["open", "fixed"])
+def test_a_size_that_reshape_copies_cancels_even_if_it_is_zero(shapes):
+    model = parse("(float[2,n,4,m] x) => (y) { to = Constant<value_ints=[0, 0, 3, -1]>() y = Reshape(x, to) }")
+    assert tw.compile(model, shapes=shapes)(np.zeros((2, 0, 4, 3), "float32")).shape == (2, 0, 3, 4)

@@ -124,11 +124,10 @@ def _reshape(call: OnnxNode) -> Value:
     unknowns = sum(scalar.select(arith.index(size).equal(-1), 1, 0) for size in shape)
     call.require(arith.index(unknowns) < 2, "only one size can be -1, but {} are", unknowns)
     given = [scalar.select(arith.index(size).equal(-1), 1, size) for size in shape]
-    inferred = arith.floordiv(x.size, arith.product(given))
-    if arith.same(arith.product(given), 0):  # A zero that stays in its place cancels, as an open size does.
-        kept = {dim for dim, pair in enumerate(zip(x.shape, given, strict=False)) if arith.same(*pair)}
-        others = ([size for dim, size in enumerate(side) if dim not in kept] for side in (x.shape, given))
-        inferred = arith.floordiv(*map(arith.product, others))
+    # Sizes that stay in their place cancel, even if they are zero.
+    kept = {dim for dim, pair in enumerate(zip(x.shape, given, strict=False)) if arith.same(*pair)}
+    others = ([size for dim, size in enumerate(side) if dim not in kept] for side in (x.shape, given))
+    inferred = arith.floordiv(*map(arith.product, others))
     return reshaped(
         call, x, [call.dimension(scalar.select(arith.index(size).equal(-1), inferred, size)) for size in shape]
     )
