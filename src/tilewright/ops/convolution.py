@@ -1,6 +1,7 @@
 """Convolution by direct summation, and its transpose, in any number of dimensions."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, scalar
@@ -36,15 +37,31 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int 
     return channels_first(compute([x.shape[0], *(w.count for w in windows), filters], element, "conv"))
 
 
+def _period(window: Window) -> int:
+    """Taps that are so many apart fall on the same phase of the stride."""
+    return window.stride // math.gcd(window.stride, window.dilation)
+
+
+def _hop(window: Window) -> int:
+    """And their windows are so many places apart."""
+    return _period(window) * window.dilation // window.stride
+
+
+def _first_tap(window: Window, phase: Expr) -> Expr:
+    """The least tap that falls on `phase`, if any does."""
+    period = _period(window)
+    return phase // (window.stride // period) * pow(_hop(window), -1, period) % period
+
+
 def convolve_transposed(
     x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, trimmed: bool = False
 ) -> Tensor:
     """The transposed convolution of `x` by `weights` (channels, filters per group, ...).
 
     `windows` slide over the *result* to give `x`.
-    No zeros are inserted between the inputs. An output whose position leaves the remainder `phase`
-    by the stride meets only the taps `phase`, `phase + stride`, and so on. Phases that have
-    fewer taps than others make them up with zeros, unless the sum is `trimmed`.
+    No zeros are inserted between the inputs, or between dilated taps. An output whose position leaves the remainder
+    `phase` by the stride meets only every `_period`th tap. Phases that have fewer taps than others make them up with
+    zeros, unless the sum is `trimmed`.
     """
     channels, filters = weights.shape[:2]
     require(
@@ -55,18 +72,24 @@ def convolve_transposed(
     )
     require_same(x.shape[1], channels, "the channels of the input and of the weights")
     rank, depth = len(windows), channels // groups
-    reach = [-(-w.span // w.stride) for w in windows]
+    reach = [-(-w.kernel // _period(w)) for w in windows]
 
     def tap(*i: Expr) -> Expr:
         phases, steps, (c, k) = i[:rank], i[rank : 2 * rank], i[2 * rank :]
-        spots = [phase + step * w.stride for phase, step, w in zip(phases, steps, windows, strict=True)]
-        exists = scalar.all_of((at < w.span) & (at % w.dilation < 1) for at, w in zip(spots, windows, strict=True))
-        return scalar.select(
-            exists, weights[(c, k, *(at // w.dilation for at, w in zip(spots, windows, strict=True)))], 0
+        spots = [
+            _first_tap(w, phase) + step * _period(w) for phase, step, w in zip(phases, steps, windows, strict=True)
+        ]
+        exists = scalar.all_of(
+            (at < w.kernel) & (phase % (w.stride // _period(w)) < 1)
+            for at, phase, w in zip(spots, phases, windows, strict=True)
         )
+        return scalar.select(exists, weights[(c, k, *spots)], 0)
 
     phased = compute([*(w.stride for w in windows), *reach, channels, filters], tap, "phased_weights")
-    before: list[Size] = [count - 1 - w.before // w.stride for count, w in zip(reach, windows, strict=True)]
+    before: list[Size] = [
+        ((count * _period(w) - 1) * w.dilation) // w.stride - w.before // w.stride
+        for count, w in zip(reach, windows, strict=True)
+    ]
     after: list[Size] = [(w.size - 1 + w.before) // w.stride + 1 - w.count for w in windows]
     source = shapes.pad(channels_last(x), [0, *before, 0], [0, *after, 0])
     c = reduce.reduce_axis((0, depth), "c")
@@ -74,13 +97,17 @@ def convolve_transposed(
     def element(n: Expr, *rest: Expr) -> Expr:
         *place, k = rest
         spots = [at + w.before for at, w in zip(place, windows, strict=True)]
+        firsts = [_first_tap(w, at % w.stride) for at, w in zip(spots, windows, strict=True)]
         counts = [
-            arith.ceildiv(w.span - at % w.stride, w.stride) if trimmed and w.span > w.stride else count
-            for at, w, count in zip(spots, windows, reach, strict=True)
+            arith.ceildiv(w.kernel - first, _period(w)) if trimmed and w.kernel > _period(w) else count
+            for first, w, count in zip(firsts, windows, reach, strict=True)
         ]
         steps = [reduce.reduce_axis((0, count), f"tap{dim}") for dim, count in enumerate(counts)]
         channel = k // filters * depth + c
-        origin = [at // w.stride - step + low for at, w, step, low in zip(spots, windows, steps, before, strict=True)]
+        origin = [
+            at // w.stride - first * w.dilation // w.stride - step * _hop(w) + low
+            for at, first, w, step, low in zip(spots, firsts, windows, steps, before, strict=True)
+        ]
         weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
         return reduce.sum(product(source[(n, *origin, channel)], weight), axis=[*steps, c])
 
@@ -102,7 +129,7 @@ def algorithms(weights: Sequence[Size] | None, windows: Sequence[Window], groups
 
 def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Algorithm]:
     """The formulas of a transposed convolution, by name."""
-    ragged = any(w.span > w.stride and w.span % w.stride for w in windows)
+    ragged = any(w.kernel > _period(w) and w.kernel % _period(w) for w in windows)
     names = ("direct", "trimmed") if ragged else ("direct",)
     return {
         name: functools.partial(convolve_transposed, windows=windows, groups=groups, trimmed=name == "trimmed")
