@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.view import Access, View
-from tilewright.ir import arith, dtypes
+from tilewright.ir import arith
 from tilewright.ir.expr import Expr
 from tilewright.lower.nests import Loop
 from tilewright.tensor import Compute, Tensor
@@ -35,7 +35,7 @@ class Packer:
         if dim is None or stride is None or view.setting.typical(stride) * view.itemsize < 1024 or not view.is_root:
             return
         # All of it is copied, even what a stride steps over.
-        size = view.setting.typical(access.tensor.size) * dtypes.itemsize(access.tensor.dtype)
+        size = view.setting.bytes_of([access.tensor])
         uses = panels * view.footprint(access, [*view.spatial, *view.reducing]) / max(size, 1)
         pays = access.tensor.op.constant or (uses > _FEW_USES and view.extent(deepest) >= 64)
         if self._pick("transpose", pays):

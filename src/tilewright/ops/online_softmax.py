@@ -102,10 +102,8 @@ class _Tiles:
                 copy = self._copy(value, [self.key, feature], "keys", OPERAND)
             copies[side] = substitute(copy, {feature: depth - start})
         for mask in loads(substitute(found.score, {product: Var("product", dtype=product.dtype)})):
-            if {
-                found.query,
-                found.key,
-            } <= mask.vars:  # Laid out like the scores; once and for all, if it is a constant.
+            if {found.query, found.key} <= mask.vars:
+                # Laid out like the scores; once and for all, if it is a constant.
                 copies[mask] = self._copy(mask, [self.key, self.lane], "mask")
         score = self.clamped(substitute(found.score, copies))
         if self.tiling.padded:
