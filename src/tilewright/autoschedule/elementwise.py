@@ -5,6 +5,7 @@ It covers elementwise stages, transposes, stencils, row reductions and transform
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,17 +14,22 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
 from tilewright.autoschedule.view import Access, View
-from tilewright.ir.expr import Var
+from tilewright.ir import arith, dtypes
+from tilewright.ir.expr import Size, Var
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import Loop
 from tilewright.schedule import Stage
 from tilewright.tensor import Compute
+from tilewright.tensor.reductions import is_sum
 
 _MAX_TABLE_EXTENT = 12
 _MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
 _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LONG_ROW = 512
+_SMALL_WINDOW = 9
+_LONG_SUM, _PART = 4096, 512  # Terms that one accumulator may take, and that it takes of a longer sum.
+_OPEN_TERMS = 128  # The least that an open size counts for, so that a sum over two of them is long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +130,8 @@ class Elementwise:
         for access, last in self.repacked.items():
             order = sorted(range(access.tensor.ndim), key=lambda dim: dim == last)
             view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
+        if self._sum_in_parts(choices, knob):
+            return cost
         if vector and vector.reduces:
             self._along_reduction(vector, choices, knob)
         elif vector and self.unrolled:
@@ -135,6 +143,34 @@ class Elementwise:
         else:
             self._finish([loop.axis for loop in view.spatial], [loop.axis for loop in view.reducing])
         return cost
+
+    @cached_property
+    def _has_fixed_range(self) -> bool:
+        """Whether every result reduces over the same range."""
+        spatial = [loop.var for loop in self.view.spatial]
+        return not any(bound.reads or not bound.vars.isdisjoint(spatial) for bound in self.view.nest.ranges)
+
+    def _sum_in_parts(self, choices: Choices, knob: str) -> bool:
+        """Cuts a long sum of floats into short ones, since its rounding grows with the terms that are added in turn."""
+        view, stage, reduction = self.view, self.view.stage, self.view.nest.reduction
+        if reduction is None or not is_sum(reduction.reducer) or not dtypes.is_float(view.nest.sources[0].dtype):
+            return False
+        terms = {
+            loop: max(view.extent(loop), 0 if isinstance(loop.var.size, int) else _OPEN_TERMS)
+            for loop in view.reducing
+            if loop is not self.vector
+        }
+        has_weights = any(access.tensor.op.constant for access in view.operands)
+        if math.prod(terms.values()) <= _LONG_SUM or has_weights or not view.is_root or not self._has_fixed_range:
+            return False
+        longest = max(terms, key=terms.__getitem__)
+        part = longest.axis
+        if (extent := terms[longest]) > _PART:
+            even = (size for size in range(_PART, _PART // 4, -1) if extent % size == 0)
+            part, _ = stage.split(part, next(even, _PART))
+        stage.schedule.rfactor(stage.tensors[0], part)
+        min(elementwise_ways(view.again()), key=lambda way: way.cost.cycles).apply(choices, f"{knob}.parts")
+        return True
 
     def _finish(self, outer: list[Var], inner: list[Var]) -> list[Var]:
         self.view.arrange(*outer, *inner)
@@ -176,18 +212,35 @@ class Elementwise:
         for producer in register_producers(stage):
             producer.compute_at(stage, outer[-1])
 
+    def _window_steps(self, row: Loop) -> list[Size | None]:
+        """How far each window that slides with `row` moves at a time."""
+        return [
+            arith.stride(index, row.var)
+            for access in self.view.operands
+            for index in access.indices
+            if row.var in index.vars and any(loop.var in index.vars for loop in self.view.reducing)
+        ]
+
+    def _tiled_row(self, vectors: int, choices: Choices, knob: str) -> Loop | None:
+        """The loop whose neighbours share a tile, in rows of that many `vectors`."""
+        view, (above, last) = self.view, [None, None, *self.rows][-2:]
+        if last is None or last.var in view.range_vars:
+            return None
+        if above is None or above.var in view.range_vars or vectors < 2 or not (steps := self._window_steps(above)):
+            return last
+        # Tiles of pixels above one another walk the image's rows in order, which prefetchers follow if those are few.
+        few_rows = view.extent(*view.reducing) <= _SMALL_WINDOW and set(steps) == {1}
+        pays = few_rows and view.is_root and vectors > 4 and view.extent(above) >= 8 and view.exceeds_cache(view.store)
+        return above if choices.pick(f"{knob}.upright", [pays, not pays]) else last
+
     def _reduce_across(self, vector: Loop, choices: Choices, knob: str) -> None:
         """Schedules a reduction by tiles of several vectors, or of neighbouring rows, which share a window's loads."""
         view, stage = self.view, self.view.stage
         registers = view.setting.target.instructions.registers // len(view.nest.sources)
         rows = self.rows
-        row = rows[-1] if rows and rows[-1].var not in view.range_vars else None
         vectors = -(-view.extent(vector) // view.lanes)
-        windowed = row is not None and any(
-            row.var in index.vars and any(loop.var in index.vars for loop in view.reducing)
-            for access in view.operands
-            for index in access.indices
-        )
+        row = self._tiled_row(vectors, choices, knob)
+        windowed = row is not None and bool(self._window_steps(row))
         shapes = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
         if row is not None:
             extent, best = view.extent(row), registers // 4
@@ -208,7 +261,7 @@ class Elementwise:
         stage.vectorize(lanes)
         outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes]
         if row is not None and height > 1:
-            outer[-2], row_inner = stage.split(row.axis, height)
+            outer[rows.index(row)], row_inner = stage.split(row.axis, height)
             stage.unroll(row_inner)
             tile.insert(0, row_inner)
         statements = height * count * max(1, instructions_in(*view.nest.sources) // 2)
@@ -228,9 +281,7 @@ class Elementwise:
         view, stage = self.view, self.view.stage
         others = [loop.axis for loop in view.reducing if loop is not vector]
         few_rows = all(isinstance(loop.var.size, int) for loop in view.spatial) and view.extent(*view.spatial) < 8
-        fixed_range = not any(
-            bound.reads or not bound.vars.isdisjoint(loop.var for loop in view.spatial) for bound in view.nest.ranges
-        )
+        fixed_range = self._has_fixed_range
         if view.is_root and few_rows and fixed_range and self.cost.nominal > 4 * WORTH_THREADS:
             # Too few rows to share out, so the reduction itself is cut into parts.
             longest = max(view.reducing, key=view.extent)
