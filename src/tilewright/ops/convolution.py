@@ -53,15 +53,20 @@ def _first_tap(window: Window, phase: Expr) -> Expr:
     return phase // (window.stride // period) * pow(_hop(window), -1, period) % period
 
 
+def _is_tap(window: Window, phase: Expr, tap: Expr) -> Expr:
+    """Whether `tap`, counted from the `_first_tap` of `phase`, is one of the kernel's."""
+    return (tap < window.kernel) & (phase % (window.stride // _period(window)) < 1)
+
+
 def convolve_transposed(
-    x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, trimmed: bool = False
+    x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, even: bool = False
 ) -> Tensor:
     """The transposed convolution of `x` by `weights` (channels, filters per group, ...).
 
     `windows` slide over the *result* to give `x`.
     No zeros are inserted between the inputs, or between dilated taps. An output whose position leaves the remainder
-    `phase` by the stride meets only every `_period`th tap. Phases that have fewer taps than others make them up with
-    zeros, unless the sum is `trimmed`.
+    `phase` by the stride meets only every `_period`th tap. If the phases are made `even`, those that have fewer taps
+    than others make them up with zeros, which may be faster but carries a NaN to a neighbour.
     """
     channels, filters = weights.shape[:2]
     require(
@@ -79,10 +84,7 @@ def convolve_transposed(
         spots = [
             _first_tap(w, phase) + step * _period(w) for phase, step, w in zip(phases, steps, windows, strict=True)
         ]
-        exists = scalar.all_of(
-            (at < w.kernel) & (phase % (w.stride // _period(w)) < 1)
-            for at, phase, w in zip(spots, phases, windows, strict=True)
-        )
+        exists = scalar.all_of(map(_is_tap, windows, phases, spots))
         return scalar.select(exists, weights[(c, k, *spots)], 0)
 
     phased = compute([*(w.stride for w in windows), *reach, channels, filters], tap, "phased_weights")
@@ -97,9 +99,10 @@ def convolve_transposed(
     def element(n: Expr, *rest: Expr) -> Expr:
         *place, k = rest
         spots = [at + w.before for at, w in zip(place, windows, strict=True)]
-        firsts = [_first_tap(w, at % w.stride) for at, w in zip(spots, windows, strict=True)]
+        phases = [at % w.stride for at, w in zip(spots, windows, strict=True)]
+        firsts = list(map(_first_tap, windows, phases))
         counts = [
-            arith.ceildiv(w.kernel - first, _period(w)) if trimmed and w.kernel > _period(w) else count
+            arith.ceildiv(w.kernel - first, _period(w)) if not even and w.kernel > _period(w) else count
             for first, w, count in zip(firsts, windows, reach, strict=True)
         ]
         steps = [reduce.reduce_axis((0, count), f"tap{dim}") for dim, count in enumerate(counts)]
@@ -108,8 +111,10 @@ def convolve_transposed(
             at // w.stride - first * w.dilation // w.stride - step * _hop(w) + low
             for at, first, w, step, low in zip(spots, firsts, windows, steps, before, strict=True)
         ]
-        weight = phased[(*(at % w.stride for at, w in zip(spots, windows, strict=True)), *steps, channel, k % filters)]
-        return reduce.sum(product(source[(n, *origin, channel)], weight), axis=[*steps, c])
+        weight = phased[(*phases, *steps, channel, k % filters)]
+        total = reduce.sum(product(source[(n, *origin, channel)], weight), axis=[*steps, c])
+        # Where no tap falls the result is zero, even beside a NaN.
+        return scalar.select(scalar.all_of(map(_is_tap, windows, phases, firsts)), total, 0)
 
     return channels_first(
         compute([x.shape[0], *(w.size for w in windows), filters * groups], element, "conv_transpose")
@@ -130,9 +135,9 @@ def algorithms(weights: Sequence[Size] | None, windows: Sequence[Window], groups
 def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Algorithm]:
     """The formulas of a transposed convolution, by name."""
     ragged = any(w.kernel > _period(w) and w.kernel % _period(w) for w in windows)
-    names = ("direct", "trimmed") if ragged else ("direct",)
+    names = ("direct", "even_phases") if ragged else ("direct",)
     return {
-        name: functools.partial(convolve_transposed, windows=windows, groups=groups, trimmed=name == "trimmed")
+        name: functools.partial(convolve_transposed, windows=windows, groups=groups, even=name != "direct")
         for name in names
     }
 

@@ -49,9 +49,14 @@ _LAYERS = {
     "grouped convolution": (*conv(14, groups=2, channels=64), "_shared_next"),
     "depthwise convolution": (*conv(30, groups=32), "#pragma unroll"),
     "transposed convolution": (
-        lambda x, w: convolution.convolve_transposed(x, w, [slide(27, 3, 2, 1, (1, 1))] * 2),
+        lambda x, w: convolution.convolve_transposed(x, w, [slide(27, 3, 2, 1, (1, 1))] * 2, even=True),
         [(3, 64, 14, 14), (64, 48, 3, 3)],
         "_shared_next",
+    ),
+    "transposed convolution with uneven and empty phases": (
+        lambda x, w: convolution.convolve_transposed(x, w, [slide(13, 3, 2, 1, (1, 1)), slide(13, 1, 3)]),
+        [(1, 16, 7, 5), (16, 8, 3, 1)],
+        "__global__",
     ),
     "winograd": (
         lambda x, w: winograd.convolve(x, w, [slide(14, 3, pads=(1, 1))] * 2, 4),

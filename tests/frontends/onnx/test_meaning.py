@@ -182,10 +182,15 @@ def test_an_operator_of_the_users_own(monkeypatch, rng):
         tw.compile(parse("(float[8,8] x) => (y) { y = example.Mix<loss=2.0>(x, x, x) }"))
 
 
-@pytest.mark.parametrize(("stride", "dilation", "kernel"), [(1, 2, 3), (2, 3, 4), (3, 2, 3), (1, 3, 2)])
-def test_a_dilated_transposed_convolution_spreads_a_nan_only_to_its_taps(stride, dilation, kernel, rng):
+@pytest.mark.parametrize(
+    ("stride", "dilation", "kernel"),
+    [(1, 2, 3), (2, 3, 4), (3, 2, 3), (1, 3, 2), (3, 1, 1), (4, 1, 3), (2, 2, 3), (2, 1, 3), (3, 2, 5), (4, 6, 3)],
+)
+def test_a_transposed_convolution_spreads_a_nan_only_to_its_taps(stride, dilation, kernel, rng):
     nodes = f"y = ConvTranspose<strides=[{stride}], dilations=[{dilation}], pads=[1, 2]>(x, w)"
     model = parse(f"(float[1,3,n] x) => (y) {{ {nodes} }}", w=rng.standard_normal((3, 2, kernel), "float32"))
     feed = {"x": rng.standard_normal((1, 3, 9), "float32")}
     feed["x"][0, 1, 4] = np.nan
-    np.testing.assert_allclose(tw.compile(model).run(feed)[0], reference(model, feed)[0], atol=1e-5)
+    np.testing.assert_allclose(
+        tw.compile(model, fast_algorithms=False).run(feed)[0], reference(model, feed)[0], atol=1e-5
+    )
