@@ -29,6 +29,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
+from tilewright.lower.reduction import cuts_a_group
 from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
@@ -76,6 +77,8 @@ class CpuContraction:
         if found is None or not intrinsics.pays(found, view.setting.target):
             return None
         if not isinstance(last.var.size, int) or last.var.size % found.depth:
+            return None
+        if any(cuts_a_group(guard, last.var, found.depth) for guard in view.nest.reduction_guards):
             return None
         (panel,), (broadcast,) = self.panel, self.broadcast
         adjacent = broadcast.is_contiguous(last) and arith.same((broadcast.offset - last.var) % found.depth, 0)

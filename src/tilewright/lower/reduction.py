@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, dtypes, scalar
 from tilewright.ir.expr import Buffer, Expr, Instruction, Reducer, Size, Var
+from tilewright.ir.rewrite import substitute
 from tilewright.ir.stmt import Allocate, Let, Stmt, Store, block, branch
 from tilewright.lower.nesting import Decorator, divide_guards, is_tile_loop, wrap
 from tilewright.lower.tree import Loop, Nest
@@ -66,6 +67,20 @@ class Accumulator:
         return block(steps), self.read(position)
 
 
+def cuts_a_group(guard: Expr, var: Var, group: int) -> bool:
+    """Whether a guard may hold for only some of `group` iterations of `var`, counted from a multiple of that."""
+    if var not in guard.vars:
+        return False
+    excess = arith.negative_part(guard)
+    return excess is None or var in (rest := excess - var).vars or not arith.same(rest % group, 0)
+
+
+def _reduction_guards(nest: Nest) -> list[Expr]:
+    """Those of a nest, where an intrinsic's first step stands for all of them."""
+    firsts = {loop.var: 0 for loop in nest.loops if loop.kind == "tensorized"}
+    return [substitute(guard, firsts) for guard in nest.reduction_guards]
+
+
 def _step(nest: Nest, registers: Accumulator) -> Stmt:
     """The innermost statement, which adds one term or, by an intrinsic, several."""
     if nest.intrinsic is None:
@@ -73,7 +88,7 @@ def _step(nest: Nest, registers: Accumulator) -> Stmt:
     assert nest.stage.tensorization is not None
     (step,) = (loop.var for loop in nest.loops if loop.kind == "tensorized")
     operands = nest.intrinsic.match(nest.sources[0])
-    if operands is None or any(step in guard.vars for guard in nest.reduction_guards):
+    if operands is None or any(cuts_a_group(guard, step, int(step.hi) + 1) for guard in nest.reduction_guards):
         advice = f"the last instruction would reach past the end of the sum; pad it to a multiple of {step.size}"
         raise nest.stage.tensorization.refusal(nest.stage.name, nest.sources[0], advice, nest.intrinsic)
     return registers.write([Instruction(nest.intrinsic.name, step, (*registers.read(), *operands))])
@@ -102,7 +117,7 @@ def build_reduction(nest: Nest, finish: Finisher, decorate: Decorator) -> Stmt:
             f"{name}_tile", reducer, [loop for loop in tile if not loop.reduces or loop.keeps_partials], "register"
         )
         merge, totals = registers.merge_lanes()
-        guards = [] if nest.padded else tile_guards + nest.reduction_guards
+        guards = [] if nest.padded else tile_guards + _reduction_guards(nest)
         return registers.around([
             wrap(registers.loops, [], registers.write(identities)),
             wrap(tile, guards, _step(nest, registers), decorate),

@@ -146,3 +146,12 @@ def test_each_rewrite_and_its_preconditions(body, on_integers, rng):
     assert bool(integer_kernels(model)) == on_integers
     for result in (model(x), tw.compile(source, opt_level=0)(x)):
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(("layout", "channels"), [("NCHW8c", 20), ("NCHW8c", 22), ("NCHW16c", 20), ("NCHW16c", 44)])
+def test_channels_that_end_within_a_block(layout, channels, rng):
+    nodes = "r = Relu(x) q = QuantizeLinear(r, s, z) y = ConvInteger(q, w)"
+    weights = {"s": np.float32(1 / 64), "z": np.uint8(0), "w": bytes_of(rng, "int8", 17, channels, 1, 1) // 2}
+    model = parse(f"(float[3,{channels},3,1] x) => (y) {{ {nodes} }}", **weights)
+    feed = random_feed(model, rng)
+    np.testing.assert_array_equal(tw.compile(model, layout=layout).run(feed), reference(model, feed))
