@@ -13,6 +13,8 @@ from support.models import reference, reference_session
 
 _MAX_MAGNITUDE = 1e3
 _PROBES = (np.nan, 1e4, -1e4)  # A maximum or a comparison may hide any one of them.
+# ONNX Runtime's extremes may drop a NaN, and then nothing shows that they have combined it with other values.
+_MEANS = {"ReduceMax": "ReduceMean", "ReduceMin": "ReduceMean", "MaxPool": "AveragePool"}
 
 
 def agree(result, expected):
@@ -78,9 +80,8 @@ def _independent_samples(model, feed, name, seed):
     model.graph.output.extend(onnx.ValueInfoProto(name=value) for value in inner)
     values = dict(zip([*outputs, *inner], reference(model, feed), strict=True))
     for node in model.graph.node:
-        # ONNX Runtime's extremes may drop a NaN, and then nothing shows that they have combined it with other values.
-        if node.op_type in ("ReduceMax", "ReduceMin") and values[node.output[0]].dtype.kind == "f":
-            node.op_type = "ReduceMean"
+        if node.op_type in _MEANS and values[node.output[0]].dtype.kind == "f":
+            node.op_type = _MEANS[node.op_type]
     session = reference_session(model)
     try:
         clean = session.run(None, feed)
