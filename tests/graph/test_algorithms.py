@@ -48,6 +48,12 @@ def test_winograd_with_a_stride_of_two(tile, pads, rng):
         assert_matches(source, random_feed(source, rng, n=2, h=height), model)
 
 
+def test_winograd_before_a_reshape_that_cuts_across_its_tiles(rng):
+    text = "(float[4, 64, 14, 17] x) => (y) { a = Conv<dilations = [2, 2]>(x, w) y = Reshape(a, shape) }"
+    model = parse(text, w=random_array(rng, [64, 64, 3, 3]), shape=[-1, 5, 4])
+    assert_matches(model, random_feed(model, rng), with_variant(model, "winograd6"), tolerance=1e-4)
+
+
 def test_auto_layout_keeps_a_thin_image_plain_and_a_deep_one_channels_last(rng):
     net = Net(rng, [1, 3, 64, 128])
     thin = net.op("AveragePool", "x", kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)

@@ -200,7 +200,8 @@ class Elementwise:
         view, stage = self.view, self.view.stage
         short = self.unrolled
         if stage.attachment and stage in register_producers(stage.attachment[0]):
-            short = [loop for loop in view.spatial if loop is not vector and _is_short(loop)]
+            whole = [loop for loop in view.spatial if loop is not vector and _is_short(loop)]
+            short = whole if view.extent(*whole, *view.reducing) <= _MAX_TABLE_STATEMENTS else short
         around = [loop.axis for loop in short if loop.var not in view.table_vars]
         within = [*(loop.axis for loop in view.reducing), *(loop.axis for loop in short if loop.var in view.table_vars)]
         vector_outer, lanes = stage.split(vector.axis, view.lanes)
