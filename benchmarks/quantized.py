@@ -24,7 +24,7 @@ def images(seeds):
     return [{"input": np.random.default_rng(seed).standard_normal((1, 3, 224, 224), np.float32)} for seed in seeds]
 
 
-def quantized(name, exact):
+def quantized(name, exact, seven_bits=False):
     """With uint8 activations and int8 weights, which is the form that ONNX Runtime is fastest with on x86."""
 
     class Calibration(quantization.CalibrationDataReader):
@@ -35,13 +35,20 @@ def quantized(name, exact):
 
     def write(path):
         unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(exact, path, Calibration(), per_channel=True, activation_type=unsigned)
+        quantization.quantize_static(
+            exact, path, Calibration(), per_channel=True, activation_type=unsigned, reduce_range=seven_bits
+        )
 
-    return onnx.load(cached(f"{name}-int8", write)), onnx.load(exact), images(range(SAMPLES))
+    return onnx.load(cached(f"{name}-int{8 - seven_bits}", write)), onnx.load(exact), images(range(SAMPLES))
 
 
 def resnet50():
     return quantized("resnet50", cached("resnet50-timm", write_resnet50))
+
+
+def resnet50_seven_bits():
+    """As ONNX Runtime advises for a CPU without VNNI, where its sums of full bytes can saturate."""
+    return quantized("resnet50", cached("resnet50-timm", write_resnet50), seven_bits=True)
 
 
 def mobilenetv2():
@@ -62,7 +69,7 @@ def errors(runs, exact, feeds):
 
 
 def main():
-    models = {model.__name__: model for model in (resnet50, mobilenetv2, minilm)}
+    models = {model.__name__: model for model in (resnet50, resnet50_seven_bits, mobilenetv2, minilm)}
     arguments = parser(__doc__)
     arguments.add_argument("names", nargs="*", default=list(models))
     arguments.add_argument("--seconds", type=float, default=60, help="of tuning; 0 for none")

@@ -1,4 +1,4 @@
-"""An instruction: x86's pmaddwd, which adds two products of 16-bit integers into each 32-bit lane."""
+"""An instruction: x86's pmaddwd, which here adds two products of 16-bit coefficients and pixels to each lane."""
 
 from tilewright.intrinsics import INTRINSICS, Intrinsic, dot_product
 
@@ -10,11 +10,12 @@ def pmaddwd(bits):
     feature, function = WIDTHS[bits]
     totals, shorts = f"<{bits // 32} x i32>", f"<{bits // 16} x i16>"
     code = f"""
-        %pairs = call {totals} @llvm.x86.{function}({shorts} %a, {shorts} %b)
+        %pixels = zext <{bits // 16} x i8> %b to {shorts}
+        %pairs = call {totals} @llvm.x86.{function}({shorts} %a, {shorts} %pixels)
         %sum = add {totals} %total, %pairs
         ret {totals} %sum
     """
-    formula = dot_product(lanes=bits // 32, depth=2, left="int16", right="int16")
+    formula = dot_product(lanes=bits // 32, depth=2, left="int16", right="uint8")
     return Intrinsic(f"pmaddwd.{bits}", formula, features=(feature,), slots=2, llvm=code)
 
 

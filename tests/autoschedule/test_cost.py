@@ -9,7 +9,8 @@ from support.formulas import matmul
 from support.models import Net, parse
 
 import tilewright as tw
-from tilewright.autoschedule import cost
+from tilewright import te
+from tilewright.autoschedule import Setting, cost, least_cycles
 
 OPTIONS = {"target": "llvm -mcpu=znver4", "threads": 1}
 
@@ -59,3 +60,11 @@ def test_the_fit_finds_what_the_times_show_and_keeps_the_other_priors(rng):
     features = rng.uniform(0, 1e6, (30, 6, len(truth))) * seen
     fitted = cost_model.fit([cost_model.Measured(rows, rows @ truth / 3e9) for rows in features], stiffness=1)
     np.testing.assert_allclose(fitted, truth, rtol=0.02, atol=0.01)
+
+
+@pytest.mark.parametrize(("left", "right", "total"), [("bfloat16", "bfloat16", "float32"), ("uint8", "int8", "int32")])
+def test_the_floor_that_rules_variants_out_allows_for_narrow_products(left, right, total):
+    A, B, k = te.placeholder((480, 512), left), te.placeholder((512, 256), right), te.reduce_axis((0, 512))
+    C = te.compute((480, 256), lambda i, j: te.sum(A[i, k].astype(total) * B[k, j].astype(total), k))
+    (task,) = tw.tasks([A, B, C], **OPTIONS)
+    assert least_cycles(task.formula(), Setting(task.target, 1)) <= task.default_of("direct").cycles

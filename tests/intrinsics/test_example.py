@@ -15,7 +15,7 @@ from tilewright.target import parse_target, runs_here
 def test_the_default_schedule_uses_it(target, monkeypatch, rng):
     if not runs_here(parse_target(target)):
         pytest.skip(f"this CPU cannot run {target}")
-    A, B, k = te.placeholder((13, 64), "int16"), te.placeholder((64, 50), "int16"), te.reduce_axis((0, 64))
+    A, B, k = te.placeholder((13, 64), "int16"), te.placeholder((64, 50), "uint8"), te.reduce_axis((0, 64))
     C = te.compute((13, 50), lambda i, j: te.sum(A[i, k].astype("int32") * B[k, j].astype("int32"), k))
     assert "tensorize" not in tw.build([A, B, C], target=target).source("schedule")
 
@@ -25,8 +25,7 @@ def test_the_default_schedule_uses_it(target, monkeypatch, rng):
     assert "tensorize" in kernel.source("schedule")
     assert "pmaddwd" in kernel.source("asm")
 
-    a, b = (rng.integers(-(2**15), 2**15, tensor.shape, np.int16) for tensor in (A, B))
-    a[0], b[:, 0] = -(2**15), -(2**15)  # The one pair of products whose sum wraps.
+    a, b = rng.integers(-(2**15), 2**15, A.shape, np.int16), rng.integers(0, 256, B.shape, np.uint8)
     c = np.empty((13, 50), np.int32)
     kernel(a, b, c)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b.astype(np.int32))

@@ -33,10 +33,13 @@ def test_each_intrinsic_does_what_its_formula_says(intrinsic, rng, can_run):
     inputs = {read: te.placeholder((6, 37, intrinsic.depth), read.dtype) for read in intrinsic.operands}
     group, step = te.reduce_axis((0, 6)), te.reduce_axis((0, intrinsic.depth))
 
+    def clipped(tensor, limit):
+        return te.compute(tensor.shape, lambda *i: te.max(te.min(tensor[i], limit), -limit)) if limit else tensor
+
     def total(j):
-        return te.sum(
-            substitute(intrinsic.term, {read: t[group, j, step] for read, t in inputs.items()}), [group, step]
-        )
+        operands = {read: clipped(t, intrinsic.limits.get(read.buffer.name)) for read, t in inputs.items()}
+        term = substitute(intrinsic.term, {read: t[group, j, step] for read, t in operands.items()})
+        return te.sum(term, [group, step])
 
     s = te.create_schedule(C := te.compute((37,), total))
     s[C].reorder(group, C.op.axis[0], step)
@@ -62,7 +65,7 @@ def test_the_step_is_data_like_any_other():
     ("options", "name", "shown"),
     [
         ({"left": "int8"}, "vpdpbusd.512", r"types differ\n.*A_packed is int8.*\n.*vpdpbusd.512.*a is uint8"),
-        ({"left": "int16"}, None, r"types differ\n.*A_packed is int16"),
+        ({"left": "uint16"}, None, r"types differ\n.*A_packed is uint16"),
         ({"steps": 8}, None, r"split 'k_inner' by 4.*\n.*37 lanes by 8 steps.*\n.*by 4 steps"),
         ({"reducer": te.max}, None, "reduces by max"),
         ({}, "vpdpbusd", r"not an intrinsic; the nearest names are vpdpbusd\."),

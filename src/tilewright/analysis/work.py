@@ -1,7 +1,7 @@
 """How much arithmetic a formula asks for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
@@ -60,14 +60,16 @@ def conversions_in(root: Expr) -> int:
     )
 
 
-def count_operations(formula: Formula, sizes: Mapping[Var, int]) -> int:
-    """Run-time operations of the whole formula; a multiply-add counts as two."""
+def count_operations(formula: Formula, sizes: Mapping[Var, int], share: Callable[[Expr], float] = lambda _: 1) -> int:
+    """Run-time operations of the whole formula; a multiply-add counts as two, times its term's `share`."""
     total = 0
     for op in formula.ops:
         if isinstance(op, Compute) and not op.constant:
             per_element = operations_in(*op.body)
             if op.reduction is not None:
                 steps = math.prod(typical(extent, sizes) for _, extent in op.reduction.ranges)
-                per_element += steps * (operations_in(*op.reduction.sources) + 1)
+                per_element += round(
+                    steps * (operations_in(*op.reduction.sources) + 1) * share(op.reduction.sources[0])
+                )
             total += per_element * typical(op.outputs[0].size, sizes)
     return total

@@ -11,7 +11,6 @@ loops it is the other way round. So a tile of rows by vectors reuses every load:
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -114,7 +113,7 @@ class CpuContraction:
             depth=view.extent(*view.reducing) // self.group,
             tallest=_MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS,
             sums=len(view.nest.sources),
-            arithmetic=math.ceil(self.intrinsic.slots_for(target.cpu)) if self.intrinsic else arithmetic,
+            arithmetic=self.intrinsic.slots_for(target.cpu) if self.intrinsic else arithmetic,
             panel_operations=own.get(True, 0),
             broadcast_operations=own.get(False, 0),
             broadcasts=len(self.broadcast),

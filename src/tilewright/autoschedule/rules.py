@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tilewright import intrinsics
 from tilewright.analysis.work import count_operations
 from tilewright.autoschedule.chains import Work
 from tilewright.autoschedule.choices import Choices, Setting
@@ -79,7 +80,8 @@ def _argument_cost(formula: Formula, setting: Setting) -> Cost:
 def least_cycles(formula: Formula, setting: Setting) -> float:
     """Roughly the best that `auto_schedule` could estimate, from arithmetic and weights alone."""
     target = setting.target
-    arithmetic = count_operations(formula, setting.sizes) / (2 * target.vector_units * target.lanes(4))
+    operations = count_operations(formula, setting.sizes, lambda term: intrinsics.slots_per_term(term, target))
+    arithmetic = operations / (2 * target.vector_units * target.lanes(4))
     running = [op for op in formula.ops if not op.constant]
     weights = {tensor for op in running for tensor in op.input_tensors if tensor.op.constant}
     fetching = fetching_weights(arithmetic, setting.bytes_of(weights) / target.memory_bytes_per_cycle)

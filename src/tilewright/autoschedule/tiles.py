@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from dataclasses import dataclass
 
 from tilewright.autoschedule.cost import Cost
@@ -32,7 +33,7 @@ class TileProblem:
     depth: int  # Steps, each of one instruction for each sum.
     tallest: int
     sums: int  # For each result; a reducer of tuples has several.
-    arithmetic: int  # Instructions in a step, for each vector of results.
+    arithmetic: float  # Instructions in a step, for each vector of results.
     panel_operations: int  # Further ones, for each column of vectors.
     broadcast_operations: int  # And for each row.
     broadcasts: int  # In a step, for each row.
@@ -46,7 +47,7 @@ class TileProblem:
     def spare_registers(self, height: int, width: int) -> int:
         """Those left by the sums, the panel's vectors, a broadcast value and temporaries. Negative if it spills."""
         held = width * self.panels if height > 1 else 1  # A single row uses each vector once.
-        return self.target.instructions.registers - (height * width * self.sums + held + self.arithmetic)
+        return self.target.instructions.registers - (height * width * self.sums + held + math.ceil(self.arithmetic))
 
     def _step(self, height: int, width: int) -> Cost:
         """One step of depth. What it takes beyond its arithmetic is put down to the slowest of the other limits."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from tilewright import intrinsics
 from tilewright.analysis.fingerprint import digest
 from tilewright.autoschedule import Setting
 from tilewright.backends import backend_of
@@ -18,6 +19,7 @@ from tilewright.driver.layout_records import LayoutChoice, layouts_are_open, rec
 from tilewright.driver.mixes import Mix, recorded_mix
 from tilewright.driver.options import Options
 from tilewright.driver.sources import as_aten, import_graph, traced
+from tilewright.graph.byte_products import drop_integer_winograd, seven_bit_weights
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
@@ -32,7 +34,7 @@ from tilewright.graph.slicing import keep_last_position, slice_before_products
 from tilewright.graph.state import tie_states
 from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
-from tilewright.ops import strassen
+from tilewright.ops import byte_products, strassen
 from tilewright.search.records import RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.tensor import Operation
@@ -140,6 +142,8 @@ def make_plan(
         fold_channel_scales(graph)
     if narrow:
         narrow(graph)
+    if level < 3 or not options.fast_algorithms or not intrinsics.widens_bytes(options.target):
+        drop_integer_winograd(graph)
     _lower_precision(graph, options, sizes)
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
@@ -175,13 +179,15 @@ def _find_tasks(plan: Plan) -> None:
     if options.opt_level >= 3 and options.fast_algorithms and "strassen" in backend_of(options.target).rewrites:
         definitions = {region: (formulas[region], own[region].formula()) for region in regions}
         pairable = free_to_mix(plan.graph, definitions, strassen.paired_axes)
-    shared: dict[tuple[str, tuple[int, ...], int], Task] = {}
+    widens = options.opt_level >= 3 and intrinsics.widens_bytes(options.target)
+    shared: dict[tuple[str, tuple[int, ...], int, tuple[int, ...]], Task] = {}
     for done, region in enumerate(regions):
         report("finding tasks", done, len(regions))
         definition = own[region].formula()
         products = tuple(at for at, op in enumerate(definition.ops) if op in pairable)
         suspects = sum(operator.checks_data for operator in region.operators)  # Its code numbers them.
-        task = shared.setdefault((own[region].key, products, suspects), own[region])
+        seven_bits = seven_bit_weights(formulas[region]) if widens else ()
+        task = shared.setdefault((own[region].key, products, suspects, seven_bits), own[region])
         if task is own[region]:
             task.name = _task_name(region, len(plan.tasks))
             task.tunable = region.kind in (Kind.REDUCTION, Kind.CONTRACTION)
@@ -190,6 +196,8 @@ def _find_tasks(plan: Plan) -> None:
             task.weights = Weights({t: value for t, value in given if value.is_constant})  # type: ignore[assignment]
             if products:
                 task.offer("strassen", functools.partial(strassen.rewrite, products=pairable))
+            if widens:
+                _offer_byte_products(task, seven_bits)
             if options.opt_level >= 3:
                 task.offer_attention()
             plan.tasks.append(task)
@@ -199,11 +207,20 @@ def _find_tasks(plan: Plan) -> None:
         plan.uses[region] = Use(task, formulas[region], symbols)
     # Tasks that differ only in their variants need records of their own. The one with the most keeps the plain key.
     taken: set[str] = set()
-    for (key, *differences), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
-        task.key = digest(key, differences) if key in taken else key
+    for (key, *differences, seven_bits), task in sorted(shared.items(), key=lambda item: -len(item[0][1])):
+        task.key = digest(key, [*differences, *seven_bits]) if key in taken else key
         taken.add(key)
         if task.tunable and options.opt_level >= 2:
             task.add_versions()
+
+
+def _offer_byte_products(task: Task, seven_bits: tuple[int, ...]) -> None:
+    if seven_bits:
+        task.offer(
+            "seven_bits", functools.partial(byte_products.with_clipped_weights, positions=seven_bits), better=True
+        )
+    elif byte_products.can_widen(task.formula()):
+        task.offer("widened", byte_products.with_widened_data, better=True)
 
 
 def _task_name(region: Region, position: int) -> str:

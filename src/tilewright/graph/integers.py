@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.graph.builder import GraphBuilder, constant
-from tilewright.graph.model import DIRECT, Graph, Operator, Value
+from tilewright.graph.model import DIRECT, Graph, Operator, Recipe, Value
 from tilewright.graph.parameters import elements
 from tilewright.graph.precision import is_product
 from tilewright.ir import scalar
@@ -111,19 +111,19 @@ class IntegerLayer:
         x = mapped(builder, "Dequantize", lambda code, step: (code.astype("float32") - self.zero) * step, codes, steps)
         return mapped(builder, "Mul", operator.mul, x, rows) if rows else x
 
+    def _algorithms(self) -> dict[str, Recipe]:
+        if not self.layer.spatial:
+            return {DIRECT: lambda x, w: matrices.matmul(in_whole_words(x, x.ndim - 1), in_whole_words(w, 0))}
+        geometry = self.layer.algorithms[DIRECT].keywords  # type: ignore[attr-defined]
+        found = convolution.integer_algorithms(self.layer.inputs[1].shape, **geometry, whole_words=True)
+        fill = scalar.const(self.zero, "uint8")
+        return {name: functools.partial(algorithm, fill=fill) for name, algorithm in found.items()}
+
     def multiply(self, builder: GraphBuilder, codes: Value, rows: Value | None) -> Operator:
         """Adds the nodes that give the layer's output. Returns the product among them."""
         layer, (weights, scales, _) = self.layer, self._weights
-        direct: Any = layer.algorithms[DIRECT]
-
-        def recipe(x: Tensor, w: Tensor) -> Tensor:
-            if not layer.spatial:
-                return matrices.matmul(in_whole_words(x, x.ndim - 1), in_whole_words(w, 0))
-            fill = scalar.const(self.zero, "uint8")
-            return direct(in_whole_words(x, 1, direct.keywords["groups"]), in_whole_words(w, 1), fill=fill)
-
-        op = "ConvInteger" if layer.spatial else "MatMulInteger"
-        (sums,) = builder.apply(layer.name, op, recipe, [codes, constant(layer.name, weights)], spatial=layer.spatial)
+        op, inputs = "ConvInteger" if layer.spatial else "MatMulInteger", [codes, constant(layer.name, weights)]
+        (sums,) = builder.apply(layer.name, op, self._algorithms(), inputs, spatial=layer.spatial)
         product = builder.graph.nodes[-1]
         if self.zero:
             offsets = self.zero * weights.sum(self._summed_axes, dtype="int32")

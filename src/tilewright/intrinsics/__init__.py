@@ -3,15 +3,27 @@
 import difflib
 
 from tilewright.errors import ScheduleError
-from tilewright.intrinsics import bytes, halves, nibbles
+from tilewright.intrinsics import bytes, halves, nibbles, shorts
 from tilewright.intrinsics.description import Intrinsic, describe_term, dot_product
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr
 from tilewright.target import Target
 
-__all__ = ["INTRINSICS", "Intrinsic", "describe_term", "dot_product", "fastest", "multiplies_faster", "named", "pays"]
+__all__ = [
+    "INTRINSICS",
+    "Intrinsic",
+    "describe_term",
+    "dot_product",
+    "fastest",
+    "multiplies_faster",
+    "named",
+    "pays",
+    "slots_per_term",
+    "widens_bytes",
+]
 
 INTRINSICS: list[Intrinsic] = [it for family in (bytes, halves, nibbles) for it in (*family.x86(), *family.arm())]
+INTRINSICS += shorts.x86()
 
 
 def named(name: str) -> Intrinsic:
@@ -40,7 +52,22 @@ def pays(intrinsic: Intrinsic, target: Target) -> bool:
     return not dtypes.is_float(intrinsic.formula.dtype) or intrinsic.slots_for(target.cpu) < intrinsic.depth
 
 
+def slots_per_term(term: Expr, target: Target) -> float:
+    """The turns of a vector unit in which one `term` is added to a vector of sums. One, unless an intrinsic helps."""
+    found = fastest(term, target.lanes(4), target)
+    return min(1, found.slots_for(target.cpu) / found.depth) if found else 1
+
+
+def _product(left: str, right: str, total: str) -> Expr:
+    return dot_product(1, 2, left, right, total).op.body[0].sources[0]  # type: ignore[attr-defined]
+
+
 def multiplies_faster(dtype: str, target: Target) -> bool:
     """Whether the target's products of a 16-bit float are faster than those of float32."""
-    term = dot_product(1, 2, dtype, dtype, "float32").op.body[0].sources[0]  # type: ignore[attr-defined]
-    return (found := fastest(term, target.lanes(4), target)) is not None and pays(found, target)
+    return slots_per_term(_product(dtype, dtype, "float32"), target) < 1
+
+
+def widens_bytes(target: Target) -> bool:
+    """Whether the target multiplies bytes as 16-bit integers, having no faster way that is exact."""
+    has_shorts = fastest(_product("int16", "int16", "int32"), target.lanes(4), target) is not None
+    return has_shorts and slots_per_term(_product("uint8", "int8", "int32"), target) >= 1

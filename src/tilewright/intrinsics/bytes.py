@@ -4,10 +4,18 @@ import itertools
 from collections.abc import Iterator
 
 from tilewright.intrinsics.description import Intrinsic, dot_product
+from tilewright.intrinsics.shorts import PMADDWD, pair_sums
 
 GROUP = 4  # Bytes that each lane takes from each operand.
 SIGNS = list(itertools.product(("uint8", "int8"), repeat=2))
 DISTINCT_SIGNS = [signs for signs in SIGNS if signs != ("int8", "uint8")]  # Factors match in either order.
+SEVEN_BITS = 64  # The greatest magnitude of a weight, if two of its products with a byte are to fit 16 bits.
+# For each width in bits, the CPU feature that it needs and LLVM's name for it.
+PMADDUBSW = {
+    128: ("ssse3", "ssse3.pmadd.ub.sw.128"),
+    256: ("avx2", "avx2.pmadd.ub.sw"),
+    512: ("avx512bw", "avx512.pmaddubs.w.512"),
+}
 
 
 def _vnni(bits: int, extension: str) -> Intrinsic:
@@ -43,21 +51,29 @@ def _by_parts(bits: int, element: int, left: str, right: str, multiply: str) -> 
 
 
 def _pmaddwd(bits: int, left: str, right: str) -> Intrinsic:
-    """Pairs of 16-bit products. The shorter way, by pmaddubsw, saturates."""
-    feature, name = {
-        128: ("sse2", "sse2.pmadd.wd"),
-        256: ("avx2", "avx2.pmadd.wd"),
-        512: ("avx512bw", "avx512.pmaddw.d.512"),
-    }[bits]
-    halves = f"<{bits // 16} x i16>"
-    code = _by_parts(bits, 16, left, right, f"call <{bits // 32} x i32> @llvm.x86.{name}({halves} {{}}, {halves} {{}})")
-    return Intrinsic(f"pmaddwd.{bits}.{left}.{right}", dot_product(bits // 32, GROUP, left, right), (feature,), 4, code)
+    """Pairs of 16-bit products."""
+    code, formula = _by_parts(bits, 16, left, right, pair_sums(bits)), dot_product(bits // 32, GROUP, left, right)
+    return Intrinsic(f"pmaddwd.{bits}.{left}.{right}", formula, (PMADDWD[bits][0],), 4, code)
+
+
+def _pmaddubsw(bits: int) -> Intrinsic:
+    """The shorter way, which adds two products in 16 bits. Those of larger weights could saturate."""
+    (feature, name), totals, operands = PMADDUBSW[bits], f"<{bits // 32} x i32>", f"<{bits // 8} x i8>"
+    code = f"""
+        %pairs = call <{bits // 16} x i16> @llvm.x86.{name}({operands} %a, {operands} %b)
+        %fours = {pair_sums(bits).format("%pairs", "splat (i16 1)")}
+        %sum = add {totals} %total, %fours
+        ret {totals} %sum
+    """
+    formula = dot_product(bits // 32, GROUP, "uint8", "int8")
+    return Intrinsic(f"pmaddubsw.{bits}", formula, (feature,), 2.5, code, limits={"b": SEVEN_BITS})
 
 
 def x86() -> Iterator[Intrinsic]:
     for bits in (128, 256, 512):
         yield _vnni(bits, "avx512vnni")
         yield from [_vnni(bits, "avxvnni")] * (bits < 512)
+        yield _pmaddubsw(bits)
         yield from (_pmaddwd(bits, *signs) for signs in DISTINCT_SIGNS)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tilewright.analysis.ranges import may_exceed
 from tilewright.errors import FormulaError
 from tilewright.ir import dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Var
@@ -31,6 +32,7 @@ class Intrinsic:
     slots: float
     llvm: str
     slots_on: Mapping[str, float] = field(default_factory=dict)  # By CPU, where that differs.
+    limits: Mapping[str, int] = field(default_factory=dict)  # By operand, the greatest magnitude that it may have.
 
     def __post_init__(self) -> None:
         op = self.formula.op
@@ -78,12 +80,21 @@ class Intrinsic:
         return self.slots_on.get(cpu, self.slots)
 
     def match(self, term: Expr) -> list[Load] | None:
-        """The reads that stand for its operands, if `term` does the same arithmetic on the same types."""
+        """The reads that stand for its operands, if `term` does the same arithmetic on the same types.
+
+        The formula must show that an operand with a limit keeps to it.
+        """
         found = _unify(self.term, term, {})
-        return found and [found[operand] for operand in self.operands]  # type: ignore[return-value]
+        reads = {operand.buffer.name: found[operand] for operand in self.operands} if found else {}
+        return (
+            None
+            if not reads or any(may_exceed(reads[name], limit) for name, limit in self.limits.items())
+            else [*reads.values()]
+        )
 
     def __str__(self) -> str:
         extents = f"{self.lanes} lanes by {self.depth} steps"
+        extents += "".join(f", if {name} is clipped to ±{limit}" for name, limit in self.limits.items())
         return f"{self.name}: total[{self.lane}] += {describe_term(self.term)}, for {extents}"
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tilewright.intrinsics.bytes import GROUP
+from tilewright.intrinsics.bytes import GROUP, PMADDUBSW
 from tilewright.intrinsics.description import Intrinsic
+from tilewright.intrinsics.shorts import PMADDWD
 from tilewright.ir.expr import Expr
 from tilewright.tensor import compute, placeholder
 from tilewright.tensor import reductions as reduce
@@ -52,12 +53,9 @@ def _by_pairs(to_pairs: str, to_words: str) -> str:
 def x86() -> Iterator[Intrinsic]:
     yield _nibble_products("vpdpbusd.512.nibbles", 16, "avx512vnni", 2, _twice("x86.avx512.vpdpbusd.512"))
     yield _nibble_products("vpdpbusd.256.nibbles", 8, "avxvnni", 2, _twice("x86.avx512.vpdpbusd.256"))
-    for bits, feature, to_pairs, to_words in [
-        (512, "avx512bw", "avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
-        (256, "avx2", "avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
-        (128, "ssse3", "ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
-    ]:
-        yield _nibble_products(f"pmaddubsw.{bits}.nibbles", bits // 32, feature, 5, _by_pairs(to_pairs, to_words))
+    for bits, (feature, to_pairs) in reversed(PMADDUBSW.items()):
+        adding = _by_pairs(to_pairs, PMADDWD[bits][1])
+        yield _nibble_products(f"pmaddubsw.{bits}.nibbles", bits // 32, feature, 5, adding)
 
 
 def arm() -> Iterator[Intrinsic]:

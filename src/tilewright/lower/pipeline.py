@@ -16,6 +16,7 @@ from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import Nest, resolve_nests
 from tilewright.lower.peel import peel_tails
 from tilewright.lower.polynomials import expand_math
+from tilewright.lower.round_trips import skip_round_trips
 from tilewright.lower.scratch import hoist_scratch
 from tilewright.lower.tails import specialise_tiles
 from tilewright.lower.tighten import tighten_loops
@@ -27,6 +28,7 @@ from tilewright.tensor import Formula, Tensor
 _Code = TypeVar("_Code", bound=Stmt)
 
 PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
+    skip_round_trips,
     tighten_loops,
     specialise_tiles,
     unmask_tiles,

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Operand, Size
-from tilewright.ops import shapes, taps, winograd
+from tilewright.ops import integer_winograd, shapes, taps, winograd
 from tilewright.ops.matrices import product
+from tilewright.ops.quantization import in_whole_words
 from tilewright.ops.requirements import require, require_same
 from tilewright.ops.windows import Window, channels_first, channels_last, padded, window_axes
 from tilewright.tensor import Tensor, compute
@@ -130,6 +131,23 @@ def algorithms(weights: Sequence[Size] | None, windows: Sequence[Window], groups
         if taps.applies(weights, windows, groups):
             found["taps"] = functools.partial(taps.convolve, windows=windows)
     return found
+
+
+def integer_algorithms(
+    weights: Sequence[Size] | None, windows: Sequence[Window], groups: int, whole_words: bool
+) -> dict[str, Callable[..., Tensor]]:
+    """Like `algorithms`, for uint8 data and int8 weights. Each takes the padding's value as `fill`."""
+
+    def direct(x: Tensor, w: Tensor, fill: Operand) -> Tensor:
+        if whole_words:
+            x, w = in_whole_words(x, 1, groups), in_whole_words(w, 1)
+        return convolve(x, w, windows, groups, fill)
+
+    def tiled(x: Tensor, w: Tensor, fill: Operand, tile: int) -> Tensor:
+        return integer_winograd.convolve(in_whole_words(x, 1), in_whole_words(w, 1), windows, tile, fill)
+
+    tiles = integer_winograd.TILES if weights and integer_winograd.applies(weights, windows, groups) else {}
+    return {"direct": direct} | {name: functools.partial(tiled, tile=tile) for name, tile in tiles.items()}
 
 
 def transposed_algorithms(windows: Sequence[Window], groups: int) -> dict[str, Algorithm]:

@@ -7,8 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from tilewright.ir import arith, scalar
-from tilewright.ir.expr import Expr
-from tilewright.ops.matrices import product
+from tilewright.ir.expr import Expr, Operand
 from tilewright.ops.requirements import require_same
 from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute, table
@@ -31,7 +30,7 @@ def _polynomial_with_roots(roots: Sequence[Fraction]) -> list[Fraction]:
     return coefficients
 
 
-def transform_matrices(tile: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def transform_matrices(tile: int, stride: int = 1) -> tuple[np.ndarray, ...]:
     """The three matrices of `toom_cook`, for a kernel of three with this stride."""
     if stride == 1:
         return toom_cook([Fraction(0), *(sign * Fraction(p) for p in _POINTS[tile] for sign in (1, -1))], KERNEL)
@@ -45,10 +44,10 @@ def transform_matrices(tile: int, stride: int = 1) -> tuple[np.ndarray, np.ndarr
     )
 
 
-def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def toom_cook(points: Sequence[Fraction], kernel: int, number: type = float) -> tuple[np.ndarray, ...]:
     """`(output, weight, data)`, such that correlating `d` with `g` is `output @ ((weight @ g) * (data @ d))`.
 
-    Evaluate at `points` and at infinity, multiply, and interpolate, transposed.
+    Evaluate at `points` and at infinity, multiply, and interpolate, transposed. The entries are of the type `number`.
     """
     tile = len(points) + 2 - kernel
     others = [[q for q in points if q != p] for p in points]
@@ -59,7 +58,7 @@ def toom_cook(points: Sequence[Fraction], kernel: int) -> tuple[np.ndarray, np.n
     scales = [*(math.prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)), 1]
     weight = [[entry / scale for entry in row] for row, scale in zip(powers(kernel), scales, strict=True)]
     data = [*([*_polynomial_with_roots(rest), Fraction(0)] for rest in others), _polynomial_with_roots(points)]
-    return np.array(powers(tile), float).T, np.array(weight, float), np.array(data, float)
+    return np.array(powers(tile), number).T, np.array(weight, number), np.array(data, number)
 
 
 def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups: int) -> dict[str, int]:
@@ -75,22 +74,35 @@ def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups:
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int, factors: str = "") -> Tensor:
-    """The same as `convolution.convolve`, for one of the `variants`. Each transform is two one-dimensional passes.
+    """The same as `convolution.convolve`, for one of the `variants`.
+
+    The transformed data and weights are rounded to the type `factors`.
+    """
+    # Weights that are transformed once can afford more precision than those that come with each call.
+    types = x.dtype, "float64" if weights.op.constant else x.dtype, x.dtype
+    return by_tiles(x, weights, windows, transform_matrices(tile, windows[0].stride), types, factors or x.dtype)
+
+
+def by_tiles(
+    x: Tensor,
+    weights: Tensor,
+    windows: Sequence[Window],
+    transforms: Sequence[np.ndarray],
+    types: Sequence[str],
+    factors: str,
+    fill: Operand = 0,
+) -> Tensor:
+    """Applies the three `transforms` of `toom_cook`, each in its own type and as two one-dimensional passes.
 
     A dilated convolution is a plain one on each of the interleaved grids of its input, so those
-    grids simply count as more tiles. The transformed data and weights are rounded to the type `factors`.
+    grids simply count as more tiles.
     """
-    (batch, channels, *_), filters = x.shape, weights.shape[0]
+    (batch, channels, *_), filters, (rows, columns) = x.shape, weights.shape[0], windows
     require_same(channels, weights.shape[1], "the channels of the input and of the weights")
-    (rows, columns), factors = windows, factors or x.dtype
-    output_matrix, weight_matrix, data_matrix = transform_matrices(tile, rows.stride)
-    size, step = len(data_matrix), tile * rows.stride
-    to_output, to_data = (
-        table(output_matrix, x.dtype, "output_transform"),
-        table(data_matrix, x.dtype, "data_transform"),
-    )
-    # Weights that are transformed once can afford more precision than those that come with each call.
-    to_weight = table(weight_matrix, "float64" if weights.op.constant else x.dtype, "weight_transform")
+    names = "output_transform", "weight_transform", "data_transform"
+    to_output, to_weight, to_data = map(table, transforms, types, names)
+    tile, size = transforms[0].shape
+    step = tile * rows.stride
     grid = [batch, *(part for w in windows for part in (arith.ceildiv(w.count, tile * w.dilation), w.dilation))]
     tiles = arith.product(grid)
 
@@ -98,7 +110,7 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int, f
         n, tile_row, row_phase, tile_column, column_phase = arith.unravel(t, grid)
         h = (tile_row * step + i) * rows.dilation + row_phase - rows.before
         w = (tile_column * step + j) * columns.dilation + column_phase - columns.before
-        return scalar.select((h >= 0) & (h < rows.size) & (w >= 0) & (w < columns.size), x[n, c, h, w], 0)
+        return scalar.select((h >= 0) & (h < rows.size) & (w >= 0) & (w < columns.size), x[n, c, h, w], fill)
 
     def result(n: Expr, h: Expr, w: Expr, k: Expr) -> Expr:
         digits = [
@@ -131,7 +143,7 @@ def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int, f
     )
     products = compute(
         [size, size, tiles, filters],
-        lambda a, b, t, k: reduce.sum(product(data[a, b, t, depth], spread[a, b, depth, k]), depth),
+        lambda a, b, t, k: reduce.sum(data[a, b, t, depth].astype(types[0]) * spread[a, b, depth, k], depth),
         "products",
     )
     output_rows = compute(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from tilewright.errors import ScheduleError
+from tilewright.intrinsics.bytes import GROUP
 from tilewright.schedule import Schedule
 
 TEMPLATE = "template"  # The variant whose knobs are the user's own.
@@ -21,10 +22,10 @@ def renamed_choices(variant: str, choices: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_intrinsics(schedule: Schedule) -> Schedule:
-    """The first release had no `tensorize`. Its rules asked for an instruction by a short sum within a vector loop."""
+    """The first release had no `tensorize`. Its rules asked for an instruction by a sum of four within a vector loop."""
     for stage in schedule.stages:
         for loop in [loop for loop, kind in stage.kinds.items() if kind == "vectorized"]:
-            if [stage.kinds.get(inner) for inner in stage.loops_within(loop)] == ["unrolled"]:
+            if [(stage.kinds.get(inner), inner.hi + 1) for inner in stage.loops_within(loop)] == [("unrolled", GROUP)]:
                 with contextlib.suppress(ScheduleError):  # No instruction is like it.
                     stage.tensorize(loop)
     return schedule

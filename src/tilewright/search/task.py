@@ -37,6 +37,7 @@ _KEYED_VARIANTS = ("direct", "winograd2", "winograd4", "winograd6")
 _PLAIN_ATTENTION = 1.3
 # Strassen's stores more and moves more, so where its estimate is only a little better it loses as often as it wins.
 _HANDICAPS = {"strassen": 1.06}
+_SUPERSEDED = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,8 +172,13 @@ class Task:
             self._formulas[variant] = rewrite(self.formula()) if rewrite else self._build(variant)
         return self._formulas[variant]
 
-    def offer(self, variant: str, rewrite: Callable[[Formula], Formula]) -> None:
-        """Adds a variant that is derived from the definition, when it is first needed."""
+    def offer(self, variant: str, rewrite: Callable[[Formula], Formula], better: bool = False) -> None:
+        """Adds a variant that is derived from the definition, when it is first needed.
+
+        One that is simply `better` is preferred even where both wait for memory, so that versions share their weights.
+        """
+        if better:
+            self._handicaps[self.variants[0]] = _SUPERSEDED
         self.variants.append(variant)
         self._rewrites[variant] = rewrite
 
@@ -263,7 +269,8 @@ class Task:
         setting, least_cycles = Setting(self.target, self.threads, self.sizes), backend_of(self.target).least_cycles
         found: list[Candidate] = []
         for floor, variant in sorted(
-            (least_cycles(self.formula(variant), setting), variant) for variant in self.variants
+            (least_cycles(self.formula(variant), setting) * self._handicaps.get(variant, 1), variant)
+            for variant in self.variants
         ):
             if not found or floor < slack * found[0].cycles:
                 found = sorted([*found, self.default_of(variant)], key=lambda candidate: candidate.cycles)

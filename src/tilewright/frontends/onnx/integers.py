@@ -204,13 +204,16 @@ def convolve(call: OnnxNode, x: Quantized, w: Quantized, bias: Value | None = No
         w.raw.shape[1] * groups,
     )
 
-    def slid(weights: Value) -> Value:
-        def recipe(data: Tensor, kernel: Tensor, zero: Tensor) -> Tensor:
-            if groups == 1 or not arith.same(kernel.shape[1], 1):  # A depthwise one has no channels to sum over.
-                data, kernel = in_whole_words(data, 1, groups), in_whole_words(kernel, 1)
-            return convolution.convolve(data, kernel, windows, groups, zero[()])
+    def recipe(algorithm: Callable[..., Tensor], data: Tensor, kernel: Tensor, zero: Tensor) -> Tensor:
+        return algorithm(data, kernel, fill=zero[()])
 
-        return call.apply(recipe, x.raw, weights, call.cast(x.zero, "uint8"), op="ConvInteger", spatial=True)
+    def slid(weights: Value) -> Value:
+        is_depthwise = groups > 1 and arith.same(weights.shape[1], 1)  # It has no channels to sum over.
+        found = convolution.integer_algorithms(
+            weights.shape if weights.is_constant else None, windows, groups, whole_words=not is_depthwise
+        )
+        recipes = {name: functools.partial(recipe, algorithm) for name, algorithm in found.items()}
+        return call.apply(recipes, x.raw, weights, call.cast(x.zero, "uint8"), op="ConvInteger", spatial=True)
 
     def by_filter(value: Value) -> Value:
         return per_channel(call, value, product) if value.ndim else value
