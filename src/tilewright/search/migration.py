@@ -22,7 +22,7 @@ def renamed_choices(variant: str, choices: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_intrinsics(schedule: Schedule) -> Schedule:
-    """The first release had no `tensorize`. Its rules asked for an instruction by a sum of four within a vector loop."""
+    """The first release had no `tensorize`. It asked for an instruction by a sum of four within a vector loop."""
     for stage in schedule.stages:
         for loop in [loop for loop, kind in stage.kinds.items() if kind == "vectorized"]:
             if [(stage.kinds.get(inner), inner.hi + 1) for inner in stage.loops_within(loop)] == [("unrolled", GROUP)]:
