@@ -1,4 +1,4 @@
-"""Turns a wide choice between a vector's sources into branches, so that it reads only those that it overlaps.
+"""Turns a choice between a vector's sources into branches, so that it reads only those that it overlaps.
 
 vectorized i:                            ->   vectorized i:
     y[j + i] = a[j + i] if j + i < n              if j < n: if j + i < n: y[j + i] = a[j + i]
@@ -9,11 +9,29 @@ from dataclasses import replace
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var
-from tilewright.ir.rewrite import at_step
-from tilewright.ir.stmt import NOTHING, For, If, Stmt, Store, block, branch, map_children
+from tilewright.ir.rewrite import at_step, rewriter, walk
+from tilewright.ir.stmt import NOTHING, For, If, Stmt, Store, all_exprs, block, branch, map_children, map_exprs
 
 _FEW_SOURCES = 6  # As many masked reads cost less than the branches would.
 _MAX_LEVELS = 10
+
+
+def decide_by_whole_vectors(stmt: Stmt) -> Stmt:
+    """Where two sources meet only between vectors, the first lane chooses for all, however deep in a value."""
+    if not (isinstance(stmt, For) and stmt.kind == "vectorized"):
+        return map_children(stmt, decide_by_whole_vectors)
+    lane = stmt.var
+
+    def by_first_lane(node: Expr) -> Expr | None:
+        if not _is_boundary(node, lane) or not (node.args[1].reads and node.args[2].reads):
+            return None
+        first, last = (at_step(node.args[0].args[0], lane, step) for step in (0, int(lane.hi)))
+        span = arith.as_size(last - first)
+        is_aligned = isinstance(span, int) and arith.same((first + min(span, 0)) % (abs(span) + 1), 0)
+        return scalar.select(first < 0, *node.args[1:]) if is_aligned else None
+
+    has_any = any(by_first_lane(node) is not None for node in walk(*all_exprs(stmt)))
+    return map_exprs(stmt, rewriter(by_first_lane)) if has_any else stmt
 
 
 def branch_wide_choices(stmt: Stmt, lane: Var | None = None) -> Stmt:

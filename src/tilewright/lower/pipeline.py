@@ -7,7 +7,7 @@ from typing import TypeVar
 from tilewright.errors import ScheduleError
 from tilewright.ir.stmt import Function, Stmt
 from tilewright.ir.verify import verify
-from tilewright.lower.choices import branch_wide_choices
+from tilewright.lower.choices import branch_wide_choices, decide_by_whole_vectors
 from tilewright.lower.depth import limit_depth
 from tilewright.lower.flatten import flatten_buffers
 from tilewright.lower.instructions import check_operands
@@ -18,6 +18,7 @@ from tilewright.lower.peel import peel_tails
 from tilewright.lower.polynomials import expand_math
 from tilewright.lower.round_trips import skip_round_trips
 from tilewright.lower.scratch import hoist_scratch
+from tilewright.lower.tables import tabulate_byte_functions
 from tilewright.lower.tails import specialise_tiles
 from tilewright.lower.tighten import tighten_loops
 from tilewright.lower.unroll import unroll_loops
@@ -28,6 +29,7 @@ from tilewright.tensor import Formula, Tensor
 _Code = TypeVar("_Code", bound=Stmt)
 
 PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
+    tabulate_byte_functions,
     skip_round_trips,
     tighten_loops,
     specialise_tiles,
@@ -35,6 +37,7 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     peel_tails,
     flatten_buffers,
     unroll_loops,
+    decide_by_whole_vectors,
     branch_wide_choices,
     limit_depth,
     expand_math,

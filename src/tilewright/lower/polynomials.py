@@ -100,6 +100,9 @@ def is_expanded(node: Expr) -> TypeGuard[Op]:
     return isinstance(node, Op) and node.dtype == "float32" and node.name in _EXPANSIONS
 
 
+def as_polynomial(node: Expr) -> Expr | None:
+    return _EXPANSIONS[node.name](node.args[0]) if is_expanded(node) else None
+
+
 def expand_math(stmt: Stmt) -> Stmt:
-    expand = rewriter(lambda node: _EXPANSIONS[node.name](node.args[0]) if is_expanded(node) else None)
-    return map_exprs(stmt, expand) if any(map(is_expanded, walk(*all_exprs(stmt)))) else stmt
+    return map_exprs(stmt, rewriter(as_polynomial)) if any(map(is_expanded, walk(*all_exprs(stmt)))) else stmt
