@@ -35,6 +35,7 @@ _MAX_ROWS = 14
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
 _TILES_OFFERED = 8
 _PLAUSIBLE = 1.3
+_CONVERSION = 0.5  # Of a multiply-add. Other units can do it, on most processors.
 _FAR_APART = 128  # Bytes.
 _MANY_ROWS = 840  # Which tiles of most heights divide.
 
@@ -98,7 +99,7 @@ class CpuContraction:
         view, vector, target = self.view, self.vector, self.view.setting.target
         # What depends on one operand alone, such as widening it, is done once for a whole row or column of the tile.
         sides = view.nest.sources[0].args if arith.is_op(view.nest.sources[0], "mul") and not self.intrinsic else ()
-        own = {vector.var in side.vars: instructions_in(side) + conversions_in(side) for side in sides}
+        own = {vector.var in side.vars: instructions_in(side) + _CONVERSION * conversions_in(side) for side in sides}
         own = own if len(own) == 2 and len(view.nest.sources) == 1 else {}
         arithmetic = 1 if own else max(1, instructions_in(*view.nest.sources))
         arithmetic *= 2 - target.instructions.fused_multiply_add

@@ -34,8 +34,8 @@ class TileProblem:
     tallest: int
     sums: int  # For each result; a reducer of tuples has several.
     arithmetic: float  # Instructions in a step, for each vector of results.
-    panel_operations: int  # Further ones, for each column of vectors.
-    broadcast_operations: int  # And for each row.
+    panel_operations: float  # Further ones, for each column of vectors.
+    broadcast_operations: float  # And for each row.
     broadcasts: int  # In a step, for each row.
     panels: int  # Vectors that a step holds, for each column of vectors.
     panel_loads: int  # That it takes to get those.
