@@ -68,3 +68,10 @@ def test_the_floor_that_rules_variants_out_allows_for_narrow_products(left, righ
     C = te.compute((480, 256), lambda i, j: te.sum(A[i, k].astype(total) * B[k, j].astype(total), k))
     (task,) = tw.tasks([A, B, C], **OPTIONS)
     assert least_cycles(task.formula(), Setting(task.target, 1)) <= task.default_of("direct").cycles
+
+
+@pytest.mark.parametrize(("depth", "is_tall"), [(1000, True), (1024, False), (3072, False)])
+def test_a_tile_has_no_more_rows_in_one_cache_set_than_that_has_ways(depth, is_tall):
+    (task,) = tw.tasks(matmul(260, 8, depth), target="llvm -mcpu=haswell", threads=1)
+    tiles = task.propose("direct", {"stage0.rule": "contraction1"}).offered["stage0.tile"]
+    assert (max(int(tile.split("x")[0]) for tile in tiles) >= 8) == is_tall

@@ -51,7 +51,7 @@ def variants(model, target=AVX2, **options):
 @pytest.mark.seeds(12)
 def test_convolutions_of_any_geometry(seed, target):
     rng, variant = np.random.default_rng(seed), [*WINOGRADS, "widened"][seed % 3]
-    channels, filters = map(int, rng.choice([8, 10, 21, 48], 2))
+    channels, filters = int(rng.choice([8, 10, 21, 48])), int(rng.choice([16, 21, 48]))
     shape = [int(rng.integers(1, 3)), channels, *map(int, rng.integers(5, 15, 2))]
     geometry = {"zero": int(rng.choice([0, 77, 255])), "pads": tuple(map(int, rng.integers(0, 3, 4)))}
     geometry["dilation"] = int(rng.integers(1, 3))
@@ -76,7 +76,7 @@ def test_winograd_at_the_greatest_sums_and_transforms(variant, target, rng):
 
 def test_where_winograd_is_offered():
     def layer(channels):
-        return convolution([1, channels, 6, 6], np.full((8, channels, 3, 3), 100, "int8"))
+        return convolution([1, channels, 6, 6], np.full((16, channels, 3, 3), 100, "int8"))
 
     assert variants(layer(16)) == {"direct", "widened", *WINOGRADS}
     assert variants(layer(MOST_CHANNELS + 1)) == variants(layer(16), fast_algorithms=False) == {"direct", "widened"}

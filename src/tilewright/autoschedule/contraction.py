@@ -11,6 +11,7 @@ loops it is the other way round. So a tile of rows by vectors reuses every load:
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,10 +30,13 @@ from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
 from tilewright.lower.reduction import cuts_a_group
+from tilewright.tensor import Placeholder
 from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
+_WAY_BYTES = 4096  # Addresses this far apart fall in one set of the first cache.
+_ROWS_PER_SET = 7  # Of its eight ways; the panel passes through too.
 _TILES_OFFERED = 8
 _PLAUSIBLE = 1.3
 _CONVERSION = 0.5  # Of a multiply-add. Other units can do it, on most processors.
@@ -95,6 +99,16 @@ class CpuContraction:
         """The loops by which the stage can be cut into blocks."""
         return [loop for loop in self.view.spatial if loop is not self.vector]
 
+    def _tallest_tile(self) -> int:
+        """Rows that are a power of two apart share sets of the first cache. Only scratch is padded against that."""
+        most = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
+        for access in self.broadcast if self.tiled else ():
+            stride = access.stride(self.tiled[-1])
+            if isinstance(stride, int) and stride and isinstance(access.tensor.op, Placeholder):
+                sets = _WAY_BYTES // math.gcd(stride * dtypes.itemsize(access.tensor.dtype), _WAY_BYTES)
+                most = min(most, sets * _ROWS_PER_SET)
+        return most
+
     def _tile_problem(self) -> TileProblem:
         view, vector, target = self.view, self.vector, self.view.setting.target
         # What depends on one operand alone, such as widening it, is done once for a whole row or column of the tile.
@@ -112,7 +126,7 @@ class CpuContraction:
             rows=view.extent(*self.tiled),
             vectors=-(-view.extent(vector) // view.lanes) + is_open,
             depth=view.extent(*view.reducing) // self.group,
-            tallest=_MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS,
+            tallest=self._tallest_tile(),
             sums=len(view.nest.sources),
             arithmetic=self.intrinsic.slots_for(target.cpu) if self.intrinsic else arithmetic,
             panel_operations=own.get(True, 0),

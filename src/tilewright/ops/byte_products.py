@@ -13,6 +13,8 @@ from tilewright.tensor import Compute, Formula, Operation, Tensor
 from tilewright.tensor.functions import maximum, minimum
 from tilewright.tensor.restating import restated
 
+_LEAST_COLUMNS = 16  # With fewer, each byte is read only once anyway.
+
 
 def with_clipped_weights(formula: Formula, positions: Sequence[int]) -> Formula:
     """For arguments that have seven bits already. The clipping shows that an instruction with that limit is safe."""
@@ -25,14 +27,15 @@ def with_clipped_weights(formula: Formula, positions: Sequence[int]) -> Formula:
 
 
 def _shared_data(op: Operation) -> Load | None:
-    """The read of uint8 data in a sum of products, if whole vectors of int8 weights meet each byte of it."""
+    """The read of uint8 data in a sum of products, if several vectors of int8 weights meet each byte of it."""
     if not isinstance(op, Compute) or op.constant or not (factors := summed_factors(op.reduction, op.axis)):
         return None
     reads = {f.args[0].dtype: f.args[0] for f in factors if arith.is_op(f, "cast") and f.dtype == "int32"}
     data, weights = reads.get("uint8"), reads.get("int8")
     if not isinstance(data, Load) or not isinstance(weights, Load):
         return None
-    return data if any(found.left[0] is data for found in contractions_of(op.axis, [data, weights])) else None
+    columns = [found.column for found in contractions_of(op.axis, [data, weights]) if found.left[0] is data]
+    return data if any(column.hi + 1 >= _LEAST_COLUMNS for column in columns) else None
 
 
 def can_widen(formula: Formula) -> bool:
