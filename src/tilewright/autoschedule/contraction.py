@@ -36,7 +36,6 @@ from tilewright.tensor.reductions import is_sum
 _MAX_ROWS = 14
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
 _WAY_BYTES = 4096  # Addresses this far apart fall in one set of the first cache.
-_ROWS_PER_SET = 7  # Of its eight ways; the panel passes through too.
 _TILES_OFFERED = 8
 _PLAUSIBLE = 1.3
 _CONVERSION = 0.5  # Of a multiply-add. Other units can do it, on most processors.
@@ -102,11 +101,12 @@ class CpuContraction:
     def _tallest_tile(self) -> int:
         """Rows that are a power of two apart share sets of the first cache. Only scratch is padded against that."""
         most = _MAX_ROWS if len(self.tiled) < 2 else _MAX_ROW_POINTERS
+        ways = max(self.view.setting.target.l1_cache // _WAY_BYTES - 1, 1)  # The panel passes through another.
         for access in self.broadcast if self.tiled else ():
             stride = access.stride(self.tiled[-1])
             if isinstance(stride, int) and stride and isinstance(access.tensor.op, Placeholder):
                 sets = _WAY_BYTES // math.gcd(stride * dtypes.itemsize(access.tensor.dtype), _WAY_BYTES)
-                most = min(most, sets * _ROWS_PER_SET)
+                most = min(most, sets * ways)
         return most
 
     def _tile_problem(self) -> TileProblem:
