@@ -75,3 +75,13 @@ def test_a_tile_has_no_more_rows_in_one_cache_set_than_that_has_ways(depth, is_t
     (task,) = tw.tasks(matmul(260, 8, depth), target="llvm -mcpu=haswell", threads=1)
     tiles = task.propose("direct", {"stage0.rule": "contraction1"}).offered["stage0.tile"]
     assert (max(int(tile.split("x")[0]) for tile in tiles) >= 8) == is_tall
+
+
+@pytest.mark.parametrize(("window", "is_late"), [(1, True), (7, False)])
+def test_panels_that_overlap_are_transposed_once(window, is_late):
+    X, W = te.placeholder((86, 11 + window)), te.placeholder((7, window))
+    r, s = te.reduce_axis((0, 7)), te.reduce_axis((0, window))
+    Y = te.compute((80, 12), lambda i, j: te.sum(X[i + r, j + s] * W[r, s], [r, s]))
+    (task,) = tw.tasks([X, W, Y], target="llvm -mcpu=haswell", threads=1)
+    choices = task.propose("direct", {"stage0.rule": "contraction0"}).choices
+    assert choices["stage0.pack_late"] == str(is_late)

@@ -108,4 +108,16 @@ class Packer:
         if view.stage.schedule[access.tensor].attachment or view.fixed:
             return view.stage.schedule[access.tensor].attachment is not None
         amortised = not block_rows or block_rows >= _ROWS_PER_PACKING * (1 if access.is_contiguous(self.vector) else 8)
-        return self._pick("pack_late", amortised)
+        return self._pick("pack_late", amortised and not self._overlaps(access))
+
+    def _overlaps(self, access: Access) -> bool:
+        """Whether windows slide from one panel to the next, so that each would copy most of its neighbour again."""
+        others = {loop.var for loop in self.view.spatial if loop is not self.vector}
+        steps = {loop.var for loop in self.depth}
+
+        def slides(index: Expr) -> bool:
+            reach, _ = arith.split_by_vars(index, steps)
+            hops = [arith.stride(index, var) for var in others & index.vars]
+            return any(isinstance(hop, int) and reach.hi - reach.lo >= 2 * abs(hop) for hop in hops)
+
+        return any(map(slides, access.indices))
