@@ -77,7 +77,7 @@ def test_a_tile_has_no_more_rows_in_one_cache_set_than_that_has_ways(depth, is_t
     assert (max(int(tile.split("x")[0]) for tile in tiles) >= 8) == is_tall
 
 
-@pytest.mark.parametrize(("window", "is_late"), [(1, True), (7, False)])
+@pytest.mark.parametrize(("window", "is_late"), [(2, True), (7, False)])
 def test_panels_that_overlap_are_transposed_once(window, is_late):
     X, W = te.placeholder((86, 11 + window)), te.placeholder((7, window))
     r, s = te.reduce_axis((0, 7)), te.reduce_axis((0, window))
