@@ -85,3 +85,12 @@ def test_panels_that_overlap_are_transposed_once(window, is_late):
     (task,) = tw.tasks([X, W, Y], target="llvm -mcpu=haswell", threads=1)
     choices = task.propose("direct", {"stage0.rule": "contraction0"}).choices
     assert choices["stage0.pack_late"] == str(is_late)
+
+
+def test_threads_never_share_out_the_phases_of_a_transposed_convolution():
+    text = "(float[1,16,4000] x) => (float[?,?,?] y) { y = ConvTranspose<strides=[7]>(x, w) }"
+    (task,) = tw.tasks(parse(text, w=np.ones((16, 16, 14), "float32")), target="llvm -mcpu=haswell", threads=2)
+    schedule = task.propose("direct", {"stage0.blocks": "separate", "stage0.rule": "contraction1"}).schedule
+    stage = schedule[schedule.outputs[0]]
+    (shared,) = (loop for loop, kind in stage.kinds.items() if kind == "parallel")
+    assert stage.loops_within(shared)[0].size == 7

@@ -61,6 +61,20 @@ class CpuContraction:
         return [loop for loop in self.view.spatial if loop is not self.vector and loop not in self.tiled]
 
     @cached_property
+    def interleaved(self) -> list[Loop]:
+        """The batch loops whose results share cache lines, as the phases of a transposed convolution do.
+
+        One thread runs all of such a loop, or the lines would go back and forth between cores.
+        """
+        near = _FAR_APART // self.view.itemsize
+
+        def spans_little(loop: Loop) -> bool:
+            stride, size = self.view.store.stride(loop), loop.var.size
+            return isinstance(stride, int) and isinstance(size, int) and abs(stride) * size <= near
+
+        return list(filter(spans_little, self.batch)) if self.tiled and self.view.is_root else []
+
+    @cached_property
     def depth(self) -> list[Loop]:
         """The reduction loops. If the panel can be packed to match, they follow the broadcast operand's storage."""
         view, strides = self.view, [self.broadcast[0].stride(loop) for loop in self.view.reducing]
@@ -121,6 +135,9 @@ class CpuContraction:
         finished = [*view.epilogue, view.store]
         scattered = sum(access.uses(vector) and not access.is_contiguous(vector) for access in finished)
         is_open = not isinstance(vector.var.size, int)  # Its rows will mostly end in part of a tile.
+        # Where the edge of the result depends on both the row and the lane, no tile is free of masks.
+        edges = [guard.vars for guard in view.nest.guards if vector.var in guard.vars and not is_open]
+        arithmetic *= 1 + any(row.var in edge for edge in edges for row in self.tiled)
         return TileProblem(
             target,
             rows=view.extent(*self.tiled),
@@ -205,6 +222,8 @@ class CpuContraction:
         batch, depth = [loop.axis for loop in self.batch], [loop.axis for loop in self.depth]
         view.arrange(*batch, *(loop.axis for loop in self.tiled), self.vector.axis, *depth)
         panel, lanes = stage.split(self.vector.axis, width)
+        phases = [loop.axis for loop in self.interleaved]
+        batch = [axis for axis in batch if axis not in set(phases)]
         outer, middle, tile = [*batch, panel], [], [lanes]
         if self.tiled:
             row_tile, row = stage.split(stage.fuse(*(loop.axis for loop in self.tiled)), height)
@@ -226,7 +245,7 @@ class CpuContraction:
             middle.insert(0, depth_block)
         if len(depth) > 1 or (outermost % parts == 0 and isinstance(self.depth[0].var.size, int)):
             self._unroll_depth(depth, choices, knob)
-        view.arrange(*outer, *middle, *depth, *tile)
+        view.arrange(*outer, *phases, *middle, *depth, *tile)
         if self.intrinsic:
             stage.tensorize(lanes)
         if threaded:
@@ -236,7 +255,7 @@ class CpuContraction:
         packer = Packer(view, self.vector, self.depth, self.group, choices, knob)
         for access in self.broadcast:
             packer.transpose(access, panels)
-        panel_loop = middle[0] if parts > 1 else outer[-1]
+        panel_loop = middle[0] if parts > 1 else [*outer, *phases][-1]
         for access in self.panel:
             source = packer.pack(access, self._packed((height, vectors)) * view.lanes, row_tiles)
             if source is access.tensor:
@@ -257,7 +276,7 @@ class CpuContraction:
             view.footprint(a, [self.vector, *view.reducing]) for a in (*self.broadcast, *view.epilogue, view.store)
         )
         cached = max(1, view.setting.target.l2_cache // 8 // (height * row_bytes))
-        others = panels * view.extent(*self.batch)
+        others = panels * view.extent(*self.batch) // view.extent(*self.interleaved)
 
         def loss(size: int) -> Cost:
             tasks = others * -(-row_tiles // size)

@@ -36,8 +36,8 @@ from tilewright.search.records import RecordStore
 
 _INVENTED_FEEDS = 6
 _HELD_OUT = 3  # One feed in so many has no part in calibration.
-_MARGIN, _BLIND_MARGIN = 1.1, 1.4  # On the largest error seen; the second if there are too few feeds to show a spread.
-_DEVIATIONS = 3
+_MARGIN, _BLIND_MARGIN = 1.25, 1.5  # On the largest error seen; the second if there are too few feeds to show a spread.
+_DEVIATIONS = 4  # As sure as three would be, given that a dozen feeds only estimate the spread.
 
 
 @dataclass(frozen=True)
