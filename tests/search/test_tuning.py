@@ -130,13 +130,14 @@ def test_a_bad_candidate_costs_only_its_own_trial(cause, monkeypatch, tmp_path, 
     code = result.examples[cause].replay
     assert f"replay={code!r}" in result.notes[0]
     del drafted[1:]
+    written = records_in(path)  # One more than the trials, if the last race went back to the default.
     again = tune_within(Budget(replay=code, timeout=2), RecordStore(path), tensors, Options.parse(threads=1))
     assert (again.trials, again.failures) == (1, {cause: 1})
-    assert len(records_in(path)) == 5
+    assert records_in(path) == written
 
     (failed,) = (record["identity"] for record in records_in(path) if record["outcome"] == cause)
     tw.tune(tensors, trials=3, records=path, threads=1, strategy="neighbours")
-    assert cause in ("crash", "timeout") or failed not in [record["identity"] for record in records_in(path)[5:]]
+    assert cause in ("crash", "timeout") or failed not in [r["identity"] for r in records_in(path)[len(written) :]]
 
 
 def test_an_unguarded_script_runs_once_and_its_workers_die_with_it(tmp_path):

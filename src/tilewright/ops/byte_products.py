@@ -34,6 +34,8 @@ def _shared_data(op: Operation) -> Load | None:
     data, weights = reads.get("uint8"), reads.get("int8")
     if not isinstance(data, Load) or not isinstance(weights, Load):
         return None
+    if not isinstance(data.buffer, Tensor) or data.buffer.op.constant:  # Unsigned weights stay narrow.
+        return None
     columns = [found.column for found in contractions_of(op.axis, [data, weights]) if found.left[0] is data]
     return data if any(column.hi + 1 >= _LEAST_COLUMNS for column in columns) else None
 
