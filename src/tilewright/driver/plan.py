@@ -19,7 +19,7 @@ from tilewright.driver.layout_records import LayoutChoice, layouts_are_open, rec
 from tilewright.driver.mixes import Mix, recorded_mix
 from tilewright.driver.options import Options
 from tilewright.driver.sources import as_aten, import_graph, traced
-from tilewright.graph.byte_products import drop_integer_winograd, seven_bit_weights
+from tilewright.graph.byte_products import seven_bit_weights
 from tilewright.graph.formulas import RegionFormulas, formulas_of
 from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
@@ -34,7 +34,7 @@ from tilewright.graph.slicing import keep_last_position, slice_before_products
 from tilewright.graph.state import tie_states
 from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
-from tilewright.ops import byte_products, strassen
+from tilewright.ops import byte_products, integer_winograd, strassen
 from tilewright.search.records import RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.tensor import Operation
@@ -135,15 +135,11 @@ def make_plan(
     if options.state is not None:
         tie_states(graph, options.state, "append" in backend_of(options.target).rewrites)
     sizes = guess_sizes(graph)
-    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
-        if level < 3 or not options.fast_algorithms:
-            node.algorithms = {DIRECT: node.algorithms[DIRECT]}
     if level >= 2:
         fold_channel_scales(graph)
     if narrow:
         narrow(graph)
-    if level < 3 or not options.fast_algorithms or not intrinsics.widens_bytes(options.target):
-        drop_integer_winograd(graph)
+    _drop_unwanted_algorithms(graph, options)
     _lower_precision(graph, options, sizes)
     form_regions(graph, fuse=level >= 1)
     if level >= 3:
@@ -159,6 +155,14 @@ def make_plan(
     plan = Plan(graph, layouts, options, as_expected(graph, sizes, expected or {}), exported)
     _find_tasks(plan)
     return plan
+
+
+def _drop_unwanted_algorithms(graph: Graph, options: Options) -> None:
+    is_fast = options.opt_level >= 3 and options.fast_algorithms
+    useless = () if intrinsics.widens_bytes(options.target) else integer_winograd.TILES
+    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
+        names = node.algorithms if is_fast else [DIRECT]
+        node.algorithms = {name: node.algorithms[name] for name in names if name not in useless}
 
 
 def _lower_precision(graph: Graph, options: Options, sizes: Mapping[Var, int]) -> None:

@@ -1,15 +1,9 @@
-"""What decides which ways of multiplying bytes a graph's kernels are offered."""
+"""Finds the weights that are small enough for a faster way of multiplying bytes."""
 
 from tilewright.graph.formulas import RegionFormulas
-from tilewright.graph.model import Graph, Kind, Operator
+from tilewright.graph.model import Kind
 from tilewright.graph.parameters import elements
 from tilewright.intrinsics.bytes import SEVEN_BITS
-from tilewright.ops import integer_winograd
-
-
-def drop_integer_winograd(graph: Graph) -> None:
-    for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
-        node.algorithms = {name: it for name, it in node.algorithms.items() if name not in integer_winograd.TILES}
 
 
 def seven_bit_weights(formulas: RegionFormulas) -> tuple[int, ...]:

@@ -84,13 +84,11 @@ class Intrinsic:
 
         The formula must show that an operand with a limit keeps to it.
         """
-        found = _unify(self.term, term, {})
-        reads = {operand.buffer.name: found[operand] for operand in self.operands} if found else {}
-        return (
-            None
-            if not reads or any(may_exceed(reads[name], limit) for name, limit in self.limits.items())
-            else [*reads.values()]
-        )
+        if not (found := _unify(self.term, term, {})):
+            return None
+        reads = {operand.buffer.name: found[operand] for operand in self.operands}
+        is_safe = not any(may_exceed(reads[name], limit) for name, limit in self.limits.items())
+        return [*reads.values()] if is_safe else None
 
     def __str__(self) -> str:
         extents = f"{self.lanes} lanes by {self.depth} steps"

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Size, Var
 from tilewright.ir.message import Message
-from tilewright.ir.rewrite import Rewriter, rewriter, substituter
+from tilewright.ir.rewrite import Rewriter, rewriter, substituter, walk
 
 LoopKind = Literal[
     "serial", "parallel", "unrolled", "vectorized", "tensorized", "independent",
@@ -259,6 +259,12 @@ def _changes_nothing(store: Store) -> bool:
     read = store.value
     is_own = isinstance(read, Load) and read.buffer is store.buffer and store.buffer.scope == "register"
     return is_own and all(map(operator.is_, read.args, store.indices))
+
+
+def rewrite_exprs(stmt: Stmt, rule: Callable[[Expr], Expr | None]) -> Stmt:
+    """`stmt` with a `rewriter`'s rule applied. Looking first is cheaper, since most statements have nothing for it."""
+    applies = any(rule(node) is not None for node in walk(*all_exprs(stmt)))
+    return map_exprs(stmt, rewriter(rule)) if applies else stmt
 
 
 def map_exprs(stmt: Stmt, change: Rewriter, move: Mover = lambda *place: place) -> Stmt:

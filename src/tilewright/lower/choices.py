@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Var
-from tilewright.ir.rewrite import at_step, rewriter, walk
-from tilewright.ir.stmt import NOTHING, For, If, Stmt, Store, all_exprs, block, branch, map_children, map_exprs
+from tilewright.ir.rewrite import at_step
+from tilewright.ir.stmt import NOTHING, For, If, Stmt, Store, block, branch, map_children, rewrite_exprs
 
 _FEW_SOURCES = 6  # As many masked reads cost less than the branches would.
 _MAX_LEVELS = 10
@@ -30,8 +30,7 @@ def decide_by_whole_vectors(stmt: Stmt) -> Stmt:
         is_aligned = isinstance(span, int) and arith.same((first + min(span, 0)) % (abs(span) + 1), 0)
         return scalar.select(first < 0, *node.args[1:]) if is_aligned else None
 
-    has_any = any(by_first_lane(node) is not None for node in walk(*all_exprs(stmt)))
-    return map_exprs(stmt, rewriter(by_first_lane)) if has_any else stmt
+    return rewrite_exprs(stmt, by_first_lane)
 
 
 def branch_wide_choices(stmt: Stmt, lane: Var | None = None) -> Stmt:

@@ -10,9 +10,8 @@ from typing import TypeGuard
 
 from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr, Op
-from tilewright.ir.rewrite import rewriter, walk
 from tilewright.ir.scalar import reinterpret, select
-from tilewright.ir.stmt import Stmt, all_exprs, map_exprs
+from tilewright.ir.stmt import Stmt, rewrite_exprs
 
 # (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
 _EXP = (0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592)
@@ -105,4 +104,4 @@ def as_polynomial(node: Expr) -> Expr | None:
 
 
 def expand_math(stmt: Stmt) -> Stmt:
-    return map_exprs(stmt, rewriter(as_polynomial)) if any(map(is_expanded, walk(*all_exprs(stmt)))) else stmt
+    return rewrite_exprs(stmt, as_polynomial)

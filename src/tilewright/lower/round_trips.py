@@ -10,8 +10,7 @@ import numpy as np
 from tilewright.analysis.ranges import clipped_range
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Const, Expr
-from tilewright.ir.rewrite import rewriter, walk
-from tilewright.ir.stmt import Stmt, all_exprs, map_exprs
+from tilewright.ir.stmt import Stmt, rewrite_exprs
 
 _ROUNDER_BITS = int(np.float32(dtypes.ROUNDER).view(np.int32))
 
@@ -37,5 +36,4 @@ def _without_round_trip(node: Expr) -> Expr | None:
 
 
 def skip_round_trips(stmt: Stmt) -> Stmt:
-    has_any = any(_without_round_trip(node) is not None for node in walk(*all_exprs(stmt)))
-    return map_exprs(stmt, rewriter(_without_round_trip)) if has_any else stmt
+    return rewrite_exprs(stmt, _without_round_trip)

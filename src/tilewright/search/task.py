@@ -37,7 +37,7 @@ _KEYED_VARIANTS = ("direct", "winograd2", "winograd4", "winograd6")
 _PLAIN_ATTENTION = 1.3
 # Strassen's stores more and moves more, so where its estimate is only a little better it loses as often as it wins.
 _HANDICAPS = {"strassen": 1.06}
-_SUPERSEDED = 1.5
+_SUPERSEDED = 1.5  # For a definition that has a `better` variant.
 
 
 @dataclass(frozen=True, eq=False)
