@@ -28,8 +28,34 @@ def _sums_of_products(count, group, given, wide, left, right, kind=""):
     return "\n".join(lines)
 
 
+def _conversion(name, lanes):
+    """Rounds to nearest even, keeps a NaN one, and takes a subnormal number for zero."""
+    given, words, halves = (f"<{lanes} x {element}>" for element in ("float", "i32", "i16"))
+    return f"""define internal <{lanes} x bfloat> @{name}({given} %x) alwaysinline #0 {{
+        %bits = bitcast {given} %x to {words}
+        %high = lshr {words} %bits, splat (i32 16)
+        %odd = and {words} %high, splat (i32 1)
+        %bias = add {words} %odd, splat (i32 32767)
+        %sum = add {words} %bits, %bias
+        %near = lshr {words} %sum, splat (i32 16)
+        %quiet = or {words} %high, splat (i32 64)
+        %is_nan = fcmp uno {given} %x, %x
+        %normal = select <{lanes} x i1> %is_nan, {words} %quiet, {words} %near
+        %exponent = and {words} %high, splat (i32 32640)
+        %is_tiny = icmp eq {words} %exponent, zeroinitializer
+        %sign = and {words} %high, splat (i32 32768)
+        %code = select <{lanes} x i1> %is_tiny, {words} %sign, {words} %normal
+        %short = trunc {words} %code to {halves}
+        %result = bitcast {halves} %short to <{lanes} x bfloat>
+        ret <{lanes} x bfloat> %result
+    }}
+    """
+
+
 def _definition(name):
     bits = int(name.rpartition(".")[2])
+    if "cvtneps2bf16" in name:
+        return _conversion(name, bits // 32)
     words, halves, octets = f"<{bits // 32} x i32>", f"<{bits // 16} x i16>", f"<{bits // 8} x i8>"
     if "dpbf16ps" in name:
         result, operands = f"<{bits // 32} x float>", f"<{bits // 16} x bfloat>"
@@ -52,7 +78,7 @@ def _definition(name):
 
 def _portable(text):
     definitions = "".join(map(_definition, sorted(set(_CALL.findall(text)))))
-    return _CALL.sub(r"@\1", re.sub(r",\+avx512\w+", "", text)) + definitions
+    return _CALL.sub(r"@\1", re.sub(r",\+avx512\w+|declare .*@llvm\.x86\.avx512.*", "", text)) + definitions
 
 
 def pretend_to_have_zen4(patch):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tilewright.ir import arith
 from tilewright.ir.expr import Affine, Const, Expr, Op, Size, Var
 from tilewright.ir.prove import prove
+from tilewright.ir.rewrite import substituter
 
 _NARROW = 256  # A bare interval any wider, such as that of an int32, says less than the dimension does.
 
@@ -47,6 +48,25 @@ def span_of(positions: Sequence[Expr], running: Set[Var], size: Size) -> Span:
     if _depends_on_loops(count) or prove(count >= size):
         return Span(first, last, size, stops_early=True) if _is_open_tail(first, last, size) else whole(size)
     return Span(first, last, arith.as_size(count))
+
+
+def guarded_span(positions: Sequence[Expr], running: Set[Var], size: Size, guards: Sequence[Expr]) -> Span:
+    """Like `span_of`, for reads that happen only where the `guards` hold, as those of loops that overshoot do."""
+    best = span_of(positions, running, size)
+    used = frozenset().union(*(position.vars for position in positions))
+    for excess in map(arith.negative_part, guards):
+        if excess is None or not excess.vars <= running & used:
+            continue
+        terms, constant = arith.terms_of(excess)
+        unit = next((atom for atom, c in terms.items() if c == 1 and isinstance(atom, Var)), None)
+        if unit is None or constant >= 0 or excess.lo < constant:
+            continue
+        # One variable takes the place of the sum that the guard limits.
+        unsplit = Var("unsplit", -constant)
+        restate = substituter({unit: unsplit + constant - (excess - unit)})
+        span = span_of(list(map(restate, positions)), {*running, unsplit}, size)
+        best = span if prove(arith.index(span.size) < best.size) else best
+    return best
 
 
 def upper_bound(node: Expr, running: Set[Var]) -> Expr | None:

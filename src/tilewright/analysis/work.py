@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Op, Reduce, Size, Var
 from tilewright.ir.rewrite import free_vars, rewriter, substitute, walk
+from tilewright.ir.semantics import CONVERSIONS
 from tilewright.tensor import Compute, Formula
 
 DEFAULT_SIZE = 64  # What a symbolic size is taken to be when nothing better is known.
@@ -43,7 +44,7 @@ def operations_in(*roots: Expr, transcendental: int = 1) -> int:
         seen.add(node)
         stack += node.args
         if isinstance(node, Op) and node.dtype != dtypes.BOOL and node.name not in _FREE:
-            simple = node.name in ("add", "sub", "mul", "scale", "min", "max", "neg", "abs", "narrow", *_BITWISE)
+            simple = node.name in ("add", "sub", "mul", "scale", "min", "max", "neg", "abs", *CONVERSIONS, *_BITWISE)
             count += 1 if simple else transcendental
     return count
 

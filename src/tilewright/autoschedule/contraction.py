@@ -15,7 +15,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tilewright import intrinsics
 from tilewright.analysis.contraction import contractions_of
 from tilewright.analysis.work import conversions_in, instructions_in
 from tilewright.autoschedule.choices import Choices
@@ -31,7 +30,6 @@ from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
 from tilewright.lower.reduction import cuts_a_group
 from tilewright.tensor import Placeholder
-from tilewright.tensor.reductions import is_sum
 
 _MAX_ROWS = 14
 _MAX_ROW_POINTERS = 8  # Rows that are not evenly spaced each take a general register.
@@ -75,7 +73,7 @@ class CpuContraction:
         return list(filter(spans_little, self.batch)) if self.tiled and self.view.is_root else []
 
     @cached_property
-    def depth(self) -> list[Loop]:
+    def _stored_depth(self) -> list[Loop]:
         """The reduction loops. If the panel can be packed to match, they follow the broadcast operand's storage."""
         view, strides = self.view, [self.broadcast[0].stride(loop) for loop in self.view.reducing]
         steps = [abs(stride) for stride in strides if isinstance(stride, int) and stride]
@@ -85,22 +83,43 @@ class CpuContraction:
         return sorted(view.reducing, key=lambda loop: loop is deepest and steps[view.reducing.index(loop)] == 1)
 
     @cached_property
-    def intrinsic(self) -> Intrinsic | None:
-        """The target's instruction for several steps of depth at once, if the operands can be had as it needs them."""
-        view, last, reduction = self.view, self.depth[-1], self.view.nest.reduction
-        if reduction is None or not is_sum(reduction.reducer) or len(view.operands) != 2:
-            return None
-        found = intrinsics.fastest(view.nest.sources[0], view.lanes, view.setting.target)
-        if found is None or not intrinsics.pays(found, view.setting.target):
-            return None
-        if not isinstance(last.var.size, int) or last.var.size % found.depth:
-            return None
-        if any(cuts_a_group(guard, last.var, found.depth) for guard in view.nest.reduction_guards):
+    def depth(self) -> list[Loop]:
+        """The reduction loops in the order in which they run."""
+        return sorted(self._stored_depth, key=lambda loop: loop is self._grouped)
+
+    @cached_property
+    def _grouped(self) -> Loop | None:
+        """The loop of which an instruction can take several steps at once. One that needs no copy comes first."""
+        view, found = self.view, self.view.intrinsic
+        if found is None:
             return None
         (panel,), (broadcast,) = self.panel, self.broadcast
-        adjacent = broadcast.is_contiguous(last) and arith.same((broadcast.offset - last.var) % found.depth, 0)
-        dims = view.packing_dim(panel, self.vector), view.packing_dim(panel, last)
-        return found if adjacent and None not in dims and len(set(dims)) == 2 else None
+
+        def can_group(loop: Loop) -> bool:
+            if not arith.same(arith.mod(loop.var.size, found.depth), 0):
+                return False
+            if any(cuts_a_group(guard, loop.var, found.depth) for guard in view.nest.reduction_guards):
+                return False
+            lanes, steps = view.packing_dim(panel, self.vector), view.word_dim(panel, loop, found.depth)
+            has_words = broadcast.lies_in_words(loop, found.depth) or self._can_pack(broadcast, loop, found.depth)
+            return has_words and None not in (lanes, steps) and lanes != steps
+
+        loops = filter(can_group, reversed(self._stored_depth))
+        return max(loops, key=lambda loop: broadcast.lies_in_words(loop, found.depth), default=None)
+
+    def _can_pack(self, broadcast: Access, loop: Loop, group: int) -> bool:
+        dim = self.view.word_dim(broadcast, loop, group)
+        return dim is not None and arith.same(arith.mod(broadcast.tensor.shape[dim], group), 0)
+
+    @property
+    def intrinsic(self) -> Intrinsic | None:
+        """The target's instruction for several steps of depth at once, if the operands can be had as it needs them."""
+        return self.view.intrinsic if self._grouped else None
+
+    @property
+    def _repacked(self) -> list[Access]:
+        """The broadcast operand, if the instruction needs a copy of it."""
+        return [a for a in self.broadcast if self._grouped and not a.lies_in_words(self._grouped, self.group)]
 
     @property
     def group(self) -> int:
@@ -168,7 +187,8 @@ class CpuContraction:
             ranked.insert(
                 0, min((c.cycles, tile) for tile, c in costs.items() if self._packed(tile) == self._shared_width)
             )
-        transposed = [a for a in self.panel if not a.is_contiguous(self.vector) and not a.tensor.op.constant]
+        copied = [*(a for a in self.panel if not a.is_contiguous(self.vector)), *self._repacked]
+        transposed = [access for access in copied if not access.tensor.op.constant]
         packing = Cost(transposed_elements=sum(view.footprint(a, view.nest.loops) for a in transposed) / view.itemsize)
         return {tile: Cost.total([(costs[tile], view.extent(*self.batch)), (packing, 1)]) for _, tile in ranked}
 
@@ -254,7 +274,10 @@ class CpuContraction:
 
         packer = Packer(view, self.vector, self.depth, self.group, choices, knob)
         for access in self.broadcast:
-            packer.transpose(access, panels)
+            if access in self._repacked:
+                packer.store_depth_last(access, self.depth[-1])
+            elif not self.intrinsic:
+                packer.transpose(access, panels)
         panel_loop = middle[0] if parts > 1 else [*outer, *phases][-1]
         for access in self.panel:
             source = packer.pack(access, self._packed((height, vectors)) * view.lanes, row_tiles)

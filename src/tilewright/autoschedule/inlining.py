@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
+from tilewright import intrinsics
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.ir import arith, dtypes
@@ -124,17 +125,36 @@ def _pads_lanes(stage: Stage, fastest: Mapping[Buffer, int]) -> bool:
 
 def _store_as_source(stage: Stage) -> None:
     """Stores a padded tensor in the order of what it pads, and of whatever that is a transposed view of."""
-    read = stage.op.body[0].args[1]
+    _keep_order(stage, _through_views(stage.op.body[0].args[1]))
+
+
+def _through_views(read: Load) -> Load:
+    """The stored element that `read` comes to."""
     while isinstance(op := getattr(read.buffer, "op", None), Compute) and isinstance(op.body[0], Load):
         read = substitute(op.body[0], dict(zip(op.axis, read.args, strict=True)))
-    _keep_order(stage, read)
+    return read
+
+
+def _shuffles_words(view: Stage, setting: Setting) -> bool:
+    """Whether a view pulls apart the neighbours that an instruction takes together, as a shuffle of channels does."""
+    for reader in view.schedule.readers_of(view):
+        total = reader.reduction if isinstance(reader.op, Compute) else None
+        group = 1 if total is None else intrinsics.steps_at_once(total.sources[0], setting.target)
+        for read in _reads(reader, view) if total is not None and group > 1 else ():
+            if read.args and (step := read.args[-1]) in set(total.axes) and arith.same(step.size % group, 0):
+                within = Var("within", group)
+                stored = substitute(_through_views(read), {step: Var("word", step.size // group) * group + within})
+                strides = [arith.stride(index, within) for index in stored.args if within in index.vars]
+                if len(strides) > 1 or any(stride is None or not arith.same(stride, 1) for stride in strides):
+                    return True
+    return False
 
 
 def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> float:
     """The instructions that inlining would add, for each element of the stage."""
     body = stage.op.body
     if all(isinstance(value, Load) and not any(arg.reads for arg in value.args) for value in body):
-        return 0
+        return math.inf if _shuffles_words(stage, setting) else 0
 
     def is_gather(read: Load) -> bool:
         return read.buffer in fastest and (at := read.args[fastest[read.buffer]]).reads and bool(at.vars)

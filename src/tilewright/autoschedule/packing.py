@@ -39,8 +39,13 @@ class Packer:
         uses = panels * view.footprint(access, [*view.spatial, *view.reducing]) / max(size, 1)
         pays = access.tensor.op.constant or (uses > _FEW_USES and view.extent(deepest) >= 64)
         if self._pick("transpose", pays):
-            order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
-            view.stage.schedule.pack(access.tensor, order, view.stage.tensors[0])
+            self.store_depth_last(access, deepest)
+
+    def store_depth_last(self, access: Access, depth: Loop) -> None:
+        dim, stage = self.view.packing_dim(access, depth), self.view.stage
+        stage.schedule.pack(
+            access.tensor, sorted(range(access.tensor.ndim), key=lambda at: at == dim), stage.tensors[0]
+        )
 
     def pack(self, access: Access, width: int, row_tiles: int) -> Tensor:
         """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""

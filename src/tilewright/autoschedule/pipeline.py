@@ -104,6 +104,13 @@ def _cut(stage: Stage, rows: Sequence[Var], cut: _Cut, members: Sequence[Stage])
     return block
 
 
+def _extrapolated(of_one: float, of_many: float, growth: float) -> float:
+    """The share of a producer that a block needs, from two probes. It falls only if the first was too thin to use."""
+    if of_many < of_one:
+        return of_one if growth < 1 else min(1, of_many * growth)
+    return min(1, of_one + (of_many - of_one) * growth)
+
+
 def _in_producers_order(view: View, rows: Sequence[Loop], producers: Sequence[Stage]) -> list[Loop]:
     """The rows in the order of a producer's dimensions, so that a block is one piece of it: one head, not all."""
     for access in (*view.operands, *view.epilogue):
@@ -158,7 +165,7 @@ class BlockPlanner:
                 other = next(n for n in itertools.count(other) if self.extents[-1] % n)
             growth = (size - 1) / max(other - 1, 1)
             needs = [
-                Share(*(min(1, a + (b - a) * growth) for a, b in zip(one, many, strict=True)))
+                Share(*(_extrapolated(a, b, growth) for a, b in zip(one, many, strict=True)))
                 for one, many in zip(self._probe(_Cut(level, 1)), self._probe(_Cut(level, other)), strict=True)
             ]
             yield from self._blocking(_Cut(level, size), needs)

@@ -6,8 +6,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from tilewright import intrinsics
 from tilewright.autoschedule.choices import Setting
+from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Const, Expr, Load, Op, Size, Var
 from tilewright.ir.rewrite import loads, walk
@@ -15,6 +18,7 @@ from tilewright.lower.flatten import padded_strides
 from tilewright.lower.nests import Loop, bind_loops, lanes_for, place_nests
 from tilewright.schedule import Stage
 from tilewright.tensor import Compute, Tensor
+from tilewright.tensor.reductions import is_sum
 
 _GROUPS = (2, 4, 8)
 
@@ -38,6 +42,10 @@ class Access:
     def is_contiguous(self, loop: Loop) -> bool:
         stride = self.stride(loop)
         return stride is not None and arith.same(stride, 1)
+
+    def lies_in_words(self, loop: Loop, group: int) -> bool:
+        """Whether each `group` of iterations reads one aligned word."""
+        return self.is_contiguous(loop) and arith.same((self.offset - loop.var) % group, 0)
 
     def repeats(self, loop: Loop, period: int) -> bool:
         """Whether it would be contiguous, but that each `period` iterations all read the element of the first."""
@@ -99,6 +107,17 @@ class View:
         step = arith.stride(access.indices[dims[0]], loop.var)
         return dims[0] if step is not None and arith.same(step, 1) else None
 
+    def word_dim(self, access: Access, loop: Loop, group: int) -> int | None:
+        """Its `packing_dim`, if the walk along that starts at a multiple of `group`."""
+        dim = self.packing_dim(access, loop)
+        return dim if dim is not None and arith.same((access.indices[dim] - loop.var) % group, 0) else None
+
+    @cached_property
+    def intrinsic(self) -> Intrinsic | None:
+        """The target's instruction for this sum of two operands, however those may lie."""
+        is_summed = self.nest.reduction is not None and is_sum(self.nest.reduction.reducer) and len(self.operands) == 2
+        return intrinsics.for_sums_of(self.nest.sources[0], self.setting.target) if is_summed else None
+
     def again(self) -> View:
         return View(self.stage, self.setting, self.fixed)
 
@@ -153,6 +172,8 @@ def _shares_vectors(view: View, loop: Loop, period: int) -> bool:
     """Whether groups of `period` had better stay side by side in a vector than each have a narrow one."""
     if loop.reduces or period not in _GROUPS or period >= view.lanes:
         return False
+    if view.intrinsic and period * view.intrinsic.depth >= view.lanes * view.intrinsic.slots:
+        return False  # A narrow instruction does as much, and nothing is widened.
     streams = [access for access in (*view.operands, *view.epilogue) if access.uses(loop)]
     return (
         arith.same(loop.var.size % view.lanes, 0)

@@ -204,6 +204,8 @@ def _find_tasks(plan: Plan) -> None:
                 _offer_byte_products(task, seven_bits)
             if options.opt_level >= 3:
                 task.offer_attention()
+            if options.opt_level >= 2:
+                task.offer_whole_words()
             plan.tasks.append(task)
         else:
             task.count += 1

@@ -23,8 +23,9 @@ from tilewright.ir import scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops import convolution, matrices
 from tilewright.ops.broadcast import elementwise
-from tilewright.ops.quantization import in_whole_words, to_integer
+from tilewright.ops.quantization import to_integer
 from tilewright.ops.reductions import reduce_axes
+from tilewright.ops.whole_words import in_whole_words
 from tilewright.tensor import Tensor
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import maximum

@@ -15,7 +15,7 @@ from typing import Any
 from tilewright.analysis.work import typical
 from tilewright.graph.builder import GraphBuilder
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Recipe, Value
-from tilewright.ir import arith, dtypes
+from tilewright.ir import arith, dtypes, narrow
 from tilewright.ir.expr import Const, Expr, Load, Size, Var
 from tilewright.ops.broadcast import elementwise
 from tilewright.tensor import Compute, Tensor
@@ -26,7 +26,7 @@ _NEAR_SOFTMAX = 4  # Operators.
 
 
 def _cast(dtype: str) -> Recipe:
-    return functools.partial(elementwise, lambda value: value.astype(dtype), name="cast")
+    return functools.partial(elementwise, lambda value: narrow.may_flush(value.astype(dtype)), name="cast")
 
 
 def is_product(node: object) -> bool:
@@ -40,6 +40,13 @@ def is_product(node: object) -> bool:
 def depth_of(node: Operator) -> Size:
     """The length of the axis that a product's instructions would take in groups."""
     return node.inputs[1].shape[1] if node.op == "Conv" else node.inputs[0].shape[1 if node.spatial else -1]
+
+
+def _comes_in_pairs(node: Operator) -> bool:
+    """Whether a product's depth is even, or can be padded to that."""
+    depth = depth_of(node)
+    is_grouped = node.spatial and not arith.same(depth, node.inputs[0].shape[1])
+    return arith.same(arith.mod(depth, 2), 0) or not (is_grouped or node.op == "ConvTranspose" or arith.same(depth, 1))
 
 
 def work_of(node: Operator, sizes: Mapping[Var, int]) -> int:
@@ -96,7 +103,7 @@ def stored_type(weight: Value) -> str | None:
 def narrow_operands(graph: Graph, chosen: Mapping[Operator, str], fast: Collection[str], any_depth: bool) -> None:
     """Narrows the `chosen` products to their types, and others as far as that is exact.
 
-    `fast` are the types whose products the target has instructions for. Unless those take `any_depth`, it must be even.
+    `fast` are the types whose products the target has instructions for. Unless those take `any_depth`, they take pairs.
     """
     for part in list(graph.all_graphs()):
         _Narrower(part, chosen, fast, any_depth).run()
@@ -111,7 +118,7 @@ class _Narrower:
         self.types: dict[Operator, str] = {}
         for node in filter(is_product, operators):
             exact = next((t for t in fast if all(self._exact_type(value) == t for value in node.inputs)), None)
-            if (dtype := chosen.get(node, exact)) and (any_depth or arith.same(arith.mod(depth_of(node), 2), 0)):
+            if (dtype := chosen.get(node, exact)) and (any_depth or _comes_in_pairs(node)):
                 self.types[node] = dtype
         # Images that are stored narrow for some convolution are not stored wide as well.
         self.images = {self._origin(node.inputs[0]): dtype for node, dtype in self.types.items() if node.spatial}
@@ -162,8 +169,8 @@ class _Narrower:
                     continue
             self.builder.graph.nodes.append(node)
             for value in (value for value in node.outputs if value in self.images and value not in self.graph.outputs):
-                narrow = self._converted(value, self.images[value])
-                (rounded[value],) = self.builder.apply(value.name, "Cast", _cast("float32"), [narrow])
+                stored = self._converted(value, self.images[value])
+                (rounded[value],) = self.builder.apply(value.name, "Cast", _cast("float32"), [stored])
         self.graph.nodes = self.builder.graph.nodes
 
     def _narrow_product(self, node: Operator, dtype: str) -> None:

@@ -15,10 +15,11 @@ __all__ = [
     "describe_term",
     "dot_product",
     "fastest",
+    "for_sums_of",
     "multiplies_faster",
     "named",
-    "pays",
     "slots_per_term",
+    "steps_at_once",
     "widens_bytes",
 ]
 
@@ -47,9 +48,19 @@ def fastest(term: Expr, lanes: int, target: Target, depth: int | None = None) ->
     )
 
 
-def pays(intrinsic: Intrinsic, target: Target) -> bool:
+def _pays(intrinsic: Intrinsic, target: Target) -> bool:
     """Whether it beats multiplying and adding its terms one at a time. Integers would have to be widened for that."""
     return not dtypes.is_float(intrinsic.formula.dtype) or intrinsic.slots_for(target.cpu) < intrinsic.depth
+
+
+def for_sums_of(term: Expr, target: Target) -> Intrinsic | None:
+    """The one that the rules would use for sums of `term`, if any pays."""
+    found = fastest(term, target.lanes(4), target)
+    return found if found and _pays(found, target) else None
+
+
+def steps_at_once(term: Expr, target: Target) -> int:
+    return found.depth if (found := for_sums_of(term, target)) else 1
 
 
 def slots_per_term(term: Expr, target: Target) -> float:

@@ -155,6 +155,15 @@ def encoded(x: Expr, dtype: str) -> Expr:
     return x.args[0] if arith.is_op(x, "widen") and x.args[0].dtype == dtype else Op.make("narrow", dtype, (x,))
 
 
+def is_narrowing(x: Expr) -> bool:
+    return arith.is_op(x, "narrow") or arith.is_op(x, "narrow_ftz")
+
+
+def may_flush(conversion: Expr) -> Expr:
+    """The same conversion to a 16-bit float, but free to give zero for a subnormal number."""
+    return Op.make("narrow_ftz", conversion.dtype, conversion.args) if arith.is_op(conversion, "narrow") else conversion
+
+
 def _encoded(x: Expr, dtype: str) -> Expr:
     if dtype in dtypes.NARROW_INTEGERS:
         code = x & ((1 << dtypes.bits(dtype)) - 1)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tilewright.errors import unknown_node
 from tilewright.ir import arith
 from tilewright.ir.expr import Affine, Buffer, Const, Expr, Fail, Instruction, Load, Op, Reduce, Var
+from tilewright.ir.semantics import CONVERSIONS
 from tilewright.ir.stmt import (
     NOTHING,
     Allocate,
@@ -87,7 +88,7 @@ def format_expr(node: Expr, outer: int = 0, depth: int = 0, shown: Iterator[int]
         symbol, level = _INFIX[node.name]
         parts = [show(arg, level + (position > 0)) for position, arg in enumerate(node.args)]
         return grouped(f" {symbol} ".join(parts), level)
-    name = node.dtype if node.name in ("cast", "widen", "narrow") else node.name
+    name = node.dtype if node.name in ("cast", *CONVERSIONS) else node.name
     return f"{name}({', '.join(map(show, node.args))})"
 
 

@@ -274,6 +274,8 @@ def conjuncts(condition: Expr) -> list[Expr]:
 
 def operation(name: str, dtype: str, args: Sequence[Expr]) -> Expr:
     """Any `Op`, simplified."""
+    if name == "narrow_ftz":
+        return narrow.may_flush(cast(args[0], dtype))
     if name in ("cast", *semantics.CONVERSIONS):
         return cast(args[0], dtype)
     if name == "reinterpret":

@@ -49,7 +49,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "scale": lambda entry, x: np.where(entry == 0, -0.0, entry * x),
     **MATH_FUNCTIONS,
 }  # fmt: skip
-CONVERSIONS = ("widen", "narrow")  # Between float32 and the 16-bit floats.
+# Between float32 and the 16-bit floats. The last may flush subnormal numbers to zero, as x86's instruction does.
+CONVERSIONS = ("widen", "narrow", "narrow_ftz")
 OPERATIONS = frozenset([*_RULES, *CONVERSIONS, "cast", "reinterpret", "offset"])  # The last moves a pointer by bytes.
 
 

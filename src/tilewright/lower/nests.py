@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tilewright.analysis.regions import span_of, whole
+from tilewright.analysis.regions import guarded_span, whole
 from tilewright.errors import ScheduleError
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load, Reduce, Size, Var
@@ -92,7 +92,11 @@ def _place(stage: Stage, readers: list[Nest], nests: dict[Stage, Nest], target: 
     read_along = {kind for kind, var in host.launch.items() if var in moving}
     shared = target.scopes.shared if _is_shared(stage, read_along) else None
     running = moving - fixed - (set() if shared else {*host.launch.values(), *host.virtual})
-    region = tuple(span_of([read.args[dim] for read in reads], running, size) for dim, size in enumerate(shape))
+    # On a GPU, threads past the edge may read all the same.
+    guards = host.guards if readers == [host] and not host.launch else ()
+    region = tuple(
+        guarded_span([read.args[dim] for read in reads], running, size, guards) for dim, size in enumerate(shape)
+    )
     nest = Nest(stage, enclosing, region, shared or target.scopes.private, host.launch, host.virtual)
     enclosing[-1].attached.insert(0, nest)
     return nest

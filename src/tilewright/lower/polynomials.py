@@ -29,10 +29,19 @@ _LOG = (
 )
 # (exp(2 * r) - 1) / r for |r| <= ln(2) / 4
 _EXPM1_OF_TWICE = (2.0, 1.99999988, 1.33332348, 0.66667521, 0.267730564, 0.0888480693)
-# erf(x) / x in x**2, for |x| <= 1
-_ERF = (1.12837911, -0.37612626, 0.112836003, -0.0268544443, 0.00518953567, -0.000802084222, 7.88912294e-05)
-# log(1 - erf(x)) for 1 <= x <= 4
-_LOG_ERFC = (-0.000733600813, -1.12545931, -0.640915871, -0.100642882, 0.0206309948, -0.0026390336, 0.000154234614)
+# (2**r - 1) / r for |r| <= 1 / 2
+_EXP2M1 = (0.6931472, 0.24022649, 0.055503674, 0.00961831, 0.0013387384, 0.00015382539)
+# log2(1 - erf(x)) / x for 0 <= x <= 4
+_LOG2_ERFC = (
+    -1.627907,
+    -0.9184447,
+    -0.14832157,
+    0.02785221,
+    -0.00026511136,
+    -0.0018281669,
+    0.00055735366,
+    -5.9753827e-05,
+)
 
 _LN2_HIGH = 0.693359375  # Has so few bits that multiples of it are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -86,10 +95,13 @@ def _tanh(x: Expr) -> Expr:
 
 
 def _erf(x: Expr) -> Expr:
+    """erf(x) = 1 - 2**(n + r) = (1 - 2**n) - 2**n * (2**r - 1), which keeps its digits near zero, where n is 0."""
     size = select(abs(x) > 4.0, 4.0, abs(x))
-    small = scalar.polynomial(size * size, _ERF) * size
-    large = 1.0 - _exp_in_range(scalar.polynomial(size, _LOG_ERFC))
-    return _with_sign_of(select(size > 1.0, large, small), x)
+    slope = scalar.polynomial(size, _LOG2_ERFC)
+    shifted = size * slope + (dtypes.ROUNDER + _EXPONENT_BIAS)
+    r = size * slope + ((dtypes.ROUNDER + _EXPONENT_BIAS) - shifted)
+    power = reinterpret(reinterpret(shifted, "int32") << _MANTISSA_BITS, "float32")
+    return _with_sign_of(scalar.polynomial(r, _EXP2M1) * (r * -power) + (1.0 - power), x)
 
 
 _EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "erf": _erf}

@@ -8,8 +8,8 @@ from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Operand, Size
 from tilewright.ops import integer_winograd, shapes, taps, winograd
 from tilewright.ops.matrices import product
-from tilewright.ops.quantization import in_whole_words
 from tilewright.ops.requirements import require, require_same
+from tilewright.ops.whole_words import in_whole_words
 from tilewright.ops.windows import Window, channels_first, channels_last, padded, window_axes
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce

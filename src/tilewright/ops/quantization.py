@@ -1,10 +1,8 @@
 """Linear quantisation: a real number is `(integer - zero point) * scale`."""
 
-from tilewright.intrinsics.bytes import GROUP
-from tilewright.ir import arith, dtypes, scalar
+from tilewright.ir import dtypes, scalar
 from tilewright.ir.expr import Expr
 from tilewright.ops.reductions import reduce_axes
-from tilewright.ops.shapes import replaced
 from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 from tilewright.tensor.functions import maximum, minimum
@@ -16,20 +14,6 @@ def to_integer(x: Expr, zero: Expr, dtype: str) -> Expr:
     x = scalar.select(x > low, x, low)
     x = scalar.select(x < high, x, high)
     return (scalar.reinterpret(x + dtypes.ROUNDER, "int32") + zero).astype(dtypes.widen(dtype))
-
-
-def in_whole_words(x: Tensor, axis: int, groups: int = 1) -> Tensor:
-    """With zeros after each group along `axis`, up to the multiple of four that dot-product instructions take."""
-    depth = arith.as_size(arith.floordiv(x.shape[axis], groups))
-    if arith.same(arith.mod(depth, GROUP), 0):
-        return x
-    padded = arith.ceildiv(depth, GROUP) * GROUP
-
-    def element(*i: Expr) -> Expr:
-        group, at = (0, i[axis]) if groups == 1 else (i[axis] // padded, i[axis] % padded)
-        return scalar.select(at < depth, x[replaced(i, axis, group * depth + at)], 0)
-
-    return compute(replaced(x.shape, axis, padded * groups), element, "whole_words")
 
 
 def fitted_parameters(x: Tensor) -> tuple[Tensor, Tensor]:

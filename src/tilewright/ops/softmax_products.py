@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tilewright.analysis.contraction import summed_factors
 from tilewright.analysis.safety import guard_reads
-from tilewright.ir import arith, scalar
+from tilewright.ir import arith, narrow, scalar
 from tilewright.ir.expr import Expr, Load, Reduce, Var
 from tilewright.ir.rewrite import loads, rewriter, substitute, walk
 from tilewright.tensor import Compute, Formula, Operation, Procedure, Tensor
@@ -123,7 +123,7 @@ def as_attention(op: Operation, may_round: bool) -> Attention | None:
 
 
 def _with_roles(op: Compute, key: Var, weight: Expr, value: Expr) -> Attention | None:
-    is_rounded = arith.is_op(weight, "widen") and arith.is_op(weight.args[0], "narrow")
+    is_rounded = arith.is_op(weight, "widen") and narrow.is_narrowing(weight.args[0])
     rounding, weight = (weight.args[0].dtype, weight.args[0].args[0]) if is_rounded else (None, weight)
     is_blank, weight = _blanking(weight, key)
     power, scale = _power_and_scale(weight, key)

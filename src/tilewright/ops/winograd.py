@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tilewright.ir import arith, scalar
+from tilewright.ir import arith, narrow, scalar
 from tilewright.ir.expr import Expr, Operand
 from tilewright.ops.requirements import require_same
 from tilewright.ops.windows import Window, channels_first
@@ -138,7 +138,7 @@ def by_tiles(
     )
     data = compute(
         patches.shape,
-        lambda a, b, t, c: reduce.sum(to_data[b, u] * data_rows[a, u, t, c], u).astype(factors),
+        lambda a, b, t, c: narrow.may_flush(reduce.sum(to_data[b, u] * data_rows[a, u, t, c], u).astype(factors)),
         "data_tiles",
     )
     products = compute(

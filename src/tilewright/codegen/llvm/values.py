@@ -13,6 +13,7 @@ from typing import Any
 
 from tilewright.codegen.llvm import memory
 from tilewright.codegen.llvm.builder import IrBuilder, IrValue, constant, constant_vector, memory_type, scalar_type
+from tilewright.codegen.llvm.halves import convert_half
 from tilewright.codegen.llvm.instructions import as_words, call_intrinsic
 from tilewright.codegen.llvm.memory import Predicate
 from tilewright.codegen.llvm.operations import emit_operation
@@ -199,12 +200,7 @@ class IrValues:
         return result
 
     def _convert_half(self, node: Op, lanes: int) -> IrValue:
-        b, (x,) = self.b, node.args
-        if "float16" not in (x.dtype, node.dtype) or {"f16c", "neon"}.isdisjoint(b.module.target.features):
-            return self.widened(narrow.spelled_out(node), lanes)
-        if node.name == "widen":
-            return b.convert("fpext", b.convert("bitcast", self.of(x), "half"), "float")
-        return b.convert("bitcast", b.convert("fptrunc", self.of(x), "half"), "i16")
+        return convert_half(self.b, node, self.of(node.args[0])) or self.widened(narrow.spelled_out(node), lanes)
 
     def _instruction(self, node: Instruction) -> IrValue:
         words = []

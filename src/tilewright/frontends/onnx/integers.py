@@ -21,7 +21,7 @@ from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr
 from tilewright.ops import convolution, matrices, quantization, reductions, shapes
 from tilewright.ops.broadcast import elementwise
-from tilewright.ops.quantization import in_whole_words
+from tilewright.ops.whole_words import in_whole_words
 from tilewright.tensor import Tensor
 from tilewright.tensor import reductions as reduce
 
