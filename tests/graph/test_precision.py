@@ -42,7 +42,7 @@ def test_a_network_keeps_its_images_narrow_and_its_last_layer_wide(rng, zen4):
     assert stored[:2] == ["bfloat16", "bfloat16"]
 
 
-@pytest.mark.parametrize("variant", ["direct", "winograd2", "winograd4"])
+@pytest.mark.parametrize("variant", ["direct", "winograd2"])
 def test_every_algorithm_stays_near_one_rounding(rng, zen4, variant):
     net = Net(rng, [1, 32, 13, 10])
     model, feed = net.model(net.conv("x", 40)), {"x": random_array(rng, [1, 32, 13, 10])}

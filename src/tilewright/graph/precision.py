@@ -178,10 +178,11 @@ class _Narrower:
         # Winograd's algorithm transforms constant weights before it rounds them, so each algorithm rounds its own.
         is_exact = self._exact_type(weights) == dtype or len(node.algorithms) == 1
         node.inputs = [self._converted(x, dtype), self._converted(weights, dtype) if is_exact else weights]
+        # Tiles larger than 2×2 would magnify the rounding of their transforms ten times or more.
         node.algorithms = {
             name: functools.partial(_on_narrow_data, recipe, name)
             for name, recipe in node.algorithms.items()
-            if "winograd" not in name or not is_exact
+            if "winograd" not in name or (name.endswith("winograd2") and not is_exact)
         }
         node.weight_axis = node.weight_axis if not is_exact else None
 
@@ -209,5 +210,4 @@ def _widening(recipe: Recipe, *inputs: Tensor) -> Tensor:
 def _on_narrow_data(recipe: Recipe, algorithm: str, x: Tensor, weights: Tensor) -> Any:
     if "winograd" not in algorithm:
         return recipe(x, weights if weights.dtype == x.dtype else _cast(x.dtype)(weights))
-    # Larger tiles would magnify the rounding of their transforms ten times or more, so those stay wide.
-    return recipe(_cast("float32")(x), weights, factors=x.dtype if algorithm.endswith("winograd2") else "float32")
+    return recipe(_cast("float32")(x), weights, factors=x.dtype)
