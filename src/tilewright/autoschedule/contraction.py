@@ -37,6 +37,7 @@ _WAY_BYTES = 4096  # Addresses this far apart fall in one set of the first cache
 _TILES_OFFERED = 8
 _PLAUSIBLE = 1.3
 _CONVERSION = 0.5  # Of a multiply-add. Other units can do it, on most processors.
+_SCALAR_CONVERSION = 4  # Which also moves the number to a vector register, and spreads it there.
 _FAR_APART = 128  # Bytes.
 _MANY_ROWS = 840  # Which tiles of most heights divide.
 
@@ -146,7 +147,10 @@ class CpuContraction:
         view, vector, target = self.view, self.vector, self.view.setting.target
         # What depends on one operand alone, such as widening it, is done once for a whole row or column of the tile.
         sides = view.nest.sources[0].args if arith.is_op(view.nest.sources[0], "mul") and not self.intrinsic else ()
-        own = {vector.var in side.vars: instructions_in(side) + _CONVERSION * conversions_in(side) for side in sides}
+        own = {
+            is_vector: instructions_in(side) + (_CONVERSION if is_vector else _SCALAR_CONVERSION) * conversions_in(side)
+            for side, is_vector in ((side, vector.var in side.vars) for side in sides)
+        }
         own = own if len(own) == 2 and len(view.nest.sources) == 1 else {}
         arithmetic = 1 if own else max(1, instructions_in(*view.nest.sources))
         arithmetic *= 2 - target.instructions.fused_multiply_add

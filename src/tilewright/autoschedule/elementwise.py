@@ -28,6 +28,7 @@ _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LONG_ROW = 512
 _SMALL_WINDOW = 9
+_MAX_INTERLEAVED, _SHUFFLES = 4, 2  # Rows, and the instructions that it takes for each vector of them.
 _LONG_SUM, _PART = 4096, 512  # Terms that one accumulator may take, and that it takes of a longer sum.
 _OPEN_TERMS = 128  # The least that an open size counts for, so that a sum over two of them is long.
 
@@ -64,7 +65,7 @@ class Elementwise:
             accesses=len(finished) / width,
             instructions=(instructions_in(*view.nest.values) + 1) / width,
             scattered_elements=scattered - shuffled,
-            shuffled_elements=shuffled,
+            shuffled_elements=_SHUFFLES / width if self._interleaved else shuffled,
             lane_merges=bool(vector and vector.reduces),
         )
         if view.nest.reduction is not None:
@@ -124,6 +125,15 @@ class Elementwise:
         strided = [] if self.view.reducing else [access for access in self._strided if access not in self.repacked]
         return next((loop for access in strided for loop in self.rows if access.is_contiguous(loop)), None)
 
+    @cached_property
+    def _interleaved(self) -> Loop | None:
+        """If the stage weaves a few rows together, as packing for an instruction does, the loop over them."""
+        view, stride = self.view, self.vector and self.view.store.stride(self.vector)
+        if view.reducing or not isinstance(stride, int) or stride > _MAX_INTERLEAVED or self._strided != [view.store]:
+            return None
+        rows = (loop for loop in self.rows if view.store.is_contiguous(loop) and arith.same(loop.var.size, stride))
+        return next(rows, None)
+
     def apply(self, choices: Choices, knob: str) -> Cost:
         """Schedules the stage, and returns its cost."""
         view, vector, cost = self.view, self.vector, self.cost
@@ -179,10 +189,14 @@ class Elementwise:
     def _map(self, vector: Loop) -> None:
         view, stage = self.view, self.view.stage
         rows = self.rows
-        transposed = self._transposed
+        transposed = self._interleaved or self._transposed
         long_and_few = view.extent(vector) > 4 * _CHUNK and view.extent(*rows) < ENOUGH_TASKS
         outer, inner = [loop.axis for loop in rows if loop is not transposed], [vector.axis]
-        if transposed is not None:  # A transpose goes by squares, so that both sides use whole cache lines.
+        if self._interleaved:
+            vector_outer, lanes = stage.split(vector.axis, view.lanes)
+            outer, inner = [*outer, vector_outer], [self._interleaved.axis, lanes]
+            stage.unroll(inner[0])
+        elif transposed is not None:  # A transpose goes by squares, so that both sides use whole cache lines.
             transposed_outer, transposed_inner = stage.split(transposed.axis, 64 // view.itemsize)
             vector_outer, lanes = stage.split(vector.axis, view.lanes)
             outer, inner = [*outer, transposed_outer, vector_outer], [transposed_inner, lanes]

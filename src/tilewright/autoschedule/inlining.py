@@ -1,13 +1,15 @@
 """Decides which stages are stored. The rest are inlined, or become the epilogue of a reduction."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 from tilewright import intrinsics
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices, Setting
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Buffer, Load, Var
+from tilewright.ir.expr import Buffer, Expr, Load, Var
 from tilewright.ir.rewrite import loads, substitute, walk
 from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Operation, Placeholder, Tensor
@@ -128,26 +130,32 @@ def _store_as_source(stage: Stage) -> None:
     _keep_order(stage, _through_views(stage.op.body[0].args[1]))
 
 
-def _through_views(read: Load) -> Load:
+def _through_views(read: Expr) -> Load:
     """The stored element that `read` comes to."""
+    assert isinstance(read, Load)
     while isinstance(op := getattr(read.buffer, "op", None), Compute) and isinstance(op.body[0], Load):
-        read = substitute(op.body[0], dict(zip(op.axis, read.args, strict=True)))
+        read = cast(Load, substitute(op.body[0], dict(zip(op.axis, read.args, strict=True))))
     return read
 
 
 def _shuffles_words(view: Stage, setting: Setting) -> bool:
     """Whether a view pulls apart the neighbours that an instruction takes together, as a shuffle of channels does."""
-    for reader in view.schedule.readers_of(view):
-        total = reader.reduction if isinstance(reader.op, Compute) else None
-        group = 1 if total is None else intrinsics.steps_at_once(total.sources[0], setting.target)
-        for read in _reads(reader, view) if total is not None and group > 1 else ():
-            if read.args and (step := read.args[-1]) in set(total.axes) and arith.same(step.size % group, 0):
-                within = Var("within", group)
-                stored = substitute(_through_views(read), {step: Var("word", step.size // group) * group + within})
-                strides = [arith.stride(index, within) for index in stored.args if within in index.vars]
-                if len(strides) > 1 or any(stride is None or not arith.same(stride, 1) for stride in strides):
-                    return True
-    return False
+
+    def splits_words(read: Load, step: Var, group: int) -> bool:
+        if not read.args or read.args[-1] is not step or not arith.same(step.size % group, 0):
+            return False
+        within = Var("within", group)
+        stored = substitute(_through_views(read), {step: Var("word", step.size // group) * group + within})
+        strides = [arith.stride(index, within) for index in stored.args if within in index.vars]
+        return len(strides) > 1 or any(stride is None or not arith.same(stride, 1) for stride in strides)
+
+    return view.tensors[0].dtype != "float32" and any(
+        splits_words(read, step, group)
+        for reader in view.schedule.readers_of(view)
+        if isinstance(reader.op, Compute) and (total := reader.reduction) is not None
+        if (group := intrinsics.steps_at_once(total.sources[0], setting.target)) > 1
+        for read, step in itertools.product(_reads(reader, view), total.axes)
+    )
 
 
 def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> float:

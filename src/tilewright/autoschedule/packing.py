@@ -43,9 +43,10 @@ class Packer:
 
     def store_depth_last(self, access: Access, depth: Loop) -> None:
         dim, stage = self.view.packing_dim(access, depth), self.view.stage
-        stage.schedule.pack(
-            access.tensor, sorted(range(access.tensor.ndim), key=lambda at: at == dim), stage.tensors[0]
-        )
+        order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
+        copy = stage.schedule.pack(access.tensor, order, stage.tensors[0])
+        if place := stage.schedule[access.tensor].attachment:
+            stage.schedule[copy].compute_at(*place)
 
     def pack(self, access: Access, width: int, row_tiles: int) -> Tensor:
         """Lays the panel out in the order in which it is read, where that pays. Returns what is read then."""

@@ -46,7 +46,7 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
         if options.fast_algorithms:
             _offer_fast_algorithms(task)
         task.offer_attention()
-        task.offer_whole_words()
+        task.offer_narrow_products()
     for name, shape in shapes.items() if isinstance(shapes, Mapping) else ():
         if sizes := _open_sizes(task.formula(), name, shape):
             task.expect(task.sizes | sizes)

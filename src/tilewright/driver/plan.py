@@ -34,7 +34,7 @@ from tilewright.graph.slicing import keep_last_position, slice_before_products
 from tilewright.graph.state import tie_states
 from tilewright.ir.expr import Var
 from tilewright.ir.layout import Layout
-from tilewright.ops import byte_products, integer_winograd, strassen
+from tilewright.ops import integer_winograd, narrow_products, strassen
 from tilewright.search.records import RecordsArgument, RecordStore
 from tilewright.search.task import Task
 from tilewright.tensor import Operation
@@ -200,12 +200,13 @@ def _find_tasks(plan: Plan) -> None:
             task.weights = Weights({t: value for t, value in given if value.is_constant})  # type: ignore[assignment]
             if products:
                 task.offer("strassen", functools.partial(strassen.rewrite, products=pairable))
-            if widens:
-                _offer_byte_products(task, seven_bits)
+            if seven_bits:
+                clip = functools.partial(narrow_products.with_clipped_weights, positions=seven_bits)
+                task.offer("seven_bits", clip, better=True)
+            elif options.opt_level >= 3:
+                task.offer_narrow_products()
             if options.opt_level >= 3:
                 task.offer_attention()
-            if options.opt_level >= 2:
-                task.offer_whole_words()
             plan.tasks.append(task)
         else:
             task.count += 1
@@ -218,15 +219,6 @@ def _find_tasks(plan: Plan) -> None:
         taken.add(key)
         if task.tunable and options.opt_level >= 2:
             task.add_versions()
-
-
-def _offer_byte_products(task: Task, seven_bits: tuple[int, ...]) -> None:
-    if seven_bits:
-        task.offer(
-            "seven_bits", functools.partial(byte_products.with_clipped_weights, positions=seven_bits), better=True
-        )
-    elif byte_products.can_widen(task.formula()):
-        task.offer("widened", byte_products.with_widened_data, better=True)
 
 
 def _task_name(region: Region, position: int) -> str:

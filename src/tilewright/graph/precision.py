@@ -178,7 +178,7 @@ class _Narrower:
         # Winograd's algorithm transforms constant weights before it rounds them, so each algorithm rounds its own.
         is_exact = self._exact_type(weights) == dtype or len(node.algorithms) == 1
         node.inputs = [self._converted(x, dtype), self._converted(weights, dtype) if is_exact else weights]
-        # Tiles larger than 2×2 would magnify the rounding of their transforms ten times or more.
+        # Winograd's larger tiles would magnify the rounding of their transforms ten times or more.
         node.algorithms = {
             name: functools.partial(_on_narrow_data, recipe, name)
             for name, recipe in node.algorithms.items()

@@ -18,6 +18,7 @@ __all__ = [
     "for_sums_of",
     "multiplies_faster",
     "named",
+    "prefers_mixed_signs",
     "slots_per_term",
     "steps_at_once",
     "widens_bytes",
@@ -76,6 +77,12 @@ def _product(left: str, right: str, total: str) -> Expr:
 def multiplies_faster(dtype: str, target: Target) -> bool:
     """Whether the target's products of a 16-bit float are faster than those of float32."""
     return slots_per_term(_product(dtype, dtype, "float32"), target) < 1
+
+
+def prefers_mixed_signs(dtype: str, target: Target) -> bool:
+    """Whether the target multiplies an unsigned byte by a signed one faster than two of `dtype`."""
+    mixed, alike = (slots_per_term(_product(*types, "int32"), target) for types in (("uint8", "int8"), (dtype, dtype)))
+    return mixed < alike
 
 
 def widens_bytes(target: Target) -> bool:

@@ -11,6 +11,7 @@ from tilewright.lower.choices import branch_wide_choices, decide_by_whole_vector
 from tilewright.lower.depth import limit_depth
 from tilewright.lower.flatten import flatten_buffers
 from tilewright.lower.instructions import check_operands
+from tilewright.lower.interleaving import interleave_stores
 from tilewright.lower.lanes import unmask_tiles
 from tilewright.lower.loops import build_loops
 from tilewright.lower.nests import Nest, resolve_nests
@@ -36,6 +37,7 @@ PASSES: tuple[Callable[[Stmt], Stmt], ...] = (
     unmask_tiles,
     peel_tails,
     flatten_buffers,
+    interleave_stores,
     unroll_loops,
     decide_by_whole_vectors,
     branch_wide_choices,

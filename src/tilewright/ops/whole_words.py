@@ -1,8 +1,8 @@
 """Pads the depth of narrow products with zeros, up to the groups that a dot-product instruction takes at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from tilewright import intrinsics
 from tilewright.analysis.contraction import contractions_of, summed_factors
 from tilewright.intrinsics.bytes import GROUP
 from tilewright.ir import arith, scalar
@@ -10,12 +10,11 @@ from tilewright.ir.expr import Expr, Load, Var
 from tilewright.ir.rewrite import loads, substitute
 from tilewright.ops.rewriting import replace_sums
 from tilewright.ops.shapes import replaced
-from tilewright.tensor import Compute, Formula, Operation, Procedure, Tensor, compute
+from tilewright.target import Target
+from tilewright.tensor import Compute, Formula, Operation, Tensor, compute
 from tilewright.tensor import reductions as reduce
 
 _LEAST_DEPTH = 3
-
-GroupOf = Callable[[Expr], int]  # How many steps an instruction takes of sums of a term.
 
 
 def in_whole_words(x: Tensor, axis: int, groups: int = 1, word: int = GROUP) -> Tensor:
@@ -58,11 +57,11 @@ def _dim_along(read: Load, step: Var) -> int | None:
     return dims[0] if is_whole and isinstance(read.buffer, Tensor) and read.buffer.table is None else None
 
 
-def _as_ragged_sum(op: Operation, group_of: GroupOf) -> _RaggedSum | None:
+def _as_ragged_sum(op: Operation, target: Target) -> _RaggedSum | None:
     if not isinstance(op, Compute) or op.constant or op.reduction is None or not summed_factors(op.reduction, op.axis):
         return None
     total, reads = op.reduction, loads(*op.reduction.sources)
-    if (word := group_of(total.sources[0])) == 1 or not any(contractions_of(op.axis, reads)):
+    if (word := intrinsics.steps_at_once(total.sources[0], target)) == 1 or not any(contractions_of(op.axis, reads)):
         return None
     dims = {
         step: {read: dim for read in reads if (dim := _dim_along(read, step)) is not None}
@@ -76,12 +75,10 @@ def _as_ragged_sum(op: Operation, group_of: GroupOf) -> _RaggedSum | None:
     return _RaggedSum(op, deepest, dims[deepest], word)
 
 
-def applies(formula: Formula, group_of: GroupOf) -> bool:
-    if any(isinstance(op, Procedure) for op in formula.ops):  # Its loops would go on reading the original stages.
-        return False
-    return any(_as_ragged_sum(op, group_of) for op in formula.ops)
+def applies(formula: Formula, target: Target) -> bool:
+    return any(_as_ragged_sum(op, target) for op in formula.ops)
 
 
-def rewrite(formula: Formula, group_of: GroupOf) -> Formula:
+def rewrite(formula: Formula, target: Target) -> Formula:
     """The same result: both factors of each new term are zero."""
-    return replace_sums(formula, lambda _, op: found.padded() if (found := _as_ragged_sum(op, group_of)) else None)
+    return replace_sums(formula, lambda _, op: found.padded() if (found := _as_ragged_sum(op, target)) else None)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from tilewright import intrinsics
 from tilewright.analysis.fingerprint import digest, fingerprint, outline, skeleton
 from tilewright.analysis.work import DEFAULT_SIZE, count_operations, typical
 from tilewright.autoschedule import Choices, Setting
@@ -23,7 +22,7 @@ from tilewright.errors import ScheduleError, TilewrightError, UsageError
 from tilewright.ir import arith
 from tilewright.ir.expr import Size, Var
 from tilewright.lower.nests import resolve_nests
-from tilewright.ops import online_softmax, whole_words
+from tilewright.ops import narrow_products, online_softmax
 from tilewright.ops.softmax_products import has_attention
 from tilewright.schedule import Schedule
 from tilewright.search.alarm import Overdue, processor_limit
@@ -195,10 +194,12 @@ class Task:
             )
             self._handicaps[self.variants[0]] = _PLAIN_ATTENTION
 
-    def offer_whole_words(self) -> None:
-        group_of = functools.partial(intrinsics.steps_at_once, target=self.target)
-        if whole_words.applies(self.formula(), group_of):
-            self.offer("whole_words", functools.partial(whole_words.rewrite, group_of=group_of))
+    def offer_narrow_products(self) -> None:
+        """Adds the variant, if there is one, that suits its narrow factors to a CPU's instructions."""
+        is_offered = "narrow" in backend_of(self.target).rewrites
+        if is_offered and (name := narrow_products.variant_for(self.formula(), self.target)):
+            rewrite = functools.partial(narrow_products.rewrite, target=self.target)
+            self.offer(name, rewrite, better=name == "widened")
 
     @cached_property
     def key(self) -> str:

@@ -19,7 +19,7 @@ class CpuBackend(Backend):
 
     layouts = ("NHWC", "NCHW")
     layouts_to_time = ("NCHW", "NCHW16c")
-    rewrites = ("strassen", "append")
+    rewrites = ("strassen", "append", "narrow")
     bands = (Band(0, 1, 1), Band(2, 384, 128), Band(385, math.inf, 1536))
     schedule = staticmethod(auto_schedule)
     least_cycles = staticmethod(least_cycles)

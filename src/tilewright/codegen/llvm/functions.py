@@ -86,7 +86,10 @@ class _FunctionWriter:
                 self._branch(stmt)
             case For(var, "vectorized", body):
                 with values.vector_loop(var):
-                    self.statement(body)
+                    if stores := memory.interleaved(values, body):
+                        memory.store_interleaved(values, stores)
+                    else:
+                        self.statement(body)
             case For(_, "parallel"):
                 self._parallel(stmt)
             case For(_, "serial" | "unrolled"):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
-from tilewright.codegen.llvm.shuffles import MOST_WINDOWS, shuffle, shuffled_load
+from tilewright.codegen.llvm.shuffles import MOST_WINDOWS, interleave, shuffle, shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
-from tilewright.ir.rewrite import at_step, walk
+from tilewright.ir.rewrite import at_step, loads, walk
+from tilewright.ir.stmt import Block, Stmt, Store
 
 
 class Predicate(NamedTuple):
@@ -133,6 +135,27 @@ def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
     offsets = [_in_lane(values, offset, min(lane, (predicate.first or lanes) - 1)) for lane in range(lanes)]
     value = shuffled_load(b, read, offsets, buffer.size) or b.pack([read(start, 0) for start in offsets])
     return b.select(predicate.mask, value, zeros) if predicate.mask else value
+
+
+def interleaved(values: Lanes, body: Stmt) -> list[Store]:
+    """The statements of a vector loop, if they are stores that together fill one run of memory, taking turns."""
+    stores = [stmt for stmt in body.stmts if isinstance(stmt, Store)] if isinstance(body, Block) else []
+    if not isinstance(body, Block) or len(stores) < max(2, len(body.stmts)):
+        return []
+    buffer, first = stores[0].buffer, stores[0].buffer.offset(stores[0].indices)
+    stride = _lane_stride(values, first)
+    take_turns = all(
+        s.buffer is buffer and arith.same(buffer.offset(s.indices), first + at) for at, s in enumerate(stores)
+    )
+    is_read = any(read.buffer is buffer for read in loads(first, *(each.value for each in stores)))
+    return stores if take_turns and not is_read and stride is not None and arith.same(stride, len(stores)) else []
+
+
+def store_interleaved(values: Lanes, stores: Sequence[Store]) -> None:
+    b, buffer = values.b, stores[0].buffer
+    parts = [b.convert("zext", values.widened(each.value, values.lanes), memory_type(buffer.dtype)) for each in stores]
+    pointer = _lane_address(values, buffer, buffer.offset(stores[0].indices), 0)
+    b.line(f"store {interleave(b, parts)}, {pointer}, align {dtypes.itemsize(buffer.dtype)}")
 
 
 def store(values: Lanes, buffer: Buffer, offset: Expr, node: Expr) -> None:

@@ -41,6 +41,14 @@ def _joined(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
     return shuffle(b, low, high, range(2 * low.lanes))
 
 
+def interleave(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
+    """The first lane of each of the `parts`, then the second of each, and so on."""
+    lanes, half = parts[0].lanes, 1 << ((len(parts) - 1).bit_length() - 1)
+    filled = [*parts, *[parts[0]] * (2 * half - len(parts))]
+    picks = [part * lanes + lane for lane in range(lanes) for part in range(len(parts))]
+    return shuffle(b, _joined(b, filled[:half]), _joined(b, filled[half:]), picks)
+
+
 def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], size: Size) -> IrValue:
     lanes, span = len(steps), max(steps) + 1
     within = _place_in_block(first, lanes, size)
