@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tilewright import intrinsics
 from tilewright.analysis.contraction import contractions_of, matrix_product, summed_factors
+from tilewright.analysis.safety import guard_reads
 from tilewright.intrinsics.bytes import SEVEN_BITS
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load
@@ -38,7 +39,8 @@ def _narrow_reads(op: Operation) -> list[Load]:
     factors = summed_factors(op.reduction, op.axis)
     reads = [f.args[0] for f in factors if arith.is_op(f, "widen") or (arith.is_op(f, "cast") and f.dtype == "int32")]
     found = [read for read in reads if isinstance(read, Load) and isinstance(read.buffer, Tensor)]
-    return found if len(set(found)) == 2 and all(read.dtype in _WIDER for read in found) else []
+    is_looked_up = any(index.reads for read in found for index in read.args)
+    return found if len(set(found)) == 2 and all(read.dtype in _WIDER for read in found) and not is_looked_up else []
 
 
 def _shared_read(op: Operation, target: Target) -> Load | None:
@@ -80,8 +82,9 @@ def _alike_in_sign(op: Operation, target: Target) -> list[Load]:
     if not reads or reads[0].dtype != reads[1].dtype or reads[0].dtype not in _OTHER_SIGN:
         return []
     assert isinstance(op, Compute)
-    is_product = any(found.column.hi + 1 >= _LEAST_COLUMNS for found in [matrix_product(op.axis, reads)] if found)
-    return reads if is_product and intrinsics.prefers_mixed_signs(reads[0].dtype, target) else []
+    _, overruns = guard_reads(op)  # Those give zero, which would not be shifted.
+    is_product = (found := matrix_product(op.axis, reads)) and found.column.hi + 1 >= _LEAST_COLUMNS
+    return reads if is_product and not overruns and intrinsics.prefers_mixed_signs(reads[0].dtype, target) else []
 
 
 def _with_mixed_signs(formula: Formula, target: Target) -> Formula:

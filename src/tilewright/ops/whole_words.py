@@ -54,7 +54,8 @@ class _RaggedSum:
 def _dim_along(read: Load, step: Var) -> int | None:
     dims = [dim for dim, index in enumerate(read.args) if step in index.vars]
     is_whole = len(dims) == 1 and read.args[dims[0]] is step and arith.same(read.buffer.shape[dims[0]], step.size)
-    return dims[0] if is_whole and isinstance(read.buffer, Tensor) and read.buffer.table is None else None
+    is_plain = isinstance(read.buffer, Tensor) and read.buffer.table is None and not any(at.reads for at in read.args)
+    return dims[0] if is_whole and is_plain else None
 
 
 def _as_ragged_sum(op: Operation, target: Target) -> _RaggedSum | None:
