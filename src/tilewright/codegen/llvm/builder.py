@@ -17,6 +17,7 @@ from tilewright.target import Target
 _TYPES = {"float32": "float", "float64": "double", dtypes.BOOL: "i1", dtypes.POINTER: "ptr"}
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
 ZEROS = "@zeros"  # What a load that must not happen reads instead.
+HIDDEN_ZEROS = "@hidden_zeros"  # Which LLVM does not know to be zeros.
 
 
 def scalar_type(dtype: str) -> str:
@@ -104,6 +105,7 @@ class IrModule:
         return "\n".join([
             f'target triple = "{self.target.triple}"',
             f"{ZEROS} = private constant [256 x i8] zeroinitializer, align 64",
+            f"{HIDDEN_ZEROS} = private externally_initialized constant [256 x i8] zeroinitializer, align 64",
             *self.declarations,
             *self.functions,
             f'attributes #0 = {{ nounwind "probe-stack"="inline-asm" {attributes} }}\n',

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from tilewright.codegen.llvm.builder import ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
+from tilewright.codegen.llvm.builder import HIDDEN_ZEROS, ZEROS, IrBuilder, IrValue, constant, memory_type, vector_type
 from tilewright.codegen.llvm.shuffles import MOST_WINDOWS, interleave, shuffle, shuffled_load
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Buffer, Expr, Size, Var
@@ -84,10 +84,18 @@ def _lane_address(values: Lanes, buffer: Buffer, offset: Expr, lane: int) -> IrV
     return values.address(buffer, _in_lane(values, offset, lane))
 
 
+def _opaque(b: IrBuilder, mask: IrValue) -> IrValue:
+    """The same mask. If LLVM 22 finds that part of one is all off, it may load that part anyway, or crash."""
+    zeros = b.emit(f"load {vector_type('i32', mask.lanes)}, ptr {HIDDEN_ZEROS}, align 64", "i32", mask.lanes)
+    return b.op("xor", mask, b.op("icmp slt", zeros, 0))
+
+
 def _masked(b: IrBuilder, name: str, data: IrValue, pointer: IrValue, mask: IrValue, align: int) -> IrValue:
     """One of LLVM's masked intrinsics. For a load, `data` fills the lanes that are off."""
     function = f"llvm.masked.{name}.{data.mangled}.{pointer.mangled}"
     aligned = pointer._replace(text=f"align {align} {pointer.text}")
+    if name == "load" and ("avx512bw" if align < 4 else "avx") in b.module.target.features:
+        mask = _opaque(b, mask)
     if name in ("load", "gather"):
         return b.call(function, [aligned, mask, data], data.element, data.lanes)
     return b.call(function, [data, aligned, mask], "void")
