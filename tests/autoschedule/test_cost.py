@@ -11,6 +11,7 @@ from support.models import Net, parse
 import tilewright as tw
 from tilewright import te
 from tilewright.autoschedule import Setting, cost, least_cycles
+from tilewright.frontends import zoo
 
 OPTIONS = {"target": "llvm -mcpu=znver4", "threads": 1}
 
@@ -42,6 +43,15 @@ def test_the_estimate_is_linear_and_counts_what_a_fusion_repeats(rng, monkeypatc
     again = task.propose("direct", fused.choices)
     assert again.features == pytest.approx(fused.features)
     assert again.cycles - fused.cycles == pytest.approx(0.01 * fused.features["multiply_adds"])
+
+
+def test_no_blocking_is_estimated_to_cost_less_than_its_arithmetic():
+    """A probe whose blocks were too thin for the first layer's vectors once made larger blocks seem to need less."""
+    *_, task = tw.tasks(zoo.bottleneck(), precision="bfloat16", layout="NCHW", **OPTIONS)
+    for label in task.default.offered["stage0.blocks"]:
+        features = task.propose("direct", {"stage0.blocks": label}).features
+        assert min(features.values()) >= 0
+        assert features["multiply_adds"] >= 2 * 312 * 1872 * 38 * 38 / 64
 
 
 def test_blocks_that_straddle_two_heads_are_not_chosen():

@@ -143,6 +143,18 @@ def test_arms_bfloat16_and_four_bit_products(example, rng):
         example(model, "i8mm", "--precision", precision, tolerance=1e-2)({"x": x})
 
 
+def test_arms_narrow_convolutions(example, rng):
+    net = Net(rng, [1, 3, 20, 20])
+    network = net.model(net.conv(net.op("Relu", net.conv(net.conv("x", 32), 32)), 32))
+    assert "bfcvt" in tw.compile(network, target="neoverse-v1", precision="bfloat16").kernels[1].source("asm")
+    example(network, "i8mm", "--precision", "bfloat16", tolerance=2e-2)(random_feed(network, rng))
+    weights, x = rng.integers(-64, 64, (32, 1, 3, 3), np.int8), rng.integers(0, 256, (1, 20, 20, 32), np.uint8)
+    nodes = "t = Transpose<perm=[0,3,1,2]>(x) sums = ConvInteger<group=32>(t, w) y = Transpose<perm=[0,2,3,1]>(sums)"
+    depthwise = parse(f"(uint8[1, 20, 20, 32] x) => (y) {{ {nodes} }}", w=weights)
+    assert tw.compile(depthwise, target="neoverse-v1").kernels[0].variant == "window_words"
+    example(depthwise, "i8mm")({"x": x})
+
+
 @pytest.mark.long
 def test_resnet_on_arm(example, rng):
     model = zoo.zoo_model("zoo:resnet18")

@@ -50,6 +50,28 @@ def test_every_algorithm_stays_near_one_rounding(rng, zen4, variant):
     assert relative_error(compiled.run(feed), reference(model, feed)) < 6e-3
 
 
+def test_three_channels_an_odd_depth_and_a_shuffle_all_get_pairs(rng, zen4):
+    net = Net(rng, [1, 3, 40, 40])
+    grouped = net.op("Reshape", net.conv("x", 48, kernel=7), net.constant([1, 2, 24, 40, 40]))
+    shuffled = net.op("Reshape", net.op("Transpose", grouped, perm=[0, 2, 1, 3, 4]), net.constant([1, 48, 40, 40]))
+    net.channels[shuffled] = 48
+    model, feed = (
+        net.model(net.conv(net.conv(shuffled, 57, kernel=1), 64, kernel=1)),
+        {"x": random_array(rng, [1, 3, 40, 40])},
+    )
+    compiled = tw.compile(model, target=zen4, precision="bfloat16")
+    assert relative_error(compiled.run(feed), reference(model, feed)) < 1e-2
+    assert [uses_pairs(kernel) for kernel in compiled.kernels if "conv" in kernel.name] == [True] * 3
+
+
+def test_only_rounding_that_precision_adds_may_flush_subnormal_numbers(rng, zen4):
+    model = parse("(float[37,130] x) => (y) { y = MatMul(x, w) }", w=random_array(rng, [130, 75]))
+    assert "cvtneps2bf16" in tw.compile(model, target=zen4, precision="bfloat16").kernels[0].source("llvm")
+    x = np.geomspace(1e-41, 1e-37, 64, dtype="float32")
+    (y,) = tw.compile(parse("(float[64] x) => (y) { y = Cast<to=16>(x) }"), target=zen4).run({"x": x})
+    np.testing.assert_array_equal(y.astype("float64"), rounded(x))
+
+
 def test_a_transformer_of_any_length(rng, zen4):
     model = zoo.bert(layers=1, width=64, heads=4, vocabulary=50)
     compiled = tw.compile(model, target=zen4, precision="bfloat16")

@@ -62,7 +62,7 @@ def _definition(name):
         body = _sums_of_products(bits // 16, 2, "bfloat", "float", "fpext", "fpext", "f")
     elif "vpdpbusd" in name:
         result, operands, body = words, octets, _sums_of_products(bits // 8, 4, "i8", "i32", "zext", "sext")
-    elif "pmaddw" in name:
+    elif "pmaddw" in name or "vpdpwssd" in name:
         result, operands, body = words, halves, _sums_of_products(bits // 16, 2, "i16", "i32", "sext", "sext")
     else:
         assert "pmaddubs" in name, f"{name} has no stand-in"

@@ -28,7 +28,7 @@ _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LONG_ROW = 512
 _SMALL_WINDOW = 9
-_MAX_INTERLEAVED, _SHUFFLES = 4, 2  # Rows, and the instructions that it takes for each vector of them.
+_MAX_INTERLEAVED = 4  # Rows.
 _LONG_SUM, _PART = 4096, 512  # Terms that one accumulator may take, and that it takes of a longer sum.
 _OPEN_TERMS = 128  # The least that an open size counts for, so that a sum over two of them is long.
 
@@ -51,6 +51,7 @@ class Elementwise:
             a
             for a in (*view.operands, *view.epilogue)
             if a.tensor.op.constant and vector and not a.is_contiguous(vector)
+            if not (self._word and a in view.operands)
         ]
         return {a: dim for a in weights if vector and (dim := view.packing_dim(a, vector)) is not None}
 
@@ -65,7 +66,7 @@ class Elementwise:
             accesses=len(finished) / width,
             instructions=(instructions_in(*view.nest.values) + 1) / width,
             scattered_elements=scattered - shuffled,
-            shuffled_elements=_SHUFFLES / width if self._interleaved else shuffled,
+            shuffled_elements=0 if self._interleaved else shuffled,
             lane_merges=bool(vector and vector.reduces),
         )
         if view.nest.reduction is not None:
@@ -75,7 +76,9 @@ class Elementwise:
     def _step_cost(self) -> Cost:
         """The cost of one term of the reduction."""
         view, width = self.view, self._filled_lanes(self.vector)
-        paired = [a for a in view.operands if self.vector and a.is_every_other(self.vector) and a not in self.repacked]
+        if self._word:
+            return Cost(reduction_accesses=1, reduction_instructions=1) * (1 / width / view.extent(self._word))
+        paired = [a for a in view.operands if self.vector and a.has_stride(self.vector, 2) and a not in self.repacked]
         step = Cost(
             reduction_accesses=(len(view.operands) + 3 * len(paired)) / width,  # Two loads and two shuffles.
             reduction_instructions=instructions_in(*view.nest.sources) / width,
@@ -85,6 +88,16 @@ class Elementwise:
             ragged = width < view.lanes
             return Cost(table_steps=step.nominal, ragged_table_steps=step.nominal * ragged)
         return step if self.vector else step + Cost(scalar_sums=step.nominal)
+
+    @cached_property
+    def _word(self) -> Loop | None:
+        """The last loop of a sum, if one instruction can do it: both operands have it in words along the vector."""
+        view, vector, found = self.view, self.vector, self.view.intrinsic
+        if not found or not vector or vector.reduces or not view.reducing or view.nest.reduction_guards:
+            return None
+        last = view.reducing[-1]
+        fits = all(a.lies_in_words(last, found.depth) and a.has_stride(vector, found.depth) for a in view.operands)
+        return last if fits and arith.same(last.var.size, found.depth) else None
 
     def _filled_lanes(self, loop: Loop | None) -> float:
         """The average number of elements in a vector along `loop`."""
@@ -273,19 +286,20 @@ class Elementwise:
         height, count = choices.pick(f"{knob}.tile", shapes)
 
         vector_outer, lanes = stage.split(vector.axis, count * view.lanes)
-        stage.vectorize(lanes)
-        outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes]
+        steps = [loop for loop in view.reducing if loop is not self._word]
+        outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes, self._word.axis] if self._word else [lanes]
         if row is not None and height > 1:
             outer[rows.index(row)], row_inner = stage.split(row.axis, height)
             stage.unroll(row_inner)
             tile.insert(0, row_inner)
         statements = height * count * max(1, instructions_in(*view.nest.sources) // 2)
-        for loop in reversed(view.reducing):
+        for loop in reversed(steps):
             statements *= view.extent(loop)
             if not _is_short(loop) or statements > _MAX_STATEMENTS:
                 break
             stage.unroll(loop.axis)
-        self._finish(outer, [*(loop.axis for loop in view.reducing), *tile])
+        self._finish(outer, [*(loop.axis for loop in steps), *tile])
+        (stage.tensorize if self._word else stage.vectorize)(lanes)
         for access in looked_up if view.is_root and rows and not view.range_vars else ():
             # The processor cannot foresee these reads, so those of the next row are asked for during this one.
             is_large = view.exceeds_cache(access)

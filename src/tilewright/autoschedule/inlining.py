@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import cast
 
 from tilewright import intrinsics
@@ -138,31 +138,31 @@ def _through_views(read: Expr) -> Load:
     return read
 
 
-def _shuffles_words(view: Stage, setting: Setting) -> bool:
-    """Whether a view pulls apart the neighbours that an instruction takes together, as a shuffle of channels does."""
+def _word_reads(stage: Stage, setting: Setting) -> Iterator[tuple[Load, Var, int]]:
+    """The reads of a stage that an instruction could take in words along its last dimension; the step, and the word."""
+    for reader in stage.schedule.readers_of(stage) if dtypes.itemsize(stage.tensors[0].dtype) < 4 else ():
+        if isinstance(reader.op, Compute) and (total := reader.reduction) is not None:
+            word = intrinsics.steps_at_once(total.sources[0], setting.target)
+            for read, step in itertools.product(_reads(reader, stage), total.axes if word > 1 else ()):
+                if read.args and read.args[-1] is step and arith.same(step.size % word, 0):
+                    yield read, step, word
 
-    def splits_words(read: Load, step: Var, group: int) -> bool:
-        if not read.args or read.args[-1] is not step or not arith.same(step.size % group, 0):
-            return False
-        within = Var("within", group)
-        stored = substitute(_through_views(read), {step: Var("word", step.size // group) * group + within})
-        strides = [arith.stride(index, within) for index in stored.args if within in index.vars]
-        return len(strides) > 1 or any(stride is None or not arith.same(stride, 1) for stride in strides)
 
-    return view.tensors[0].dtype != "float32" and any(
-        splits_words(read, step, group)
-        for reader in view.schedule.readers_of(view)
-        if isinstance(reader.op, Compute) and (total := reader.reduction) is not None
-        if (group := intrinsics.steps_at_once(total.sources[0], setting.target)) > 1
-        for read, step in itertools.product(_reads(reader, view), total.axes)
-    )
+def _splits_words(read: Load, step: Var, word: int) -> bool:
+    """Whether a view pulls apart the elements of a word, as a shuffle of channels does. A rule can undo a transpose."""
+    within = Var("within", word)
+    stored = substitute(_through_views(read), {step: Var("word", step.size // word) * word + within})
+    strides = [arith.stride(index, within) for index in stored.args if within in index.vars]
+    return len(strides) > 1 or any(stride is None or not arith.same(stride, 1) for stride in strides)
 
 
 def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> float:
     """The instructions that inlining would add, for each element of the stage."""
     body = stage.op.body
     if all(isinstance(value, Load) and not any(arg.reads for arg in value.args) for value in body):
-        return math.inf if _shuffles_words(stage, setting) else 0
+        return math.inf if any(itertools.starmap(_splits_words, _word_reads(stage, setting))) else 0
+    if any(_word_reads(stage, setting)):
+        return math.inf
 
     def is_gather(read: Load) -> bool:
         return read.buffer in fastest and (at := read.args[fastest[read.buffer]]).reads and bool(at.vars)

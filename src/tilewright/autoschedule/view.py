@@ -39,9 +39,11 @@ class Access:
     def stride(self, loop: Loop) -> Size | None:
         return arith.stride(self.offset, loop.var)
 
+    def has_stride(self, loop: Loop, step: int) -> bool:
+        return (stride := self.stride(loop)) is not None and arith.same(stride, step)
+
     def is_contiguous(self, loop: Loop) -> bool:
-        stride = self.stride(loop)
-        return stride is not None and arith.same(stride, 1)
+        return self.has_stride(loop, 1)
 
     def lies_in_words(self, loop: Loop, group: int) -> bool:
         """Whether each `group` of iterations reads one aligned word."""
@@ -54,9 +56,6 @@ class Access:
     def is_scattered(self, loop: Loop) -> bool:
         """Whether a vector along `loop` takes more than a load and a shuffle."""
         return self.uses(loop) and not self.is_contiguous(loop) and not any(self.repeats(loop, n) for n in _GROUPS)
-
-    def is_every_other(self, loop: Loop) -> bool:
-        return (stride := self.stride(loop)) is not None and arith.same(stride, 2)
 
 
 class View:

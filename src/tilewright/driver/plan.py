@@ -159,7 +159,7 @@ def make_plan(
 
 def _drop_unwanted_algorithms(graph: Graph, options: Options) -> None:
     is_fast = options.opt_level >= 3 and options.fast_algorithms
-    useless = () if intrinsics.widens_bytes(options.target) else integer_winograd.TILES
+    useless = () if intrinsics.multiplies_shorts(options.target) else integer_winograd.TILES
     for node in (node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Operator)):
         names = node.algorithms if is_fast else [DIRECT]
         node.algorithms = {name: node.algorithms[name] for name in names if name not in useless}

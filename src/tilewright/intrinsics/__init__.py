@@ -17,6 +17,7 @@ __all__ = [
     "fastest",
     "for_sums_of",
     "multiplies_faster",
+    "multiplies_shorts",
     "named",
     "prefers_mixed_signs",
     "slots_per_term",
@@ -85,7 +86,10 @@ def prefers_mixed_signs(dtype: str, target: Target) -> bool:
     return mixed < alike
 
 
+def multiplies_shorts(target: Target) -> bool:
+    return for_sums_of(_product("int16", "int16", "int32"), target) is not None
+
+
 def widens_bytes(target: Target) -> bool:
     """Whether the target multiplies bytes as 16-bit integers, having no faster way that is exact."""
-    has_shorts = fastest(_product("int16", "int16", "int32"), target.lanes(4), target) is not None
-    return has_shorts and slots_per_term(_product("uint8", "int8", "int32"), target) >= 1
+    return multiplies_shorts(target) and slots_per_term(_product("uint8", "int8", "int32"), target) >= 1

@@ -26,5 +26,18 @@ def _pmaddwd(bits: int, right: str) -> Intrinsic:
     return Intrinsic(f"pmaddwd.{bits}.int16.{right}", formula, (PMADDWD[bits][0],), 1.5, code)
 
 
+def _vnni(bits: int, extension: str) -> Intrinsic:
+    totals, shorts = f"<{bits // 32} x i32>", f"<{bits // 16} x i16>"
+    code = f"""
+        %sum = call {totals} @llvm.x86.avx512.vpdpwssd.{bits}({totals} %total, {shorts} %a, {shorts} %b)
+        ret {totals} %sum
+    """
+    name = f"vpdpwssd.{bits}" + (".vex" if extension == "avxvnni" else "")
+    return Intrinsic(name, dot_product(bits // 32, 2, "int16", "int16"), (extension,), 1, code)
+
+
 def x86() -> Iterator[Intrinsic]:
-    return (_pmaddwd(bits, right) for bits in PMADDWD for right in ("int16", "int8"))
+    for bits in PMADDWD:
+        yield from (_pmaddwd(bits, right) for right in ("int16", "int8"))
+        yield _vnni(bits, "avx512vnni")
+        yield from [_vnni(bits, "avxvnni")] * (bits < 512)

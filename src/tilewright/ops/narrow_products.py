@@ -9,7 +9,7 @@ from tilewright.intrinsics.bytes import SEVEN_BITS
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Expr, Load
 from tilewright.ir.rewrite import substitute, with_args
-from tilewright.ops import whole_words
+from tilewright.ops import whole_words, window_words
 from tilewright.ops.broadcast import elementwise
 from tilewright.ops.rewriting import replace_sums
 from tilewright.target import Target
@@ -116,8 +116,12 @@ def variant_for(formula: Formula, target: Target) -> str | None:
         return "widened"
     if any(_alike_in_sign(op, target) for op in formula.ops):
         return "mixed_signs"
+    if window_words.applies(formula, target):
+        return "window_words"
     return "whole_words" if whole_words.applies(formula, target) else None
 
 
 def rewrite(formula: Formula, target: Target) -> Formula:
-    return whole_words.rewrite(_with_mixed_signs(_with_widened_data(formula, target), target), target)
+    for step in (_with_widened_data, _with_mixed_signs, window_words.rewrite, whole_words.rewrite):
+        formula = step(formula, target)
+    return formula

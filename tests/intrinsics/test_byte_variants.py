@@ -1,4 +1,4 @@
-"""The variants for an x86 that has to widen bytes. Each must give exactly the sums that NumPy does."""
+"""The variants of a model's products of bytes. Each must give exactly the sums that NumPy does."""
 
 import numpy as np
 import pytest
@@ -80,8 +80,36 @@ def test_where_winograd_is_offered():
 
     assert variants(layer(16)) == {"direct", "widened", *WINOGRADS}
     assert variants(layer(MOST_CHANNELS + 1)) == variants(layer(16), fast_algorithms=False) == {"direct", "widened"}
-    for cpu in "znver4", "alderlake", "neoverse-n1":
-        assert variants(layer(16), f"llvm -mcpu={cpu}") == {"direct"}
+    for cpu in "znver4", "alderlake":
+        assert variants(layer(16), f"llvm -mcpu={cpu}") == {"direct", *WINOGRADS}
+    assert variants(layer(16), "llvm -mcpu=neoverse-n1") == {"direct"}
+
+
+@pytest.mark.parametrize("variant", WINOGRADS)
+def test_winograd_with_vnni(variant, zen4, rng):
+    x, w = rng.integers(0, 256, (2, 21, 9, 13), "uint8"), rng.integers(-128, 128, (40, 21, 3, 3), "int8")
+    model = convolution(x.shape, w, zero=77)
+    np.testing.assert_array_equal(with_variant(model, variant, target=zen4).run({"x": x})[0], convolved(x, w, 77))
+    assert "vpdpwssd" in with_variant(model, variant, target="alderlake").kernels[0].source("asm")
+
+
+@pytest.mark.seeds(8)
+def test_depthwise_convolutions_take_their_windows_in_words(seed, zen4):
+    rng = np.random.default_rng(seed)
+    channels, zero = int(rng.choice([8, 16, 21, 72])), int(rng.choice([0, 77]))
+    window, dilation, pads = rng.integers([3, 1], 8), int(rng.integers(1, 3)), rng.integers(0, 3, 4)
+    x = rng.integers(0, 256, (2, channels, *rng.integers(13, 20, 2)), "uint8")
+    w = rng.integers(-128, 128, (channels, 1, *window), "int8")
+    shape = f"n, {channels}, h, w" if seed % 4 == 3 else ", ".join(map(str, x.shape))
+    node = f"ConvInteger<group={channels}, pads={pads.tolist()}, dilations={[dilation] * 2}>(x, w, zero)"
+    model = parse(f"(uint8[{shape}] x) => (int32[?,?,?,?] y) {{ y = {node} }}", w=w, zero=np.uint8(zero))
+    compiled = with_variant(model, "window_words", target=zen4)
+    padded = np.pad(x.astype(int) - zero, [(0, 0), (0, 0), pads[::2], pads[1::2]])
+    windows = sliding_window_view(padded, (window - 1) * dilation + 1, (2, 3))[..., ::dilation, ::dilation]
+    np.testing.assert_array_equal(
+        compiled.run({"x": x})[0], np.einsum("nchwrs,crs->nchw", windows, w[:, 0].astype(int))
+    )
+    assert channels < 72 or "vpdpbusd" in compiled.kernels[0].source("llvm")
 
 
 def test_only_weights_of_seven_bits_take_the_instruction_that_saturates(target, rng):
