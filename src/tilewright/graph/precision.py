@@ -23,6 +23,7 @@ from tilewright.tensor import Compute, Tensor
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "FusedMatMul")
 _SMALL_SHARE = 0.1  # Of a model's arithmetic. A last layer with less stays wide, for the sake of the outputs' digits.
 _NEAR_SOFTMAX = 4  # Operators.
+_MANY_QUERIES = 32
 
 
 def _cast(dtype: str) -> Recipe:
@@ -56,8 +57,17 @@ def work_of(node: Operator, sizes: Mapping[Var, int]) -> int:
     return typical(node.outputs[0].size * x.shape[-1], sizes)
 
 
-def worth_narrowing(graph: Graph, sizes: Mapping[Var, int], with_attention: bool = False) -> list[Operator]:
-    """The products that a lower precision is for: not a small last layer, nor as a rule those of attention."""
+def _has_many_rows(node: Operator) -> bool:
+    """Whether a product of attention pays for converting its keys or values.
+
+    Its sizes must be fixed, since once narrowed it is not done by chunks of keys, which is what bounds its memory.
+    """
+    (*_, rows, depth), columns = (1, *node.inputs[0].shape), node.outputs[0].shape[-1:]
+    return all(isinstance(size, int) for size in (rows, depth, *columns)) and arith.index(rows).lo >= _MANY_QUERIES
+
+
+def worth_narrowing(graph: Graph, sizes: Mapping[Var, int], all_attention: bool = False) -> list[Operator]:
+    """The products that a lower precision is for: not a small last layer, nor as a rule attention with few queries."""
     found = []
     for part in graph.all_graphs():
         hops: dict[Value, int] = {}  # From a softmax, or to one.
@@ -69,7 +79,8 @@ def worth_narrowing(graph: Graph, sizes: Mapping[Var, int], with_attention: bool
                     hops[value] = min(hops.get(value, _NEAR_SOFTMAX), 0 if "Softmax" in node.op else near + 1)
         for node in filter(is_product, part.nodes):
             attends = any(hops.get(value, _NEAR_SOFTMAX) < _NEAR_SOFTMAX for value in (*node.inputs, *node.outputs))
-            found += [node] * (with_attention or not attends or any(value.is_weight for value in node.inputs))
+            is_linear = not attends or any(value.is_weight for value in node.inputs)
+            found += [node] * (all_attention or is_linear or _has_many_rows(node))
     work = [work_of(node, sizes) for node in found]
     return found[:-1] if work and work[-1] < _SMALL_SHARE * sum(work) else found
 
