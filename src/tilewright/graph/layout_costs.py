@@ -15,10 +15,13 @@ from tilewright.graph.fusion import Region
 from tilewright.graph.layouts import LayoutRequest
 from tilewright.graph.model import DIRECT, Graph, Kind, Value
 from tilewright.graph.progress import report
+from tilewright.ir import arith
+from tilewright.ir.dtypes import itemsize
 from tilewright.ir.expr import Size
 from tilewright.ir.layout import Layout
 
 _CLEAR_GAIN = 0.85  # Estimates are rough.
+_WORD = 4  # Channels.
 _NEGLIGIBLE = 0.003  # Of the elements of all the values.
 
 
@@ -32,6 +35,8 @@ def improve_layouts(graph: Graph, layouts: dict[Value, Layout], request: LayoutR
     regions = [node for part in graph.all_graphs() for node in part.nodes if isinstance(node, Region)]
     touching: dict[Value, list[Region]] = {}
     for region in regions:
+        if is_open(region) and _narrows_a_picture(region, layouts):
+            layouts.pop(region.outputs[0], None)
         for value in (*region.outputs, *region.inputs):
             touching.setdefault(value, []).append(region)
     least = _NEGLIGIBLE * sum(setting.typical(value.size) for region in regions for value in region.outputs)
@@ -62,6 +67,14 @@ def improve_layouts(graph: Graph, layouts: dict[Value, Layout], request: LayoutR
             if around and cycles(around, plain) < _CLEAR_GAIN * cycles(around, nearby):
                 for value in values:
                     layouts.pop(value, None)
+
+
+def _narrows_a_picture(region: Region, layouts: dict[Value, Layout]) -> bool:
+    """Whether it only rounds a plain image of a few channels. Its reader weaves planes into words fastest."""
+    result = region.outputs[0]
+    if result not in layouts or any(value in layouts for value in region.inputs) or itemsize(result.dtype) > 2:
+        return False
+    return arith.index(result.shape[1]).hi < _WORD and all(operator.kind is Kind.MAP for operator in region.operators)
 
 
 def _is_thin(value: Value, setting: Setting) -> bool:

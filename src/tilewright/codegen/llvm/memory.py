@@ -84,6 +84,11 @@ def _lane_address(values: Lanes, buffer: Buffer, offset: Expr, lane: int) -> IrV
     return values.address(buffer, _in_lane(values, offset, lane))
 
 
+def _has_masked_loads(b: IrBuilder, itemsize: int) -> bool:
+    """If not, LLVM tests and loads each lane by itself."""
+    return ("avx512bw" if itemsize < 4 else "avx") in b.module.target.features
+
+
 def _opaque(b: IrBuilder, mask: IrValue) -> IrValue:
     """The same mask. If LLVM 22 finds that part of one is all off, it may load that part anyway, or crash."""
     zeros = b.emit(f"load {vector_type('i32', mask.lanes)}, ptr {HIDDEN_ZEROS}, align 64", "i32", mask.lanes)
@@ -94,7 +99,7 @@ def _masked(b: IrBuilder, name: str, data: IrValue, pointer: IrValue, mask: IrVa
     """One of LLVM's masked intrinsics. For a load, `data` fills the lanes that are off."""
     function = f"llvm.masked.{name}.{data.mangled}.{pointer.mangled}"
     aligned = pointer._replace(text=f"align {align} {pointer.text}")
-    if name == "load" and ("avx512bw" if align < 4 else "avx") in b.module.target.features:
+    if name == "load" and _has_masked_loads(b, align):
         mask = _opaque(b, mask)
     if name in ("load", "gather"):
         return b.call(function, [aligned, mask, data], data.element, data.lanes)
@@ -121,6 +126,9 @@ def _load(values: Lanes, buffer: Buffer, offset: Expr) -> IrValue:
     zeros = constant(0, element, lanes)
     if stride is not None and arith.same(stride, 1):
         pointer = _lane_address(values, buffer, offset, 0)
+        if (first := predicate.first) and not _has_masked_loads(b, align):
+            picks = [min(lane, first) for lane in range(lanes)]
+            return shuffle(b, plain(pointer, first, predicate.uniform), constant(0, element, first), picks)
         # A uniform condition redirects the pointer: a masked load is very slow on a page that is not mapped.
         if predicate.mask:
             return _masked(b, "load", zeros, pointer, predicate.by_lane(b, lanes), align)
