@@ -72,6 +72,19 @@ def test_only_rounding_that_precision_adds_may_flush_subnormal_numbers(rng, zen4
     np.testing.assert_array_equal(y.astype("float64"), rounded(x))
 
 
+@pytest.mark.parametrize(("queries", "is_narrow"), [(48, True), (8, False), ("n", False)])
+def test_attention_is_narrowed_for_many_queries(rng, zen4, queries, is_narrow):
+    body = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax<axis=-1>(s) a = MatMul(p, v) y = MatMul(a, w)"
+    inputs = f"float[4,{queries},32] q, float[4,75,32] k, float[4,75,32] v"
+    model = parse(f"({inputs}) => (y) {{ {body} }}", w=random_array(rng, [32, 2]))
+    feed = {name: random_array(rng, [4, 75, 32]) / 2 for name in "qkv"}
+    feed["q"] = feed["q"][:, : 48 if queries == "n" else queries]
+    compiled = tw.compile(model, target=zen4, precision="bfloat16")
+    error = relative_error(compiled.run(feed), reference(model, feed))
+    assert error < 1e-2
+    assert any(uses_pairs(kernel) for kernel in compiled.kernels if "softmax" in kernel.name) == is_narrow
+
+
 def test_a_transformer_of_any_length(rng, zen4):
     model = zoo.bert(layers=1, width=64, heads=4, vocabulary=50)
     compiled = tw.compile(model, target=zen4, precision="bfloat16")

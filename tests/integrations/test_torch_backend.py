@@ -193,6 +193,32 @@ def test_autocast_and_bfloat16():
         assert_same(compiled(module.bfloat16())(x.bfloat16()), module(x.bfloat16()), 0.2)
 
 
+def test_under_autocast_frozen_layers_get_pairs_and_fast_algorithms(builds, zen4):
+    layers = [nn.Conv2d(16, 64, 1), nn.BatchNorm2d(64), nn.ReLU(), nn.Conv2d(64, 64, 3, padding=1)]
+    module, x = nn.Sequential(*layers).eval(), torch.randn(1, 16, 28, 28)
+    module[1].running_var.uniform_(0.5, 2)
+    with torch.no_grad():
+        wanted = module(x)
+        with torch.autocast("cpu"):
+            result = compiled(module, freeze=True, target=zen4)(x)
+    assert result.dtype == torch.bfloat16
+    assert (result - wanted).norm() < 1e-2 * wanted.norm()
+    first, second = (kernel for kernel in builds[-1].kernels if "conv" in kernel.name)
+    assert "dpbf16ps" in first.source("llvm")
+    assert first.source("loops").count("bfloat16(") == 1  # Only what it stores is rounded.
+    assert second.variant == "winograd2"
+
+
+def test_under_autocast_the_gradient_of_a_weight_gets_pairs(builds, zen4):
+    module, x = nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 64)), torch.randn(4, 32, 64)
+    (wanted,) = torch.autograd.grad(module(x).square().sum(), module[0].weight)
+    with torch.autocast("cpu"):
+        result = compiled(module, target=zen4)(x)
+    (gradient,) = torch.autograd.grad(result.float().square().sum(), module[0].weight)
+    assert (gradient - wanted).norm() < 2e-2 * wanted.norm()
+    assert all("dpbf16ps" in kernel.source("llvm") for kernel in builds[-1].kernels if "matmul" in kernel.name)
+
+
 def test_the_stock_encoder_at_any_length_and_grouped_attention(builds):
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
     encoder = nn.TransformerEncoder(layer, 1).eval()

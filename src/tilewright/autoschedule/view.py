@@ -149,6 +149,8 @@ class View:
         exprs = (*self.nest.sources, *self.nest.values, *self.nest.guards, *self.nest.reduction_guards)
         if not {outer.var, inner.var}.isdisjoint(_vars_outside_subscripts(exprs)):
             return False
+        if self.intrinsic and inner.reduces and arith.same(inner.var.size % self.intrinsic.depth, 0):
+            return False  # Operands are packed for it along one dimension, which the merged loop may not be.
         for access in (*self.operands, *self.epilogue, self.store):
             far, near = access.stride(outer), access.stride(inner)
             if far is None or near is None or not arith.same(far, near * inner.var.size):
@@ -194,6 +196,8 @@ def split_phases(view: View, keep: Callable[[View, Loop, int], bool] = _shares_v
         loops = {loop.var: loop for loop in (*view.spatial, *view.reducing)}
         periods: dict[Loop, int] = {}
         offsets = [access.offset for access in (*view.operands, *view.epilogue)]
+        if view.intrinsic:  # Packing for it goes by dimensions, even where their offsets add up to a plain one.
+            offsets += [i for a in view.operands for i in a.indices if any(x.var in i.vars for x in view.reducing)]
         tables = [read for read in loads(*view.nest.sources, *view.nest.values) if read.buffer.table is not None]
         for node in walk(*offsets, *tables):
             if isinstance(node, Op) and node.name in ("floordiv", "mod") and isinstance(node.args[1], Const):

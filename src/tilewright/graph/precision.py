@@ -12,9 +12,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tilewright.analysis.work import typical
 from tilewright.graph.builder import GraphBuilder
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Recipe, Value
+from tilewright.graph.parameters import sources_of
 from tilewright.ir import arith, dtypes, narrow
 from tilewright.ir.expr import Const, Expr, Load, Size, Var
 from tilewright.ops.broadcast import elementwise
@@ -128,7 +131,7 @@ class _Narrower:
         self.twins: dict[tuple[Value, str], Value] = {}
         self.types: dict[Operator, str] = {}
         for node in filter(is_product, operators):
-            exact = next((t for t in fast if all(self._exact_type(value) == t for value in node.inputs)), None)
+            exact = next((t for t in fast if self._has_only(node, t)), None)
             if (dtype := chosen.get(node, exact)) and (any_depth or _comes_in_pairs(node)):
                 self.types[node] = dtype
         # Images that are stored narrow for some convolution are not stored wide as well.
@@ -152,6 +155,32 @@ class _Narrower:
     def _exact_type(self, value: Value) -> str | None:
         source = self._unwidened(self._origin(value))
         return source.dtype if source else stored_type(value)
+
+    def _has_only(self, product: Operator, dtype: str) -> bool:
+        """Whether its operands hold only numbers of `dtype`. Small weights have been folded, and lost that type."""
+        x, weights = product.inputs
+        if (
+            self._exact_type(x) == dtype
+            and weights.known is not None
+            and weights.is_constant
+            and not weights.is_parameter
+        ):
+            return np.array_equal(weights.known.astype(dtype), weights.known)
+        return self._exact_type(x) == self._exact_type(weights) == dtype
+
+    def _is_stored_wide(self, weights: Value, dtype: str) -> bool:
+        """Whether they come in float32, even if the model rounds them itself, as it does under PyTorch's autocast."""
+        if weights.derivation is not None:
+            return all(
+                source.dtype != dtype
+                for source in sources_of(weights.derivation.inputs).values()
+                if isinstance(source, np.ndarray)
+            )
+        source = self._unwidened(self._origin(weights))
+        if source is None:
+            return weights.dtype != dtype
+        rounding = self.producers.get(self._origin(source))
+        return rounding is not None and rounding.op == "Cast"
 
     def _converted(self, value: Value, dtype: str) -> Value:
         views = []
@@ -187,7 +216,7 @@ class _Narrower:
     def _narrow_product(self, node: Operator, dtype: str) -> None:
         x, weights = node.inputs
         # Winograd's algorithm transforms constant weights before it rounds them, so each algorithm rounds its own.
-        is_exact = self._exact_type(weights) == dtype or len(node.algorithms) == 1
+        is_exact = not self._is_stored_wide(weights, dtype) or len(node.algorithms) == 1
         node.inputs = [self._converted(x, dtype), self._converted(weights, dtype) if is_exact else weights]
         # Winograd's larger tiles would magnify the rounding of their transforms ten times or more.
         node.algorithms = {

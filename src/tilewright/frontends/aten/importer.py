@@ -27,6 +27,9 @@ from tilewright.ops import random
 from tilewright.tensor import compute
 
 _NUMBER_TYPES = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
+_PRODUCTS = ("convolution", "mm", "addmm", "bmm", "baddbmm")
+# Their last bits differ between PyTorch's own kernels, so a single reader may as well have them unrounded.
+_INEXACT = (*_PRODUCTS, "_native_batch_norm_legit_no_training")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class _AtenImporter:
         self.feeds: list[Feed] = []
         self.expected: dict[Var, int] = {}
         self._streams = itertools.count()
+        self._unrounded: dict[Value, Value] = {}  # The float32 results of `_INEXACT` operators, by their 16-bit ones.
 
     def run(self, constants: Mapping[str, torch.Tensor], parameters: Collection[str]) -> ImportedAten:
         nodes = list(self.module.graph.nodes)
@@ -167,16 +171,21 @@ class _AtenImporter:
 
         def read(source: torch.fx.Node) -> Any:
             value = self.values[source]
-            is_widened = isinstance(value, Value) and not conversion.typed
-            return call.cast(value, dtypes.widen(value.dtype)) if is_widened else value
+            if not isinstance(value, Value) or conversion.typed:
+                return value
+            if value in self._unrounded and len(source.users) == 1 and call.op not in _PRODUCTS:
+                return self._unrounded[value]
+            return call.cast(value, dtypes.widen(value.dtype))
 
         if all(map(self._is_empty, call.examples)):
             results: list[Any] = [None] * len(call.examples)
         else:
             result = conversion.convert(call, *arguments_of(node, read))
             results = list(result) if isinstance(result, tuple | list) else [result]
-        results = [self._conformed(call, *pair) for pair in zip(results, call.examples, strict=True)]
-        return results if isinstance(example_of(node), tuple | list) else results[0]
+        traced = [self._conformed(call, *pair) for pair in zip(results, call.examples, strict=True)]
+        if call.op in _INEXACT and results[0] is not None and call.stored_dtype in dtypes.HALVES:
+            self._unrounded[traced[0]] = call.reshaped(results[0], traced[0].shape)
+        return traced if isinstance(example_of(node), tuple | list) else traced[0]
 
     def _is_empty(self, example: Any) -> bool:
         if not isinstance(example, torch.Tensor) or not all(map(self.symbols.knows, example.shape)):
