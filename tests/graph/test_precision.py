@@ -50,6 +50,16 @@ def test_every_algorithm_stays_near_one_rounding(rng, zen4, variant):
     assert relative_error(compiled.run(feed), reference(model, feed)) < 6e-3
 
 
+def test_a_float32_convolution_of_bfloat16_numbers_is_not_rounded_again(rng, zen4):
+    w, x = (rounded(random_array(rng, shape)).astype("float32") for shape in ([16, 24, 3, 3], [1, 24, 28, 28]))
+    model = parse("(bfloat16[1,24,28,28] x) => (y) { a = Cast<to=1>(x) y = Conv(a, w) }", w=w)
+    wanted = reference(parse("(float[1,24,28,28] x) => (y) { y = Conv(x, w) }", w=w), {"x": x})
+    assert any(map(uses_pairs, tw.compile(model, target=zen4).kernels))
+    for variant in tw.tasks(model, target=zen4)[0].variants:
+        compiled = with_variant(model, variant, target=zen4)
+        assert relative_error(compiled.run({"x": x.astype(ml_dtypes.bfloat16)}), wanted) < 1e-6
+
+
 def test_three_channels_an_odd_depth_and_a_shuffle_all_get_pairs(rng, zen4):
     net = Net(rng, [1, 3, 40, 40])
     grouped = net.op("Reshape", net.conv("x", 48, kernel=7), net.constant([1, 2, 24, 40, 40]))

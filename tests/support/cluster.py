@@ -1,5 +1,6 @@
 """Tunes on a Ray cluster of four nodes on loopback, kills some, and prints what happened."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -41,7 +42,12 @@ def main(folder):
 
         def on_trial(*_):
             if next(trials) == after:
+                (member,) = (member for member in pool.members if member.node == victim.node_id)
                 cluster.remove_node(victim, allow_graceful=False)
+                # A worker outlives its node for a moment, in which it could finish the few trials that are left.
+                with contextlib.suppress(ray.exceptions.RayActorError):
+                    while True:
+                        ray.get(member.actor.ready.remote())
 
         return tune_within(Budget(trials=20, pool=pool, on_trial=on_trial), store, formula, Options.parse(threads=1))
 

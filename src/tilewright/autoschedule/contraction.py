@@ -23,12 +23,12 @@ from tilewright.autoschedule.packing import Packer
 from tilewright.autoschedule.threads import imbalance, pick_threads
 from tilewright.autoschedule.tiles import Tile, TileProblem, tile_costs
 from tilewright.autoschedule.view import Access, View
+from tilewright.autoschedule.words import grouped_depth
 from tilewright.intrinsics import Intrinsic
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Fail, Var
 from tilewright.ir.rewrite import walk
 from tilewright.lower.nests import Loop
-from tilewright.lower.reduction import cuts_a_group
 from tilewright.tensor import Placeholder
 
 _MAX_ROWS = 14
@@ -90,27 +90,7 @@ class CpuContraction:
 
     @cached_property
     def _grouped(self) -> Loop | None:
-        """The loop of which an instruction can take several steps at once. One that needs no copy comes first."""
-        view, found = self.view, self.view.intrinsic
-        if found is None:
-            return None
-        (panel,), (broadcast,) = self.panel, self.broadcast
-
-        def can_group(loop: Loop) -> bool:
-            if not arith.same(arith.mod(loop.var.size, found.depth), 0):
-                return False
-            if any(cuts_a_group(guard, loop.var, found.depth) for guard in view.nest.reduction_guards):
-                return False
-            lanes, steps = view.packing_dim(panel, self.vector), view.word_dim(panel, loop, found.depth)
-            has_words = broadcast.lies_in_words(loop, found.depth) or self._can_pack(broadcast, loop, found.depth)
-            return has_words and None not in (lanes, steps) and lanes != steps
-
-        loops = filter(can_group, reversed(self._stored_depth))
-        return max(loops, key=lambda loop: broadcast.lies_in_words(loop, found.depth), default=None)
-
-    def _can_pack(self, broadcast: Access, loop: Loop, group: int) -> bool:
-        dim = self.view.word_dim(broadcast, loop, group)
-        return dim is not None and arith.same(arith.mod(broadcast.tensor.shape[dim], group), 0)
+        return grouped_depth(self.view, self.vector, self.panel[0], self.broadcast[0], self._stored_depth)
 
     @property
     def intrinsic(self) -> Intrinsic | None:

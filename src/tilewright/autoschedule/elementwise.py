@@ -14,6 +14,7 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
 from tilewright.autoschedule.view import Access, View
+from tilewright.autoschedule.words import word_in_lanes
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Size, Var
 from tilewright.ir.rewrite import loads
@@ -91,13 +92,7 @@ class Elementwise:
 
     @cached_property
     def _word(self) -> Loop | None:
-        """The last loop of a sum, if one instruction can do it: both operands have it in words along the vector."""
-        view, vector, found = self.view, self.vector, self.view.intrinsic
-        if not found or not vector or vector.reduces or not view.reducing or view.nest.reduction_guards:
-            return None
-        last = view.reducing[-1]
-        fits = all(a.lies_in_words(last, found.depth) and a.has_stride(vector, found.depth) for a in view.operands)
-        return last if fits and arith.same(last.var.size, found.depth) else None
+        return word_in_lanes(self.view, self.vector) if self.vector else None
 
     def _filled_lanes(self, loop: Loop | None) -> float:
         """The average number of elements in a vector along `loop`."""

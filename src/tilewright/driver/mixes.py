@@ -15,8 +15,8 @@ from tilewright.driver.options import Options
 from tilewright.errors import UsageError
 from tilewright.graph.integers import Range, compute_in_integers, layers_of
 from tilewright.graph.model import DIRECT, Graph, Operator, Value
+from tilewright.graph.narrowing import narrow_operands
 from tilewright.graph.parameters import sources_of
-from tilewright.graph.precision import narrow_operands
 from tilewright.graph.tracing import stand_in
 from tilewright.ir import dtypes
 from tilewright.search.records import BEST, Record, RecordStore

@@ -25,8 +25,9 @@ from tilewright.graph.fusion import Region, form_regions, merge_chains
 from tilewright.graph.layout_costs import improve_layouts
 from tilewright.graph.layouts import assign_layouts, change_layouts, check_node_names
 from tilewright.graph.model import DIRECT, Graph, Kind, Operator, Value
+from tilewright.graph.narrowing import narrow_operands
 from tilewright.graph.parameters import Weights
-from tilewright.graph.precision import declared_narrow, narrow_operands, worth_narrowing
+from tilewright.graph.precision import declared_narrow, worth_narrowing
 from tilewright.graph.progress import report, showing_progress
 from tilewright.graph.samples import free_to_mix
 from tilewright.graph.simplify import fold_channel_scales, remove_dead_nodes

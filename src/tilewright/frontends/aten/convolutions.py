@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.frontends.aten.converter import AtenNode, converts
+from tilewright.frontends.aten.tensors import DTYPES
 from tilewright.graph.model import Value
-from tilewright.ir import arith
+from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Size
 from tilewright.ops import channels, convolution, convolution_gradients
 from tilewright.ops.windows import Window, slide
@@ -29,21 +30,20 @@ def symbolic_window(*geometry: Any) -> str | bool:
     return not all(isinstance(number, int) for number in numbers) and "with a window of a symbolic size"
 
 
-def _scalable(call: AtenNode, axis: int) -> int | None:
-    """The axis of the weights that may absorb a batch norm. 16-bit ones would no longer fit their type."""
-    return axis if call.traced_arguments[0].dtype.itemsize > 2 else None
+def _traits(call: AtenNode, weight_axis: int | None) -> dict[str, Any]:
+    """16-bit weights absorb no batch norm, since they would no longer fit their type."""
+    dtype = DTYPES[call.traced_arguments[0].dtype]
+    return {"spatial": True} | ({"declared_type": dtype} if dtype in dtypes.HALVES else {"weight_axis": weight_axis})
 
 
 def _convolved(call: AtenNode, x: Value, weights: Value, windows: Sequence[Window], groups: int) -> Value:
     algorithms = convolution.algorithms(weights.shape if weights.is_weight else None, windows, groups)
-    return call.apply(algorithms, x, weights, op="Conv", spatial=True, weight_axis=_scalable(call, 0))
+    return call.apply(algorithms, x, weights, op="Conv", **_traits(call, 0))
 
 
 def _transposed(call: AtenNode, x: Value, weights: Value, windows: Sequence[Window], groups: int) -> Value:
     recipe = convolution.transposed_algorithms(windows, groups)
-    return call.apply(
-        recipe, x, weights, op="ConvTranspose", spatial=True, weight_axis=_scalable(call, 1) if groups == 1 else None
-    )
+    return call.apply(recipe, x, weights, op="ConvTranspose", **_traits(call, 1 if groups == 1 else None))
 
 
 def _between(call: AtenNode, sizes: Sequence[Size], counts: Sequence[Size], *geometry: Sequence[Any]) -> list[Window]:
