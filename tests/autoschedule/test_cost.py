@@ -54,6 +54,25 @@ def test_no_blocking_is_estimated_to_cost_less_than_its_arithmetic():
         assert features["multiply_adds"] >= 2 * 312 * 1872 * 38 * 38 / 64
 
 
+def test_a_lookup_is_charged_for_the_rows_that_it_reads():
+    def cycles(words):
+        body = "rows = Gather(table, ids) y = LayerNormalization(rows, scale)"
+        weights = {"table": np.ones((words, 256), "float32"), "scale": np.ones(256, "float32")}
+        return tw.tasks(parse(f"(int64[64] ids) => (y) {{ {body} }}", **weights), **OPTIONS)[0].default.cycles
+
+    assert cycles(20000) == cycles(2000)
+
+
+def test_a_depthwise_convolution_after_a_shuffle_of_channels_gathers_nothing(rng):
+    net = Net(rng, [1, 32, 28, 28])
+    halves = net.op("Reshape", net.conv("x", 116, kernel=1), net.constant([1, 2, 58, 28, 28]))
+    shuffled = net.op("Reshape", net.op("Transpose", halves, perm=[0, 2, 1, 3, 4]), net.constant([1, 116, 28, 28]))
+    net.channels[shuffled] = 116
+    model = net.model(net.conv(net.conv(shuffled, 116, group=116, strides=[2, 2]), 32, kernel=1))
+    (task,) = (task for task in tw.tasks(model, **OPTIONS) if "[116,1,3,3]" in task.describe())
+    assert task.default.features.get("scattered_elements", 0) < 116 * 14 * 14
+
+
 def test_blocks_that_straddle_two_heads_are_not_chosen():
     body = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax<axis=-1>(s) y = MatMul(p, v)"
     inputs = ", ".join(f"float[6,1500,64] {name}" for name in "qkv")

@@ -74,6 +74,17 @@ def test_three_channels_an_odd_depth_and_a_shuffle_all_get_pairs(rng, zen4):
     assert [uses_pairs(kernel) for kernel in compiled.kernels if "conv" in kernel.name] == [True] * 3
 
 
+@pytest.mark.parametrize("depth", [2, 4, 8])
+def test_small_groups_fill_whole_vectors_of_pairs(rng, zen4, depth):
+    net = Net(rng, [1, 32, 13, 10])
+    grouped = net.conv(net.op("Sigmoid", net.conv("x", 64, kernel=1)), 64, group=64 // depth)
+    model, feed = net.model(net.conv(grouped, 2, kernel=1)), {"x": random_array(rng, [1, 32, 13, 10])}
+    compiled = tw.compile(model, target=zen4, precision="bfloat16", opt_level=2)
+    assert relative_error(compiled.run(feed), reference(model, feed)) < 1e-2
+    (kernel,) = (kernel for kernel in compiled.kernels if "tap0" in kernel.source("loops"))
+    assert "dpbf16ps.512" in kernel.source("llvm")
+
+
 def test_only_rounding_that_precision_adds_may_flush_subnormal_numbers(rng, zen4):
     model = parse("(float[37,130] x) => (y) { y = MatMul(x, w) }", w=random_array(rng, [130, 75]))
     assert "cvtneps2bf16" in tw.compile(model, target=zen4, precision="bfloat16").kernels[0].source("llvm")

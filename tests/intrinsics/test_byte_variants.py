@@ -112,6 +112,27 @@ def test_depthwise_convolutions_take_their_windows_in_words(seed, zen4):
     assert channels < 72 or "vpdpbusd" in compiled.kernels[0].source("llvm")
 
 
+@pytest.mark.seeds(12)
+def test_small_groups_share_the_vectors_of_a_dot_product(seed, can_run):
+    rng, cpu = np.random.default_rng(seed), "llvm -mcpu=znver4" if seed % 2 else AVX2
+    if not can_run(cpu):
+        pytest.skip("this machine cannot run it")
+    depth, channels = int(rng.choice([4, 8] if seed % 2 else [4])), int(rng.choice([16, 48, 128]))
+    window, stride, pads = rng.integers(1, 6, 2), int(rng.integers(1, 3)), rng.integers(0, 3, 4)
+    x = rng.integers(0, 256, (2, *rng.integers(7, 20, 2), channels), "uint8")
+    w = rng.integers(-128, 128, (channels, depth, *window), "int8")
+    shape = f"n, h, w, {channels}" if seed % 4 > 1 else ", ".join(map(str, x.shape))
+    node = f"ConvInteger<group={channels // depth}, pads={pads.tolist()}, strides={[stride] * 2}>(t, w)"
+    nodes = f"t = Transpose<perm=[0,3,1,2]>(x) sums = {node} y = Transpose<perm=[0,2,3,1]>(sums)"
+    compiled = tw.compile(parse(f"(uint8[{shape}] x) => (int32[?,?,?,?] y) {{ {nodes} }}", w=w), target=cpu)
+    padded = np.pad(x.astype(int), [(0, 0), pads[::2], pads[1::2], (0, 0)]).transpose(0, 3, 1, 2)
+    windows = sliding_window_view(padded, window, (2, 3))[:, :, ::stride, ::stride]
+    by_groups = windows.reshape(2, -1, depth, *windows.shape[2:]), w.astype(int).reshape(-1, depth, depth, *window)
+    (y,) = compiled.run({"x": x})
+    np.testing.assert_array_equal(y, np.einsum("ngchwrs,gkcrs->nhwgk", *by_groups).reshape(y.shape))
+    assert ("vpdpbusd.512" if seed % 2 else "pmaddwd.256") in "".join(k.source("llvm") for k in compiled.kernels)
+
+
 def test_only_weights_of_seven_bits_take_the_instruction_that_saturates(target, rng):
     seven = rng.choice([-64, 64, 63, 5], (72, 40)).astype("int8")
     seven[:, 0], seven[:, 1] = 64, -64

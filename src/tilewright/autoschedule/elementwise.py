@@ -6,6 +6,7 @@ It covers elementwise stages, transposes, stencils, row reductions and transform
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
 from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
 from tilewright.autoschedule.view import Access, View
-from tilewright.autoschedule.words import word_in_lanes
+from tilewright.autoschedule.words import has_words_in_lanes, word_in_lanes
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Size, Var
 from tilewright.ir.rewrite import loads
@@ -29,6 +30,7 @@ _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LONG_ROW = 512
 _SMALL_WINDOW = 9
+_SUMS_IN_FLIGHT = 8  # That keep two units busy, if a multiply-add takes four cycles.
 _MAX_INTERLEAVED = 4  # Rows.
 _LONG_SUM, _PART = 4096, 512  # Terms that one accumulator may take, and that it takes of a longer sum.
 _OPEN_TERMS = 128  # The least that an open size counts for, so that a sum over two of them is long.
@@ -78,7 +80,9 @@ class Elementwise:
         """The cost of one term of the reduction."""
         view, width = self.view, self._filled_lanes(self.vector)
         if self._word:
-            return Cost(reduction_accesses=1, reduction_instructions=1) * (1 / width / view.extent(self._word))
+            assert view.intrinsic is not None
+            step = Cost(reduction_accesses=1, reduction_instructions=view.intrinsic.slots)
+            return step * (1 / width / view.intrinsic.depth)
         paired = [a for a in view.operands if self.vector and a.has_stride(self.vector, 2) and a not in self.repacked]
         step = Cost(
             reduction_accesses=(len(view.operands) + 3 * len(paired)) / width,  # Two loads and two shuffles.
@@ -137,7 +141,9 @@ class Elementwise:
     def _interleaved(self) -> Loop | None:
         """If the stage weaves a few rows together, as packing for an instruction does, the loop over them."""
         view, stride = self.view, self.vector and self.view.store.stride(self.vector)
-        if view.reducing or not isinstance(stride, int) or stride > _MAX_INTERLEAVED or self._strided != [view.store]:
+        if view.reducing or not isinstance(stride, int) or not 1 < stride <= _MAX_INTERLEAVED:
+            return None
+        if not all(self.vector and access.has_stride(self.vector, stride) for access in self._strided):
             return None
         rows = (loop for loop in self.rows if view.store.is_contiguous(loop) and arith.same(loop.var.size, stride))
         return next(rows, None)
@@ -256,50 +262,74 @@ class Elementwise:
         pays = few_rows and view.is_root and vectors > 4 and view.extent(above) >= 8 and view.exceeds_cache(view.store)
         return above if choices.pick(f"{knob}.upright", [pays, not pays]) else last
 
+    def _tile_shapes(self, row: Loop | None, vectors: int) -> list[tuple[int, int]]:
+        """The likely numbers of rows and of vectors in a tile, best first."""
+        view = self.view
+        registers = view.setting.target.instructions.registers // len(view.nest.sources)
+        flat = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
+        if row is None:
+            return flat
+        extent, windowed, best = view.extent(row), bool(self._window_steps(row)), registers // 4
+        if windowed and len(view.operands) > 1:
+            best = min(_SUMS_IN_FLIGHT, registers // 2)
+        heights = sorted(
+            range(2, min(extent, registers // 2) + 1),
+            key=lambda n: (extent % n > 0) * 2.5 + abs(n - best) * (n < extent),
+        )
+        tall = [(height, 1) for height in heights[:4]]
+        tall += [(height, 2) for height in heights[:6] if vectors > 1 and height <= registers // 4]
+        return tall + flat if windowed or vectors < 4 else flat + tall[:2]
+
     def _reduce_across(self, vector: Loop, choices: Choices, knob: str) -> None:
         """Schedules a reduction by tiles of several vectors, or of neighbouring rows, which share a window's loads."""
-        view, stage = self.view, self.view.stage
-        registers = view.setting.target.instructions.registers // len(view.nest.sources)
-        rows = self.rows
+        view, stage, rows = self.view, self.view.stage, self.rows
         vectors = -(-view.extent(vector) // view.lanes)
         row = self._tiled_row(vectors, choices, knob)
-        windowed = row is not None and bool(self._window_steps(row))
-        shapes = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
-        if row is not None:
-            extent, best = view.extent(row), registers // 4
-            heights = sorted(
-                range(2, min(extent, registers // 2) + 1),
-                key=lambda n: (extent % n > 0) * 2.5 + abs(n - best) * (n < extent),
-            )
-            tall = [(height, 1) for height in heights[:4]] + [
-                (height, 2) for height in heights[:6] if vectors > 1 and height <= best
-            ]
-            shapes = tall + shapes if windowed or vectors < 4 else shapes + tall[:2]
+        shapes = self._tile_shapes(row, vectors)
         looked_up = [access for access in view.operands if access.offset.reads and access.is_contiguous(vector)]
         if looked_up:
             shapes.sort(key=lambda shape: (-shape[1], shape[0]))  # A row that is looked up had better be read whole.
         height, count = choices.pick(f"{knob}.tile", shapes)
 
         vector_outer, lanes = stage.split(vector.axis, count * view.lanes)
-        steps = [loop for loop in view.reducing if loop is not self._word]
-        outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes, self._word.axis] if self._word else [lanes]
+        steps = {loop.axis: loop.var.size for loop in view.reducing if loop is not self._word}
+        outer, tile = [*(loop.axis for loop in rows), vector_outer], [lanes]
+        if self._word:
+            *words, within = self._split_words(self._word, vector)
+            # A window's taps come last, since neighbours in the tile share their shuffles.
+            steps = {word: word.size for word in words} | steps
+            tile.append(within)
         if row is not None and height > 1:
             outer[rows.index(row)], row_inner = stage.split(row.axis, height)
             stage.unroll(row_inner)
             tile.insert(0, row_inner)
         statements = height * count * max(1, instructions_in(*view.nest.sources) // 2)
-        for loop in reversed(steps):
-            statements *= view.extent(loop)
-            if not _is_short(loop) or statements > _MAX_STATEMENTS:
+        for axis, size in reversed(steps.items()):
+            if (
+                not isinstance(size, int)
+                or size > _MAX_TABLE_EXTENT
+                or (statements := statements * size) > _MAX_STATEMENTS
+            ):
                 break
-            stage.unroll(loop.axis)
-        self._finish(outer, [*(loop.axis for loop in steps), *tile])
+            stage.unroll(axis)
+        self._finish(outer, [*steps, *tile])
         (stage.tensorize if self._word else stage.vectorize)(lanes)
         for access in looked_up if view.is_root and rows and not view.range_vars else ():
             # The processor cannot foresee these reads, so those of the next row are asked for during this one.
             is_large = view.exceeds_cache(access)
             if choices.pick(f"{knob}.look_ahead", [is_large, not is_large]):
                 stage.prefetch(access.tensor, next(loop for loop in stage.loops if loop.hi > 0))
+
+    def _split_words(self, depth: Loop, vector: Loop) -> Sequence[Var]:
+        """Packs the weights in words. Returns the loop over those, unless there is only one, and that within one."""
+        view, stage = self.view, self.view.stage
+        assert view.intrinsic is not None
+        group = view.intrinsic.depth
+        for access in (a for a in view.operands if not has_words_in_lanes(a, vector, depth, group)):
+            lanes, deep = view.packing_dim(access, vector), view.packing_dim(access, depth)
+            order = sorted(range(access.tensor.ndim), key=lambda dim: (dim == lanes, dim == deep))
+            stage.schedule.pack(access.tensor, [*order, (deep, group)], stage.tensors[0])
+        return [depth.axis] if arith.same(depth.var.size, group) else stage.split(depth.axis, group)
 
     def _along_reduction(self, vector: Loop, choices: Choices, knob: str) -> None:
         view, stage = self.view, self.view.stage

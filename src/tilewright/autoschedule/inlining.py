@@ -125,6 +125,15 @@ def _pads_lanes(stage: Stage, fastest: Mapping[Buffer, int]) -> bool:
     return isinstance(value.args[1], Load) and not value.args[2].reads and axis in value.args[0].vars
 
 
+def _pads_a_shuffle(stage: Stage) -> bool:
+    """Whether it pads a view that shuffles its last dimension, so that a reader could not take vectors along that."""
+    value = stage.op.body[0]
+    if not stage.op.axis or not arith.is_op(value, "select") or not isinstance(value.args[1], Load):
+        return False
+    source = _through_views(value.args[1])
+    return arith.stride(source.buffer.offset(source.args), stage.op.axis[-1]) is None
+
+
 def _store_as_source(stage: Stage) -> None:
     """Stores a padded tensor in the order of what it pads, and of whatever that is a transposed view of."""
     _keep_order(stage, _through_views(stage.op.body[0].args[1]))
@@ -144,7 +153,8 @@ def _word_reads(stage: Stage, setting: Setting) -> Iterator[tuple[Load, Var, int
         if isinstance(reader.op, Compute) and (total := reader.reduction) is not None:
             word = intrinsics.steps_at_once(total.sources[0], setting.target)
             for read, step in itertools.product(_reads(reader, stage), total.axes if word > 1 else ()):
-                if read.args and read.args[-1] is step and arith.same(step.size % word, 0):
+                start = read.args[-1] - step if read.args else step
+                if step not in start.vars and arith.same(start % word, 0) and arith.same(step.size % word, 0):
                     yield read, step, word
 
 
@@ -171,7 +181,7 @@ def _waste(stage: Stage, setting: Setting, fastest: Mapping[Buffer, int]) -> flo
     rounded = [node.args[0] for node in walk(*body) if node.dtype == dtypes.INDEX and arith.is_op(node, "cast")]
     cost = instructions_in(*body, *(x for x in rounded if dtypes.is_float(x.dtype))) + max(len(loads(*body)) - 1, 0)
     cost += _GATHER * sum(map(is_gather, loads(*body)))
-    cost += _MASK * _pads_lanes(stage, fastest)
+    cost += _MASK * _pads_lanes(stage, fastest) + _GATHER * _pads_a_shuffle(stage)
     streams = sum(read.buffer in fastest for read in loads(*body))
     evaluations = gathers = 0.0
     for reader in stage.schedule.readers_of(stage):

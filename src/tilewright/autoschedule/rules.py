@@ -17,7 +17,7 @@ from tilewright.autoschedule.pipeline import Blocking, BlockPlanner, upstream
 from tilewright.autoschedule.view import View, merge_contiguous, split_phases
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
-from tilewright.tensor import Compute, Formula
+from tilewright.tensor import Compute, Formula, Tensor
 
 # Each takes a view of a stage and offers the ways in which it could schedule it, with their costs.
 RULES = (contractions, elementwise_ways)
@@ -38,10 +38,21 @@ def _ways(view: View) -> list[_Way]:
     return plausible
 
 
+def _bytes_read(view: View, tensor: Tensor) -> int:
+    """All of it, unless its rows are looked up."""
+    accesses, whole = (
+        [a for a in (*view.operands, *view.epilogue) if a.tensor is tensor],
+        view.setting.bytes_of([tensor]),
+    )
+    if not any(access.offset.reads for access in accesses):
+        return whole
+    return min(whole, sum(view.footprint(access, view.nest.loops) for access in accesses))
+
+
 def _work(way: _Way, stored: bool = False) -> Work:
     """What a stage asks for when it is done `way`. It is `stored` if it is an intermediate result in memory."""
     view, stage = way.view, way.view.stage
-    weights = view.setting.bytes_of(tensor for tensor in stage.schedule.inputs_of(stage) if tensor.op.constant)
+    weights = sum(_bytes_read(view, tensor) for tensor in stage.schedule.inputs_of(stage) if tensor.op.constant)
     rows, tile_rows = (way.tiled, next(iter(way.tiles))[0]) if isinstance(way, CpuContraction) else (way.rows, 1)
     moving = {loop.var for loop in rows}
     dims = frozenset(dim for dim, at in enumerate(view.nest.position) if not at.vars.isdisjoint(moving))

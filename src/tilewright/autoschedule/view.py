@@ -53,9 +53,12 @@ class Access:
         """Whether it would be contiguous, but that each `period` iterations all read the element of the first."""
         return Access(self.tensor, self.indices, self.offset + loop.var % period).is_contiguous(loop)
 
+    def repeats_in_groups(self, loop: Loop) -> bool:
+        return any(self.repeats(loop, period) for period in _GROUPS)
+
     def is_scattered(self, loop: Loop) -> bool:
         """Whether a vector along `loop` takes more than a load and a shuffle."""
-        return self.uses(loop) and not self.is_contiguous(loop) and not any(self.repeats(loop, n) for n in _GROUPS)
+        return self.uses(loop) and not self.is_contiguous(loop) and not self.repeats_in_groups(loop)
 
 
 class View:
@@ -173,8 +176,10 @@ def _shares_vectors(view: View, loop: Loop, period: int) -> bool:
     """Whether groups of `period` had better stay side by side in a vector than each have a narrow one."""
     if loop.reduces or period not in _GROUPS or period >= view.lanes:
         return False
-    if view.intrinsic and period * view.intrinsic.depth >= view.lanes * view.intrinsic.slots:
-        return False  # A narrow instruction does as much, and nothing is widened.
+    if (found := view.intrinsic) and period * found.depth >= view.lanes * found.slots:
+        can_share_words = period % found.depth == 0 and any(access.tensor.op.constant for access in view.operands)
+        if not can_share_words:
+            return False  # A narrow instruction does as much, and nothing is widened.
     streams = [access for access in (*view.operands, *view.epilogue) if access.uses(loop)]
     return (
         arith.same(loop.var.size % view.lanes, 0)

@@ -12,7 +12,7 @@ def grouped_depth(view: View, vector: Loop, panel: Access, broadcast: Access, de
     """That of a contraction, whose operands can be packed to suit. One that needs no copy comes first."""
     if view.intrinsic is None:
         return None
-    group, lanes = view.intrinsic.depth, view.packing_dim(panel, vector)
+    group = view.intrinsic.depth
 
     def can_pack_broadcast(loop: Loop) -> bool:
         dim = view.word_dim(broadcast, loop, group)
@@ -23,16 +23,34 @@ def grouped_depth(view: View, vector: Loop, panel: Access, broadcast: Access, de
             return False
         if any(cuts_a_group(guard, loop.var, group) for guard in view.nest.reduction_guards):
             return False
-        can_pack_panel = lanes is not None and view.word_dim(panel, loop, group) not in (None, lanes)
-        return can_pack_panel and (broadcast.lies_in_words(loop, group) or can_pack_broadcast(loop))
+        has_words = broadcast.lies_in_words(loop, group) or can_pack_broadcast(loop)
+        return has_words and _can_pack(view, panel, vector, loop, group)
 
     return max(filter(can_group, reversed(depth)), key=lambda loop: broadcast.lies_in_words(loop, group), default=None)
 
 
 def word_in_lanes(view: View, vector: Loop) -> Loop | None:
-    """The last loop of any other sum, if it is one word long and both operands have such words along `vector`."""
-    if view.intrinsic is None or vector.reduces or not view.reducing or view.nest.reduction_guards:
+    """That of any other sum, in which each lane of `vector` needs a word of its own, or shares one with its group."""
+    if view.intrinsic is None or vector.reduces or view.nest.reduction_guards:
         return None
-    last, group = view.reducing[-1], view.intrinsic.depth
-    fits = all(access.lies_in_words(last, group) and access.has_stride(vector, group) for access in view.operands)
-    return last if fits and arith.same(last.var.size, group) else None
+    group = view.intrinsic.depth
+
+    def can_group(loop: Loop) -> bool:
+        stored = [access for access in view.operands if has_words_in_lanes(access, vector, loop, group)]
+        weights = [access for access in view.operands if access not in stored]
+        can_pack = all(a.tensor.op.constant and _can_pack(view, a, vector, loop, group) for a in weights)
+        return arith.same(loop.var.size % group, 0) and bool(stored) and can_pack
+
+    return next(filter(can_group, reversed(view.reducing)), None)
+
+
+def has_words_in_lanes(access: Access, vector: Loop, depth: Loop, group: int) -> bool:
+    """Whether the words for a vector take no more than a load and a shuffle."""
+    is_near = access.has_stride(vector, group) or access.repeats_in_groups(vector)
+    return is_near and access.lies_in_words(depth, group)
+
+
+def _can_pack(view: View, access: Access, vector: Loop, depth: Loop, group: int) -> bool:
+    """Whether a copy could have words of `depth` side by side along `vector`."""
+    lanes = view.packing_dim(access, vector)
+    return lanes is not None and view.word_dim(access, depth, group) not in (None, lanes)

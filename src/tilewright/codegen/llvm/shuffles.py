@@ -51,10 +51,11 @@ def interleave(b: IrBuilder, parts: Sequence[IrValue]) -> IrValue:
 
 def _from_windows(b: IrBuilder, read: Reader, first: Expr, steps: list[int], size: Size) -> IrValue:
     lanes, span = len(steps), max(steps) + 1
-    within = _place_in_block(first, lanes, size)
-    if within is not None and within + span <= lanes:  # The same load then serves its neighbours too.
-        whole = read(first - within, lanes)
-        return shuffle(b, whole, whole, [within + step for step in steps])
+    for block in (lanes >> halvings for halvings in range(lanes.bit_length())):
+        within = _place_in_block(first, block, size)
+        if within is not None and within + span <= block:  # The same load then serves its neighbours too.
+            whole = read(first - within, block)
+            return shuffle(b, whole, whole, [within + step for step in steps])
     # The last window starts early, so that nothing past the last element is touched.
     width = min(lanes, 1 << (span.bit_length() - 1))
     starts = [*range(0, span - width, width), span - width]
