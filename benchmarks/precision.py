@@ -12,7 +12,9 @@ from models import NAMES, load
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import tilewright as tw
+from tilewright.intrinsics import multiplies_faster
 from tilewright.runtime.arrays import relative_error
+from tilewright.target import host_target
 from tilewright.tools.bench import compare
 from tilewright.tools.peers import RUNTIMES
 
@@ -62,6 +64,8 @@ def main():
     arguments.add_argument("measure", choices=measures)
     arguments.add_argument("names", nargs="*", default=NAMES[:-1], help=f"for speed; also {', '.join(FAMILIES)}")
     options = arguments.parse_args()
+    if options.measure != "memory" and not multiplies_faster("bfloat16", host_target()):
+        arguments.error("this CPU has no fast bfloat16, so both sides would compute in float32")
     measures[options.measure](options)
 
 

@@ -209,6 +209,19 @@ def test_under_autocast_frozen_layers_get_pairs_and_fast_algorithms(builds, zen4
     assert second.variant == "winograd2"
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_under_autocast_a_fused_encoder_layer_gets_pairs(builds, zen4, norm_first):
+    layer = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True, norm_first=norm_first)
+    module, x = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval(), torch.randn(2, 20, 64)
+    with torch.no_grad():
+        wanted = module(x)
+        with torch.autocast("cpu"):
+            result = compiled(module, target=zen4)(x)
+    assert (result - wanted).norm() < 1e-2 * wanted.norm()
+    products = [kernel for kernel in builds[-1].kernels if "matmul" in kernel.name]
+    assert {"dpbf16ps" in kernel.source("llvm") for kernel in products} == {True}
+
+
 def test_under_autocast_the_gradient_of_a_weight_gets_pairs(builds, zen4):
     module, x = nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 64)), torch.randn(4, 32, 64)
     (wanted,) = torch.autograd.grad(module(x).square().sum(), module[0].weight)

@@ -77,6 +77,8 @@ def test_printed_schedules_keep_names_as_text():
         (lambda s, A, C, i, j, k: s[C].compute_inline(), "is an output"),
         (lambda s, A, C, i, j, k: s.rfactor(C, i), "those are: k"),
         (lambda s, A, C, i, j, k: s.pack(A, [0, 0], C), "name each axis once"),
+        (lambda s, A, C, i, j, k: s.pack(A, [1, 0], C, along=2), "along must be a dimension of"),
+        (lambda s, A, C, i, j, k: s.pack(A, [1, 0], C, along=1), "does not read 'A' along 'j'"),
         (lambda s, A, C, i, j, k: s.cache_write(C, "texture"), "choose from global, local, shared"),
         (lambda s, A, C, i, j, k: s[te.placeholder((1,), name="Z")], "'Z' is not part of this schedule"),
         (lambda s, A, C, i, j, k: s.replay([["__init__", []]]), "does not fit this formula"),

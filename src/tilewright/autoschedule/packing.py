@@ -1,6 +1,6 @@
 """Copying a contraction's operands into the order in which it reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.view import Access, View
@@ -44,7 +44,7 @@ class Packer:
     def store_depth_last(self, access: Access, depth: Loop) -> None:
         dim, stage = self.view.packing_dim(access, depth), self.view.stage
         order = sorted(range(access.tensor.ndim), key=lambda other: other == dim)
-        copy = stage.schedule.pack(access.tensor, order, stage.tensors[0])
+        copy = self.view.pack(access, order)
         if place := stage.schedule[access.tensor].attachment:
             stage.schedule[copy].compute_at(*place)
 
@@ -90,23 +90,24 @@ class Packer:
         order.append((dim, block) if is_aligned else order.pop(order.index(dim)))
         if deep is not None:
             order.append((deep, self.group))
-        if self.group == 1 and all(isinstance(entry, int) for entry in order) and self._is_private_copy(tensor):
+        if self.group == 1 and all(isinstance(entry, int) for entry in order) and self._is_private_copy(access):
             schedule[tensor].reorder_storage(order)  # type: ignore[arg-type]
             schedule[tensor].reorder(*schedule[tensor].stored(schedule[tensor].op.axis))
             return tensor
-        return schedule.pack(tensor, order, view.stage.tensors[0])
+        return view.pack(access if tensor is access.tensor else replace(access, tensor=tensor), order)
 
     def _is_at_hand(self, tensor: Tensor, dim: int, width: int) -> bool:
         """Whether it has just been computed in cache, with rows of only a few panels."""
         is_placed = self.view.stage.schedule[tensor].attachment is not None
         return is_placed and self.view.setting.typical(tensor.shape[dim]) <= _FEW_PANELS * width
 
-    def _is_private_copy(self, tensor: Tensor) -> bool:
-        """Whether it is made only for this stage, as a padded image is, and so may as well be stored as it is read."""
-        schedule = self.view.stage.schedule
+    def _is_private_copy(self, access: Access) -> bool:
+        """Whether it is made only for this read, as a padded image is, and so may as well be stored as it is read."""
+        schedule, tensor = self.view.stage.schedule, access.tensor
         producer = schedule[tensor]
         is_map = isinstance(producer.op, Compute) and producer.op.reduction is None and not tensor.op.constant
-        return is_map and tensor not in schedule.outputs and schedule.readers_of(producer) == [self.view.stage]
+        has_one_read = schedule.readers_of(producer) == [self.view.stage] and not self.view.is_shared(access)
+        return is_map and tensor not in schedule.outputs and has_one_read
 
     def is_late(self, access: Access, block_rows: int) -> bool:
         """Packing a panel just before its use keeps it in cache, but is repeated for each block of rows."""

@@ -74,7 +74,8 @@ class View:
         self.units = [loop for loop in open_loops if loop.is_unit]
         self.spatial = [loop for loop in open_loops if not loop.is_unit and not loop.reduces]
         self.reducing = [loop for loop in open_loops if not loop.is_unit and loop.reduces]
-        self.lanes = lanes_for(schedule.body_of(stage), setting.target)
+        self._body = schedule.body_of(stage)
+        self.lanes = lanes_for(self._body, setting.target)
         self.itemsize = setting.target.instructions.vector_bytes // self.lanes
 
         self.operands = self._accesses(loads(*self.nest.sources))
@@ -103,11 +104,29 @@ class View:
     def packing_dim(self, access: Access, loop: Loop) -> int | None:
         """The dimension to store last so that `loop` walks `access` contiguously, if there is one."""
         dims = [dim for dim, index in enumerate(access.indices) if loop.var in index.vars]
-        alone = sum(other.tensor is access.tensor for other in (*self.operands, *self.epilogue)) == 1
-        if not alone or len(dims) != 1 or access.offset.reads:
+        if len(dims) != 1 or access.offset.reads or (self.is_shared(access) and self._own_dim(access) is None):
             return None
         step = arith.stride(access.indices[dims[0]], loop.var)
         return dims[0] if step is not None and arith.same(step, 1) else None
+
+    def is_shared(self, access: Access) -> bool:
+        return sum(other.tensor is access.tensor for other in (*self.operands, *self.epilogue)) > 1
+
+    def _own_dim(self, access: Access) -> int | None:
+        """A dimension of the result that tells `access` from the other reads of its tensor, which is not a weight."""
+        reads = [read for read in loads(*self._body) if read.buffer is access.tensor]
+        for dim, (axis, position) in enumerate(zip(self.stage.op.axis, self.nest.position, strict=True)):
+            varies = any(loop.var in position.vars and access.uses(loop) for loop in self.spatial)
+            others = (a for a in (*self.operands, *self.epilogue) if a.tensor is access.tensor and a is not access)
+            is_own = varies and all(position.vars.isdisjoint(other.vars) for other in others)
+            if is_own and sum(axis in read.vars for read in reads) == 1 and not access.tensor.op.constant:
+                return dim
+        return None
+
+    def pack(self, access: Access, order: Sequence[int | tuple[int, int]]) -> Tensor:
+        """Gives `access` a copy of its own."""
+        along = self._own_dim(access) if self.is_shared(access) else None
+        return self.stage.schedule.pack(access.tensor, order, self.stage.tensors[0], along)
 
     def word_dim(self, access: Access, loop: Loop, group: int) -> int | None:
         """Its `packing_dim`, if the walk along that starts at a multiple of `group`."""

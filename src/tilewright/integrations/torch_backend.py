@@ -15,7 +15,7 @@ from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config as autograd_config
 from torch._guards import TracingContext
 
-from tilewright.frontends.aten import decompositions, partition
+from tilewright.frontends.aten import decompositions, expose_encoder_layers, partition
 from tilewright.integrations.pytorch.segments import Segment
 from tilewright.integrations.pytorch.settings import Settings
 from tilewright.integrations.pytorch.splitting import refusals, split
@@ -44,6 +44,7 @@ def backend(
             settings.report("weights that need gradients are not frozen; for inference, call under torch.no_grad()")
         return _Compiled(module, settings, ())
 
+    expose_encoder_layers(graph)
     compiler = aot_autograd(
         inference_compiler=for_inference,
         fw_compiler=for_training,

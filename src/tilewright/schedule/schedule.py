@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from tilewright.analysis.safety import guard_reads
 from tilewright.errors import ScheduleError
@@ -166,11 +166,12 @@ class Schedule:
         return cache
 
     @primitive
-    def pack(self, tensor: Tensor, order: Sequence[Any], readers: Any) -> Tensor:
+    def pack(self, tensor: Tensor, order: Sequence[Any], readers: Any, along: int | None = None) -> Tensor:
         """A copy of `tensor` in another layout, which `readers` use instead.
 
         `order` lists the stored axes; `(axis, block)` is the position within a block, and the plain
-        entry then counts blocks. A model's weights are packed at compile time.
+        entry then counts blocks. A model's weights are packed at compile time. With `along`, the copy serves
+        only the reads that vary with that dimension of the reader, such as one side of `X[i, k] * X[j, k]`.
 
             B[k, j]   ->   B_packed[j // 64, k, j % 64]    # order=[1, 0, (1, 64)]
         """
@@ -180,9 +181,9 @@ class Schedule:
                 f"the order {list(order)} does not fit {tensor}: "
                 "name each axis once, and add (axis, block) to block one"
             )
-        return self._copy(tensor, layout, readers, "packed")
+        return self._copy(tensor, layout, readers, "packed", along)
 
-    def _copy(self, tensor: Tensor, layout: Layout, readers: Any, suffix: str) -> Tensor:
+    def _copy(self, tensor: Tensor, layout: Layout, readers: Any, suffix: str, along: int | None = None) -> Tensor:
         stages = [
             self._compute_stage(reader, "a cache")
             for reader in (readers if isinstance(readers, list | tuple) else [readers])
@@ -193,21 +194,26 @@ class Schedule:
         op = Compute(
             f"{tensor.name}_{suffix}", axis, [scalar.select(inside, tensor[position], scalar.const(0, tensor.dtype))]
         )
-        redirect = rewriter(
-            lambda node: (
-                op.outputs[0][layout.to_stored(node.args)] if isinstance(node, Load) and node.buffer is tensor else None
-            )
-        )
-        bodies = []
-        for stage in stages:
-            body = stage.op.body if tensor in stage.op.input_tensors else self.body_of(stage)
-            if tensor not in tensors_read(*body):
-                raise ScheduleError(f"{stage.name!r} does not read {tensor.name!r}")
-            bodies.append([redirect(value) for value in body])
+        bodies = [self._redirected(stage, tensor, op.outputs[0], layout, along) for stage in stages]
         self._add(op, self.stages.index(self[tensor]) + 1)
         for stage, new_body in zip(stages, bodies, strict=True):
             self._redefine(stage, new_body)
         return op.outputs[0]
+
+    def _redirected(self, stage: Stage, tensor: Tensor, to: Tensor, layout: Layout, along: int | None) -> list[Expr]:
+        """The body of `stage`, with its reads of `tensor` turned `to` a copy."""
+        if along is not None and along not in range(len(stage.op.axis)):
+            raise ScheduleError(f"along must be a dimension of {stage.tensors[0]}, counted from 0; not {along!r}")
+
+        def is_served(node: Expr) -> TypeGuard[Load]:
+            is_read = isinstance(node, Load) and node.buffer is tensor
+            return is_read and (along is None or stage.op.axis[along] in node.vars)
+
+        body = stage.op.body if tensor in stage.op.input_tensors and along is None else self.body_of(stage)
+        if not any(map(is_served, loads(*body))):
+            where = "" if along is None else f" along {stage.op.axis[along].name!r}"
+            raise ScheduleError(f"{stage.name!r} does not read {tensor.name!r}{where}")
+        return list(map(rewriter(lambda node: to[layout.to_stored(node.args)] if is_served(node) else None), body))
 
     @primitive
     def cache_write(self, tensor: Tensor, scope: str) -> Tensor:
