@@ -50,6 +50,13 @@ def _parse_axes(axis: Any, name: str) -> list[Var]:
     return axes
 
 
+def _as_wide_term(value: Expr) -> Expr:
+    """A 16-bit float, to be summed in float32. A product of two is exact there, and is not rounded first."""
+    product = value.args[0] if arith.is_op(value, "narrow") else value
+    is_exact = arith.is_op(product, "mul") and all(arith.is_op(factor, "widen") for factor in product.args)
+    return product if is_exact else scalar.cast(value, "float32")
+
+
 def comm_reducer(
     fcombine: Callable[..., Any], fidentity: Callable[..., Any], name: str = "reduce"
 ) -> Callable[..., Any]:
@@ -81,6 +88,9 @@ def comm_reducer(
         sources = [scalar.convert(value) for value in _as_list(expr)]
         sources = [scalar.cast(value, "int32") if value.dtype == dtypes.INDEX else value for value in sources]
         reducer = specialise(tuple(value.dtype for value in sources), is_tuple)
+        if (dtype := sources[0].dtype) in dtypes.HALVES and not is_tuple and is_sum(reducer):
+            start = None if init is None else scalar.cast(scalar.cast(_as_list(init)[0], dtype), "float32")
+            return scalar.cast(apply(_as_wide_term(sources[0]), None, where, start, axis=axis), dtype)
         if where is not None:
             sources = [scalar.select(where, *pair) for pair in zip(sources, reducer.identities, strict=True)]
         axes = _parse_axes(axis, name)
