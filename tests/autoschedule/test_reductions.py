@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.kernels import assert_close, random_array
+from support.kernels import assert_close, call, random_array
 from support.models import parse
 
 import tilewright as tw
@@ -32,3 +32,22 @@ def test_a_small_window_over_a_large_image_is_tiled_upright(height, tiled, rng):
     kernel(a, w.transpose(1, 2, 0).copy(), result)
     assert f"unroll({tiled}_inner)" in kernel.source("schedule")
     assert_close(result, (np.lib.stride_tricks.sliding_window_view(a, (3, 3), (0, 1)) * w).sum((3, 4)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "depth", "dtype"),
+    [(1, 9001, 203, "float32"), (5, 700, 1001, "float32"), (2, 4100, 602, "int8"), (1, "n", "k", "float32")],
+)
+def test_few_rows_read_a_large_matrix_in_order(rows, columns, depth, dtype, rng):
+    n, d = (te.var(size) if isinstance(size, str) else size for size in (columns, depth))
+    A, B, k = te.placeholder((rows, d), dtype), te.placeholder((d, n), dtype, "B"), te.reduce_axis((0, d))
+    total = "int32" if dtype == "int8" else dtype
+    product = te.compute((rows, n), lambda i, j: te.sum(A[i, k].astype(total) * B[k, j].astype(total), k))
+    tensors = [A, B, te.compute((rows, n), lambda i, j: te.max(product[i, j], 0))]
+    chosen = tw.tasks(tensors, threads=2, shapes={"B": (2000, 2000)} if columns == "n" else {})[0].default
+    assert chosen.choices["stage0.across"] == "True"
+    kernel = tw.build(chosen.formula.arguments, chosen.schedule, threads=2)
+    for width, length in [(3, 0), (77, 5), (5003, 131)] if columns == "n" else [(columns, depth)]:
+        a, b = rng.integers(-9, 10, (rows, length)), rng.integers(-9, 10, (length, width))
+        (result,) = call(kernel, [a.astype(dtype), b.astype(dtype)], ((rows, width), total))
+        np.testing.assert_array_equal(result, (a @ b).clip(0))

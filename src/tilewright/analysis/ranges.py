@@ -28,6 +28,10 @@ def clipped_range(value: Expr) -> tuple[float, float]:
     if arith.is_op(value, "cast") and dtypes.is_integer(value.dtype) and dtypes.is_integer(value.args[0].dtype):
         (low, high), (least, most) = clipped_range(value.args[0]), dtypes.limits(value.dtype)
         return (low, high) if least <= low and high <= most else (least, most)
+    if dtypes.is_integer(value.dtype) and (arith.is_op(value, "add") or arith.is_op(value, "sub")):
+        (a, b), (least, most) = map(clipped_range, value.args), dtypes.limits(value.dtype)
+        low, high = (a[0] + b[0], a[1] + b[1]) if arith.is_op(value, "add") else (a[0] - b[1], a[1] - b[0])
+        return (low, high) if least <= low and high <= most else (least, most)
     return dtypes.limits(value.dtype) if dtypes.is_integer(value.dtype) else (-math.inf, math.inf)
 
 

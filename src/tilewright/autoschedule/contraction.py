@@ -39,6 +39,7 @@ _PLAUSIBLE = 1.3
 _CONVERSION = 0.5  # Of a multiply-add. Other units can do it, on most processors.
 _SCALAR_CONVERSION = 4  # Which also moves the number to a vector register, and spreads it there.
 _FAR_APART = 128  # Bytes.
+_FEW_ROWS, _BYTES_ACROSS, _STEPS_ACROSS = 6, 16384, 8  # More steps would be more streams than prefetchers follow.
 _MANY_ROWS = 840  # Which tiles of most heights divide.
 
 
@@ -133,6 +134,8 @@ class CpuContraction:
         }
         own = own if len(own) == 2 and len(view.nest.sources) == 1 else {}
         arithmetic = 1 if own else max(1, instructions_in(*view.nest.sources))
+        if not own and not self.intrinsic:
+            own = {True: _CONVERSION * _converted(self.panel), False: _SCALAR_CONVERSION * _converted(self.broadcast)}
         arithmetic *= 2 - target.instructions.fused_multiply_add
         gathered = sum(not a.is_contiguous(vector) and view.packing_dim(a, vector) is None for a in self.panel)
         finished = [*view.epilogue, view.store]
@@ -244,6 +247,11 @@ class CpuContraction:
 
         outermost = view.setting.typical(depth[0].size)
         parts = choices.pick(f"{knob}.depth_parts", self._depth_parts(panel_bytes, outermost) if row_tiles > 1 else [1])
+        across = row_tiles == 1 and self._could_go_across(panels) and choices.pick(f"{knob}.across", [True, False])
+        if across:
+            share = -(-panels // view.setting.threads) if threaded else panels
+            outer[-1], panel = stage.split(panel, min(share, _BYTES_ACROSS // (width * view.itemsize)))
+            middle, parts = [panel, *middle], -(-outermost * self.group // _STEPS_ACROSS)
         if parts > 1:
             depth_block, depth[0] = stage.split(depth[0], -(-outermost // parts))
             middle.insert(0, depth_block)
@@ -262,7 +270,7 @@ class CpuContraction:
                 packer.store_depth_last(access, self.depth[-1])
             elif not self.intrinsic:
                 packer.transpose(access, panels)
-        panel_loop = middle[0] if parts > 1 else [*outer, *phases][-1]
+        panel_loop = panel if across else middle[0] if parts > 1 else [*outer, *phases][-1]
         for access in self.panel:
             source = packer.pack(access, self._packed((height, vectors)) * view.lanes, row_tiles)
             if source is access.tensor:
@@ -315,6 +323,19 @@ class CpuContraction:
             min(parts, outermost) for parts in (needed, 1, 2 * needed, -(-panel_bytes * 3 // (2 * target.l1_cache)))
         ]
 
+    def _could_go_across(self, panels: int) -> bool:
+        """Whether few rows meet a large matrix whose panels lie side by side, so that a panel's steps are far apart.
+
+        A few steps are then taken across many panels before the next few, which reads the matrix in order.
+        """
+        view, (access, *others) = self.view, self.panel
+        is_ragged = any(loop.var in view.range_vars for loop in view.spatial)
+        if others or len(self.depth) > 1 or is_ragged or not view.is_root or self._has_open_rows:
+            return False
+        is_long = panels >= 4 and view.extent(*self.depth) >= 8 * _STEPS_ACROSS
+        is_streamed = not access.tensor.op.constant and access.is_contiguous(self.vector) and view.exceeds_cache(access)
+        return is_long and is_streamed and view.extent(*self.tiled) <= _FEW_ROWS
+
     def _is_read_across(self, access: Access) -> bool:
         """Whether an operand's rows are few and side by side, and its steps of depth far apart."""
         view, stride = self.view, access.stride(self.depth[-1])
@@ -330,6 +351,11 @@ class CpuContraction:
         elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 4, 2) if extent % n == 0])) > 1:
             depth[-1:] = stage.split(depth[-1], factor)
             stage.unroll(depth[-1])
+
+
+def _converted(operands: list[Access]) -> int:
+    """How many of them are stored in a narrower type than sums are made in."""
+    return sum(dtypes.itemsize(access.tensor.dtype) < 4 for access in operands)
 
 
 def contractions(view: View) -> list[CpuContraction]:

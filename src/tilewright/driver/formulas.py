@@ -15,7 +15,7 @@ from tilewright.driver.options import Options
 from tilewright.driver.sources import is_template
 from tilewright.errors import InputError
 from tilewright.ir.expr import Var
-from tilewright.ops import filtering, strassen
+from tilewright.ops import filtering, hoisting, strassen
 from tilewright.runtime.arrays import as_array, check_arrays, dense
 from tilewright.search.task import Task
 from tilewright.search.templates import TemplateTask
@@ -47,6 +47,8 @@ def formula_task(source: Any, options: Options, example_inputs: Any = None) -> T
             _offer_fast_algorithms(task)
         task.offer_attention()
         task.offer_narrow_products()
+        if "narrow" in backend_of(task.target).rewrites and hoisting.applies(formula):
+            task.offer("hoisted", functools.partial(hoisting.rewrite, target=task.target))
     for name, shape in shapes.items() if isinstance(shapes, Mapping) else ():
         if sizes := _open_sizes(task.formula(), name, shape):
             task.expect(task.sizes | sizes)
