@@ -342,12 +342,19 @@ class CpuContraction:
         far_apart = stride is not None and view.setting.typical(stride) * view.itemsize >= _FAR_APART
         return far_apart and any(map(access.is_contiguous, self.tiled)) and view.extent(*self.tiled) <= _MANY_ROWS // 3
 
+    @property
+    def _slides_along_tile(self) -> bool:
+        """Whether the next step of depth reads what the next row does. Unrolled, LLVM would keep it and spill sums."""
+        tap, row = self.depth[-1].var, self.tiled[-1].var if self.tiled else None
+        return any({tap, row} <= index.vars for access in self.broadcast for index in access.indices)
+
     def _unroll_depth(self, depth: list[Var], choices: Choices, knob: str) -> None:
         stage, extent = self.view.stage, depth[-1].size
         if not isinstance(extent, int):
             return
         if extent <= 4:
-            stage.unroll(depth[-1])
+            if not self._slides_along_tile or choices.pick(f"{knob}.unroll_taps", [False, True]):
+                stage.unroll(depth[-1])
         elif (factor := choices.pick(f"{knob}.unroll", [n for n in (1, 4, 2) if extent % n == 0])) > 1:
             depth[-1:] = stage.split(depth[-1], factor)
             stage.unroll(depth[-1])
