@@ -166,6 +166,21 @@ def test_narrow_weights_take_about_their_files_size(rng, dtype, op):
     assert executable_of(compiled).weights.size < 1.15 * weights["stored"].nbytes
 
 
+@pytest.mark.parametrize(
+    ("variant", "side", "stride"),
+    [("winograd2", 13, 1), ("winograd4", 13, 1), ("strided_winograd2", 13, 2), ("taps", 2, 1)],
+)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8"])
+def test_fast_algorithms_leave_narrow_weights_narrow(rng, dtype, variant, side, stride):
+    stored, x = (random_array(rng, [80, 200, 3, 3]) * 20).astype(dtype), random_array(rng, [2, 200, side, side])
+    widening = "DequantizeLinear(stored, scale)" if dtype == "int8" else "Cast<to=1>(stored)"
+    body = f"w = {widening} y = Conv<pads=[1,1,1,1], strides=[{stride},{stride}]>(x, w)"
+    model = parse(f"(float[n,200,{side},{side}] x) => (y) {{ {body} }}", 19, stored=stored, scale=np.float32(0.5))
+    compiled = with_variant(model, variant)
+    assert relative_error(compiled.run({"x": x}), reference(model, {"x": x})) < 1e-5
+    assert executable_of(compiled).weights.size < 1.5 * stored.nbytes
+
+
 def test_a_float16_table_is_widened_after_the_lookup(rng):
     table = random_array(rng, [500, 64]).astype("float16")
     model = parse("(int64[n] ids) => (y) { rows = Gather(table, ids) y = Cast<to=1>(rows) }", table=table)

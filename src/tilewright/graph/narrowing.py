@@ -21,6 +21,7 @@ from tilewright.graph.precision import is_product
 from tilewright.ir import arith, dtypes, narrow
 from tilewright.ir.expr import Const, Expr, Load, Var
 from tilewright.ops.broadcast import elementwise
+from tilewright.ops.convolution import for_narrow_weights
 from tilewright.tensor import Compute, Tensor
 
 
@@ -171,7 +172,9 @@ class _Narrower:
         dtypes_stored = [_stored_type(value) if value.dtype == "float32" else None for value in node.inputs]
         if is_product(node) and dtypes_stored.count(None) == 1:
             node.inputs = [self._converted(v, t) if t else v for v, t in zip(node.inputs, dtypes_stored, strict=True)]
-            node.algorithms = {name: recipe for name, recipe in node.algorithms.items() if "winograd" not in name}
+            node.algorithms = (
+                for_narrow_weights(node.algorithms) if dtypes_stored[1] else {DIRECT: node.algorithms[DIRECT]}
+            )
             node.weight_axis = None
         elif node.op == "Gather" and (dtype := dtypes_stored[0]):
             table = self._converted(node.inputs[0], dtype)

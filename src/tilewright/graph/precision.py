@@ -19,8 +19,10 @@ def is_product(node: object) -> bool:
     """Whether it is a float32 convolution or matrix product, which has enough depth to share its operands."""
     if not isinstance(node, Operator) or node.op not in _PRODUCTS or len(node.inputs) != 2:
         return False
+    if node.kind <= Kind.MAP:  # It only bears the name of the node that it is a part of.
+        return False
     is_depthwise = node.op == "Conv" and arith.same(node.inputs[1].shape[1], 1)
-    return node.kind > Kind.MAP and not is_depthwise and all(value.dtype == "float32" for value in node.inputs)
+    return not is_depthwise and all(value.dtype == "float32" for value in node.inputs)
 
 
 def _work_of(node: Operator, sizes: Mapping[Var, int]) -> int:

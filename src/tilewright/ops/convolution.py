@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from tilewright.ir import arith, scalar
 from tilewright.ir.expr import Expr, Operand, Size
@@ -15,6 +16,7 @@ from tilewright.tensor import Tensor, compute
 from tilewright.tensor import reductions as reduce
 
 Algorithm = Callable[[Tensor, Tensor], Tensor]
+_Recipe = TypeVar("_Recipe")
 
 
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int = 1, fill: Operand = 0) -> Tensor:
@@ -131,6 +133,11 @@ def algorithms(weights: Sequence[Size] | None, windows: Sequence[Window], groups
         if taps.applies(weights, windows, groups):
             found["taps"] = functools.partial(taps.convolve, windows=windows)
     return found
+
+
+def for_narrow_weights(found: Mapping[str, _Recipe]) -> dict[str, _Recipe]:
+    """Without the largest tiles, which do not pay if the weights are transformed in each run."""
+    return {name: recipe for name, recipe in found.items() if name not in ("winograd6", "strided_winograd4")}
 
 
 def integer_algorithms(

@@ -12,6 +12,7 @@ from tilewright.ops.requirements import require_same
 from tilewright.ops.windows import Window, channels_first
 from tilewright.tensor import Tensor, compute, table
 from tilewright.tensor import reductions as reduce
+from tilewright.tensor.core import EACH_RUN
 
 # The interpolation points of each tile size, besides zero and infinity. They come in opposite pairs,
 # which puts zeros in the transforms, lie near one, which keeps the error low, and are exact in binary.
@@ -76,11 +77,14 @@ def variants(weights_shape: Sequence[object], windows: Sequence[Window], groups:
 def convolve(x: Tensor, weights: Tensor, windows: Sequence[Window], tile: int, factors: str = "") -> Tensor:
     """The same as `convolution.convolve`, for one of the `variants`.
 
-    The transformed data and weights are rounded to the type `factors`.
+    The transformed data and weights are rounded to the type `factors`. Weights that are narrower than the data stay so
+    in memory, and are transformed in each run.
     """
     # Weights that are transformed once can afford more precision than those that come with each call.
-    types = x.dtype, "float64" if weights.op.constant else x.dtype, x.dtype
-    return by_tiles(x, weights, windows, transform_matrices(tile, windows[0].stride), types, factors or x.dtype)
+    each_run = weights.dtype != x.dtype
+    types = x.dtype, "float64" if weights.op.constant and not each_run else x.dtype, x.dtype
+    transforms = transform_matrices(tile, windows[0].stride)
+    return by_tiles(x, weights, windows, transforms, types, factors or x.dtype, each_run=each_run)
 
 
 def by_tiles(
@@ -91,6 +95,7 @@ def by_tiles(
     types: Sequence[str],
     factors: str,
     fill: Operand = 0,
+    each_run: bool = False,
 ) -> Tensor:
     """Applies the three `transforms` of `toom_cook`, each in its own type and as two one-dimensional passes.
 
@@ -124,8 +129,9 @@ def by_tiles(
     depth = reduce.reduce_axis((0, channels), "c")
     half = compute(
         [size, KERNEL, channels, filters],
-        lambda a, s, c, k: reduce.sum(to_weight[a, r] * weights[k, c, r, s], r),
+        lambda a, s, c, k: reduce.sum(to_weight[a, r] * weights[k, c, r, s].astype(types[1]), r),
         "weight_rows",
+        EACH_RUN if each_run else "",
     )
     spread = compute(
         [size, size, channels, filters],

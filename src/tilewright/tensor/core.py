@@ -158,6 +158,9 @@ class Table(Operation):
     """A small constant that becomes part of the code."""
 
 
+EACH_RUN = "each_run"  # The tag of a stage that is not computed in advance, since that would take too much memory.
+
+
 class Compute(Operation):
     """A stage whose `body` gives the element of each output at `axis`. It holds at most one reduction."""
 
@@ -169,7 +172,7 @@ class Compute(Operation):
         self.reduction = next((node for node in walk(*body) if isinstance(node, Reduce)), None)
         shape = [var.size for var in axis]
         stored = [tensor for tensor in self.input_tensors if tensor.table is None]
-        if stored and all(tensor.op.constant for tensor in stored):
+        if stored and all(tensor.op.constant for tensor in stored) and tag != EACH_RUN:
             self.constant = all(var.extent is not None for var in free_vars([*body, *shape]))
         self.outputs = tuple(
             Tensor(self, name if len(body) == 1 else f"{name}.{position}", shape, value.dtype)

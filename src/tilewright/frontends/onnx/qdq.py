@@ -5,7 +5,6 @@ result, which is dead code if the next node does the same. The answer differs fr
 float rounding, which can move a requantised value to its neighbour.
 """
 
-import functools
 import operator
 from dataclasses import replace
 from types import MappingProxyType
@@ -85,8 +84,8 @@ def _conv(call: OnnxNode) -> Value | None:
     x, w = _behind(call, 0), _behind(call, 1)
     if not x and w and w.varies_only_along(0) and (symmetric := _symmetric_weights(call, w)):
         windows = windows_of(call, w.raw.shape[2:])
-        recipe = functools.partial(convolution.convolve, windows=windows, groups=call.attribute("group"))
-        product = call.apply(recipe, call[0], symmetric, spatial=True)
+        algorithms = convolution.algorithms(w.raw.shape, windows, call.attribute("group"))
+        product = call.apply(convolution.for_narrow_weights(algorithms), call[0], symmetric, spatial=True)
         scaled = call.map(operator.mul, product, per_channel(call, w.scale, product) if w.scale.ndim else w.scale)
         bias = call.optional(2)
         return scaled if bias is None else call.delegate("Add", scaled, per_channel(call, bias, scaled))
