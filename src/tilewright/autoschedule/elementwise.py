@@ -13,11 +13,12 @@ from functools import cached_property
 from tilewright.analysis.work import instructions_in
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.cost import Cost
+from tilewright.autoschedule.stencils import tile_shapes, tiled_row
 from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, parallelise_outer, wants_threads
 from tilewright.autoschedule.view import Access, View
 from tilewright.autoschedule.words import has_words_in_lanes, word_in_lanes
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Size, Var
+from tilewright.ir.expr import Var
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import Loop
 from tilewright.schedule import Stage
@@ -29,8 +30,6 @@ _MAX_STATEMENTS = 128  # In the unrolled body of a reduction.
 _MAX_TABLE_STATEMENTS = 1024  # Many of which fold away.
 _CHUNK = 1024  # Elements of a long row that a thread takes at a time.
 _LONG_ROW = 512
-_SMALL_WINDOW = 9
-_SUMS_IN_FLIGHT = 8  # That keep two units busy, if a multiply-add takes four cycles.
 _MAX_INTERLEAVED = 4  # Rows.
 _LONG_SUM, _PART = 4096, 512  # Terms that one accumulator may take, and that it takes of a longer sum.
 _OPEN_TERMS = 128  # The least that an open size counts for, so that a sum over two of them is long.
@@ -241,51 +240,12 @@ class Elementwise:
         for producer in register_producers(stage):
             producer.compute_at(stage, outer[-1])
 
-    def _window_steps(self, row: Loop) -> list[Size | None]:
-        """How far each window that slides with `row` moves at a time."""
-        return [
-            arith.stride(index, row.var)
-            for access in self.view.operands
-            for index in access.indices
-            if row.var in index.vars and any(loop.var in index.vars for loop in self.view.reducing)
-        ]
-
-    def _tiled_row(self, vectors: int, choices: Choices, knob: str) -> Loop | None:
-        """The loop whose neighbours share a tile, in rows of that many `vectors`."""
-        view, (above, last) = self.view, [None, None, *self.rows][-2:]
-        if last is None or last.var in view.range_vars:
-            return None
-        if above is None or above.var in view.range_vars or vectors < 2 or not (steps := self._window_steps(above)):
-            return last
-        # Tiles of pixels above one another walk the image's rows in order, which prefetchers follow if those are few.
-        few_rows = view.extent(*view.reducing) <= _SMALL_WINDOW and set(steps) == {1}
-        pays = few_rows and view.is_root and vectors > 4 and view.extent(above) >= 8 and view.exceeds_cache(view.store)
-        return above if choices.pick(f"{knob}.upright", [pays, not pays]) else last
-
-    def _tile_shapes(self, row: Loop | None, vectors: int) -> list[tuple[int, int]]:
-        """The likely numbers of rows and of vectors in a tile, best first."""
-        view = self.view
-        registers = view.setting.target.instructions.registers // len(view.nest.sources)
-        flat = [(1, count) for count in (4, 8, 2, 1) if count <= max(1, min(vectors, registers // 2))]
-        if row is None:
-            return flat
-        extent, windowed, best = view.extent(row), bool(self._window_steps(row)), registers // 4
-        if windowed and len(view.operands) > 1:
-            best = min(_SUMS_IN_FLIGHT, registers // 2)
-        heights = sorted(
-            range(2, min(extent, registers // 2) + 1),
-            key=lambda n: (extent % n > 0) * 2.5 + abs(n - best) * (n < extent),
-        )
-        tall = [(height, 1) for height in heights[:4]]
-        tall += [(height, 2) for height in heights[:6] if vectors > 1 and height <= registers // 4]
-        return tall + flat if windowed or vectors < 4 else flat + tall[:2]
-
     def _reduce_across(self, vector: Loop, choices: Choices, knob: str) -> None:
         """Schedules a reduction by tiles of several vectors, or of neighbouring rows, which share a window's loads."""
         view, stage, rows = self.view, self.view.stage, self.rows
         vectors = -(-view.extent(vector) // view.lanes)
-        row = self._tiled_row(vectors, choices, knob)
-        shapes = self._tile_shapes(row, vectors)
+        row = tiled_row(view, rows, vectors, choices, knob)
+        shapes = tile_shapes(view, row, vectors)
         looked_up = [access for access in view.operands if access.offset.reads and access.is_contiguous(vector)]
         if looked_up:
             shapes.sort(key=lambda shape: (-shape[1], shape[0]))  # A row that is looked up had better be read whole.

@@ -13,8 +13,9 @@ from tilewright.autoschedule.folding import apply_fold, choose_copies
 from tilewright.autoschedule.folds import find_folds
 from tilewright.autoschedule.inlining import inline_stages
 from tilewright.autoschedule.nested import NestedSums, nested_sums
+from tilewright.autoschedule.phases import merge_contiguous, split_phases
 from tilewright.autoschedule.pipeline import Blocking, BlockPlanner, upstream
-from tilewright.autoschedule.view import View, merge_contiguous, split_phases
+from tilewright.autoschedule.view import View
 from tilewright.lower.nests import running_stages
 from tilewright.schedule import Schedule, Stage
 from tilewright.tensor import Compute, Formula, Tensor

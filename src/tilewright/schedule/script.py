@@ -53,7 +53,7 @@ class _Script:
         name, arguments = steps.decode(self.schedule, step)
         shown = [self.show(argument) for argument in arguments]
         receiver = "s" if hasattr(self.schedule, name) else shown.pop(0)
-        parameters = list(inspect.signature(steps.PRIMITIVES[name]).parameters.values())[1 : 1 + len(shown)]
+        parameters = list(inspect.signature(steps.PRIMITIVES[name]).parameters.values())[1:]
         for at, parameter in enumerate(parameters):
             if parameter.default is not parameter.empty:
                 shown[at] = "" if shown[at] == repr(parameter.default) else f"{parameter.name}={shown[at]}"

@@ -9,7 +9,8 @@ from tilewright.autoschedule.gpu.folding import block_for, place_fold, schedule_
 from tilewright.autoschedule.gpu.matrices import on_tensor_cores
 from tilewright.autoschedule.gpu.rows import Rows, row_statistics
 from tilewright.autoschedule.inlining import inline_stages
-from tilewright.autoschedule.view import View, split_phases
+from tilewright.autoschedule.phases import split_phases
+from tilewright.autoschedule.view import View
 from tilewright.ir import dtypes
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import running_stages
