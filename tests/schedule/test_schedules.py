@@ -77,8 +77,8 @@ def test_printed_schedules_keep_names_as_text():
         (lambda s, A, C, i, j, k: s[C].compute_inline(), "is an output"),
         (lambda s, A, C, i, j, k: s.rfactor(C, i), "those are: k"),
         (lambda s, A, C, i, j, k: s.pack(A, [0, 0], C), "name each axis once"),
-        (lambda s, A, C, i, j, k: s.pack(A, [1, 0], C, along=2), "along must be a dimension of"),
-        (lambda s, A, C, i, j, k: s.pack(A, [1, 0], C, along=1), "does not read 'A' along 'j'"),
+        (lambda s, A, C, i, j, k: s.pack_along(A, [1, 0], C, 2), "dim must be a dimension of"),
+        (lambda s, A, C, i, j, k: s.pack_along(A, [1, 0], C, 1), "does not read 'A' along 'j'"),
         (lambda s, A, C, i, j, k: s.cache_write(C, "texture"), "choose from global, local, shared"),
         (lambda s, A, C, i, j, k: s[te.placeholder((1,), name="Z")], "'Z' is not part of this schedule"),
         (lambda s, A, C, i, j, k: s.replay([["__init__", []]]), "does not fit this formula"),
@@ -98,3 +98,11 @@ def test_a_symbolic_loop_cannot_be_unrolled():
     s[tensors[-1]].unroll(tensors[-1].op.axis[0])
     with pytest.raises(ScheduleError, match="its extent is m; split it"):
         tw.build(tensors, s)
+
+
+def test_a_step_keeps_the_form_that_records_hold():
+    """A template's record applies only while its steps are equal to the stored ones, defaults included."""
+    _, b, c = matmul(8, 8, 8)
+    s = te.create_schedule(c)
+    s.pack(b, [1, 0, (1, 4)], c)
+    assert s.steps == [["pack", {"stage": 1, "output": 0}, [1, 0, [1, 4]], {"stage": 2, "output": 0}]]

@@ -124,8 +124,10 @@ class View:
 
     def pack(self, access: Access, order: Sequence[int | tuple[int, int]]) -> Tensor:
         """Gives `access` a copy of its own."""
-        along = self._own_dim(access) if self.is_shared(access) else None
-        return self.stage.schedule.pack(access.tensor, order, self.stage.tensors[0], along)
+        schedule, result = self.stage.schedule, self.stage.tensors[0]
+        if self.is_shared(access) and (dim := self._own_dim(access)) is not None:
+            return schedule.pack_along(access.tensor, order, result, dim)
+        return schedule.pack(access.tensor, order, result)
 
     def word_dim(self, access: Access, loop: Loop, group: int) -> int | None:
         """Its `packing_dim`, if the walk along that starts at a multiple of `group`."""

@@ -35,6 +35,15 @@ def create_schedule(ops: Any) -> Schedule:
     return Schedule(outputs)
 
 
+def _parse_order(tensor: Tensor, order: Sequence[Any]) -> Layout:
+    layout = Layout(tuple(tuple(entry) if isinstance(entry, list) else entry for entry in order))
+    if not all(isinstance(entry, int) or len(entry) == 2 for entry in layout.order) or not layout.fits(tensor.ndim):
+        raise ScheduleError(
+            f"the order {list(order)} does not fit {tensor}: name each axis once, and add (axis, block) to block one"
+        )
+    return layout
+
+
 class Stage(LoopPrimitives):
     """One tensor's part of a schedule, or that of several which are computed together."""
 
@@ -166,24 +175,25 @@ class Schedule:
         return cache
 
     @primitive
-    def pack(self, tensor: Tensor, order: Sequence[Any], readers: Any, along: int | None = None) -> Tensor:
+    def pack(self, tensor: Tensor, order: Sequence[Any], readers: Any) -> Tensor:
         """A copy of `tensor` in another layout, which `readers` use instead.
 
         `order` lists the stored axes; `(axis, block)` is the position within a block, and the plain
-        entry then counts blocks. A model's weights are packed at compile time. With `along`, the copy serves
-        only the reads that vary with that dimension of the reader, such as one side of `X[i, k] * X[j, k]`.
+        entry then counts blocks. A model's weights are packed at compile time.
 
             B[k, j]   ->   B_packed[j // 64, k, j % 64]    # order=[1, 0, (1, 64)]
         """
-        layout = Layout(tuple(tuple(entry) if isinstance(entry, list) else entry for entry in order))
-        if not all(isinstance(entry, int) or len(entry) == 2 for entry in layout.order) or not layout.fits(tensor.ndim):
-            raise ScheduleError(
-                f"the order {list(order)} does not fit {tensor}: "
-                "name each axis once, and add (axis, block) to block one"
-            )
-        return self._copy(tensor, layout, readers, "packed", along)
+        return self._copy(tensor, _parse_order(tensor, order), readers, "packed")
 
-    def _copy(self, tensor: Tensor, layout: Layout, readers: Any, suffix: str, along: int | None = None) -> Tensor:
+    @primitive
+    def pack_along(self, tensor: Tensor, order: Sequence[Any], reader: Tensor, dim: int) -> Tensor:
+        """Like `pack`, for only those reads that vary with a dimension of `reader`: one side of `X[i, k] * X[j, k]`."""
+        stage = self._compute_stage(reader, "pack_along")
+        if dim not in range(len(stage.op.axis)):
+            raise ScheduleError(f"dim must be a dimension of {stage.tensors[0]}, counted from 0; not {dim!r}")
+        return self._copy(tensor, _parse_order(tensor, order), reader, "packed", stage.op.axis[dim])
+
+    def _copy(self, tensor: Tensor, layout: Layout, readers: Any, suffix: str, along: Var | None = None) -> Tensor:
         stages = [
             self._compute_stage(reader, "a cache")
             for reader in (readers if isinstance(readers, list | tuple) else [readers])
@@ -200,18 +210,16 @@ class Schedule:
             self._redefine(stage, new_body)
         return op.outputs[0]
 
-    def _redirected(self, stage: Stage, tensor: Tensor, to: Tensor, layout: Layout, along: int | None) -> list[Expr]:
+    def _redirected(self, stage: Stage, tensor: Tensor, to: Tensor, layout: Layout, along: Var | None) -> list[Expr]:
         """The body of `stage`, with its reads of `tensor` turned `to` a copy."""
-        if along is not None and along not in range(len(stage.op.axis)):
-            raise ScheduleError(f"along must be a dimension of {stage.tensors[0]}, counted from 0; not {along!r}")
 
         def is_served(node: Expr) -> TypeGuard[Load]:
             is_read = isinstance(node, Load) and node.buffer is tensor
-            return is_read and (along is None or stage.op.axis[along] in node.vars)
+            return is_read and (along is None or along in node.vars)
 
         body = stage.op.body if tensor in stage.op.input_tensors and along is None else self.body_of(stage)
         if not any(map(is_served, loads(*body))):
-            where = "" if along is None else f" along {stage.op.axis[along].name!r}"
+            where = "" if along is None else f" along {along.name!r}"
             raise ScheduleError(f"{stage.name!r} does not read {tensor.name!r}{where}")
         return list(map(rewriter(lambda node: to[layout.to_stored(node.args)] if is_served(node) else None), body))
 
