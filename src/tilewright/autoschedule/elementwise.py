@@ -18,7 +18,7 @@ from tilewright.autoschedule.threads import ENOUGH_TASKS, WORTH_THREADS, paralle
 from tilewright.autoschedule.view import Access, View
 from tilewright.autoschedule.words import has_words_in_lanes, word_in_lanes
 from tilewright.ir import arith, dtypes
-from tilewright.ir.expr import Var
+from tilewright.ir.expr import Size, Var
 from tilewright.ir.rewrite import loads
 from tilewright.lower.nests import Loop
 from tilewright.schedule import Stage
@@ -265,11 +265,8 @@ class Elementwise:
             tile.insert(0, row_inner)
         statements = height * count * max(1, instructions_in(*view.nest.sources) // 2)
         for axis, size in reversed(steps.items()):
-            if (
-                not isinstance(size, int)
-                or size > _MAX_TABLE_EXTENT
-                or (statements := statements * size) > _MAX_STATEMENTS
-            ):
+            statements *= view.setting.typical(size)
+            if not _is_few(size) or statements > _MAX_STATEMENTS:
                 break
             stage.unroll(axis)
         self._finish(outer, [*steps, *tile])
@@ -329,7 +326,11 @@ def elementwise_ways(view: View) -> list[Elementwise]:
 
 
 def _is_short(loop: Loop) -> bool:
-    return isinstance(loop.var.size, int) and loop.var.size <= _MAX_TABLE_EXTENT
+    return _is_few(loop.var.size)
+
+
+def _is_few(size: Size) -> bool:
+    return isinstance(size, int) and size <= _MAX_TABLE_EXTENT
 
 
 def _table_dims(stage: Stage) -> list[int]:

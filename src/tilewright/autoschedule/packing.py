@@ -1,6 +1,6 @@
 """Copying a contraction's operands into the order in which it reads them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tilewright.autoschedule.choices import Choices
 from tilewright.autoschedule.view import Access, View
@@ -94,7 +94,9 @@ class Packer:
             schedule[tensor].reorder_storage(order)  # type: ignore[arg-type]
             schedule[tensor].reorder(*schedule[tensor].stored(schedule[tensor].op.axis))
             return tensor
-        return view.pack(access if tensor is access.tensor else replace(access, tensor=tensor), order)
+        if tensor is not access.tensor:  # The copy by groups, which nothing else reads.
+            return schedule.pack(tensor, order, view.stage.tensors[0])
+        return view.pack(access, order)
 
     def _is_at_hand(self, tensor: Tensor, dim: int, width: int) -> bool:
         """Whether it has just been computed in cache, with rows of only a few panels."""

@@ -41,10 +41,8 @@ def _ways(view: View) -> list[_Way]:
 
 def _bytes_read(view: View, tensor: Tensor) -> int:
     """All of it, unless its rows are looked up."""
-    accesses, whole = (
-        [a for a in (*view.operands, *view.epilogue) if a.tensor is tensor],
-        view.setting.bytes_of([tensor]),
-    )
+    accesses = [access for access in (*view.operands, *view.epilogue) if access.tensor is tensor]
+    whole = view.setting.bytes_of([tensor])
     if not any(access.offset.reads for access in accesses):
         return whole
     return min(whole, sum(view.footprint(access, view.nest.loops) for access in accesses))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from tilewright.intrinsics.description import Intrinsic, dot_product
-from tilewright.intrinsics.shorts import PMADDWD, pair_sums
+from tilewright.intrinsics.shorts import PMADDWD, pair_sums, vnni
 
 GROUP = 4  # Bytes that each lane takes from each operand.
 SIGNS = list(itertools.product(("uint8", "int8"), repeat=2))
@@ -16,16 +16,6 @@ PMADDUBSW = {
     256: ("avx2", "avx2.pmadd.ub.sw"),
     512: ("avx512bw", "avx512.pmaddubs.w.512"),
 }
-
-
-def _vnni(bits: int, extension: str) -> Intrinsic:
-    totals, operands = f"<{bits // 32} x i32>", f"<{bits // 8} x i8>"
-    code = f"""
-        %sum = call {totals} @llvm.x86.avx512.vpdpbusd.{bits}({totals} %total, {operands} %a, {operands} %b)
-        ret {totals} %sum
-    """
-    name = f"vpdpbusd.{bits}" + (".vex" if extension == "avxvnni" else "")
-    return Intrinsic(name, dot_product(bits // 32, GROUP, "uint8", "int8"), (extension,), 1, code)
 
 
 def _widened(operand: str, dtype: str, bits: int, element: int, byte: int) -> str:
@@ -71,8 +61,7 @@ def _pmaddubsw(bits: int) -> Intrinsic:
 
 def x86() -> Iterator[Intrinsic]:
     for bits in (128, 256, 512):
-        yield _vnni(bits, "avx512vnni")
-        yield from [_vnni(bits, "avxvnni")] * (bits < 512)
+        yield from vnni("vpdpbusd", bits, "uint8", "int8")
         yield _pmaddubsw(bits)
         yield from (_pmaddwd(bits, *signs) for signs in DISTINCT_SIGNS)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tilewright.intrinsics.description import Intrinsic, dot_product
+from tilewright.ir import dtypes
 
 # For each width in bits, the CPU feature that it needs and LLVM's name for it.
 PMADDWD = {128: ("sse2", "sse2.pmadd.wd"), 256: ("avx2", "avx2.pmadd.wd"), 512: ("avx512bw", "avx512.pmaddw.d.512")}
@@ -26,18 +27,20 @@ def _pmaddwd(bits: int, right: str) -> Intrinsic:
     return Intrinsic(f"pmaddwd.{bits}.int16.{right}", formula, (PMADDWD[bits][0],), 1.5, code)
 
 
-def _vnni(bits: int, extension: str) -> Intrinsic:
-    totals, shorts = f"<{bits // 32} x i32>", f"<{bits // 16} x i16>"
+def vnni(instruction: str, bits: int, left: str, right: str) -> Iterator[Intrinsic]:
+    """One of VNNI's instructions at a width, in each encoding that has it."""
+    element = dtypes.bits(left)
+    totals, operands = f"<{bits // 32} x i32>", f"<{bits // element} x i{element}>"
     code = f"""
-        %sum = call {totals} @llvm.x86.avx512.vpdpwssd.{bits}({totals} %total, {shorts} %a, {shorts} %b)
+        %sum = call {totals} @llvm.x86.avx512.{instruction}.{bits}({totals} %total, {operands} %a, {operands} %b)
         ret {totals} %sum
     """
-    name = f"vpdpwssd.{bits}" + (".vex" if extension == "avxvnni" else "")
-    return Intrinsic(name, dot_product(bits // 32, 2, "int16", "int16"), (extension,), 1, code)
+    for suffix, feature in [("", "avx512vnni"), (".vex", "avxvnni")][: 1 if bits == 512 else 2]:
+        formula = dot_product(bits // 32, 32 // element, left, right)
+        yield Intrinsic(f"{instruction}.{bits}{suffix}", formula, (feature,), 1, code)
 
 
 def x86() -> Iterator[Intrinsic]:
     for bits in PMADDWD:
         yield from (_pmaddwd(bits, right) for right in ("int16", "int8"))
-        yield _vnni(bits, "avx512vnni")
-        yield from [_vnni(bits, "avxvnni")] * (bits < 512)
+        yield from vnni("vpdpwssd", bits, "int16", "int16")

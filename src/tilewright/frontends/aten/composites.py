@@ -75,10 +75,13 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Any:
 
 def expose_encoder_layers(module: torch.fx.GraphModule) -> None:
     """Spells out the fused layers of a graph of Dynamo's. Autocast would not see their products in a decomposition."""
+    exposed = False
     for node in module.graph.find_nodes(op="call_function", target=torch._transformer_encoder_layer_fwd):
         if not node.kwargs and not node.meta["example_value"].is_nested:
             node.target = _encoder_layer
-    module.recompile()
+            exposed = True
+    if exposed:
+        module.recompile()
 
 
 @_defines("_native_batch_norm_legit_functional.default")
