@@ -11,6 +11,7 @@ from support.zen4 import ZEN4
 
 import tilewright as tw
 from tilewright import te
+from tilewright.analysis.ranges import clipped_range
 from tilewright.autoschedule import Setting, auto_schedule
 from tilewright.errors import TilewrightWarning
 
@@ -58,6 +59,17 @@ def test_it_is_exact_under_any_choices(seed, can_run):
 def test_bytes_less_their_zero_points_get_a_dot_product():
     tensors = formula(TERMS["zero points of their own"], "uint8", 128, 128, 255)
     assert "vpdpwssd" in tw.build(tensors, target=ZEN4).source("asm")
+
+
+def test_the_range_of_a_deep_sum_with_shared_terms():
+    """Followed branch by branch, it would take 2 ** 2000 steps, or overflow the stack."""
+    value = te.placeholder((1,), "uint8")[0].astype("int32") - 3
+    for _ in range(20):
+        value += value
+    assert clipped_range(value) == (-3 << 20, 252 << 20)
+    for _ in range(2000):
+        value += value
+    assert clipped_range(value) == (-(2**31), 2**31 - 1)
 
 
 def test_a_plain_product_has_nothing_to_hoist():

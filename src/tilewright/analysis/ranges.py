@@ -1,11 +1,14 @@
 """What a formula itself says about the sizes of its values, whatever the data."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tilewright.ir import arith, dtypes
 from tilewright.ir.expr import Const, Expr, Load, Op
+from tilewright.ir.rewrite import postorder
 from tilewright.tensor import Compute, Tensor
+
+_Range = tuple[float, float]
 
 
 def _clipping(value: Expr) -> Callable[[Sequence[float]], float] | None:
@@ -18,21 +21,32 @@ def _clipping(value: Expr) -> Callable[[Sequence[float]], float] | None:
     return None
 
 
-def clipped_range(value: Expr) -> tuple[float, float]:
-    """The least and greatest that a value can be, going by how it is clipped. Finite bounds rule out a NaN."""
+def _follows_from_arguments(value: Expr) -> bool:
+    is_arithmetic = isinstance(value, Op) and value.name in ("cast", "add", "sub")
+    return _clipping(value) is not None or (
+        is_arithmetic and all(dtypes.is_integer(node.dtype) for node in (value, *value.args))
+    )
+
+
+def _range_of(value: Expr, known: Mapping[Expr, _Range]) -> _Range:
     if isinstance(value, Const) and not math.isnan(value.value):
         return value.value, value.value
+    least, most = dtypes.limits(value.dtype) if dtypes.is_integer(value.dtype) else (-math.inf, math.inf)
+    if not _follows_from_arguments(value):
+        return least, most
+    lows, highs = zip(*(known[argument] for argument in value.args[-2:]), strict=True)
     if (pick := _clipping(value)) is not None:
-        lows, highs = zip(*map(clipped_range, value.args[-2:]), strict=True)
         return pick(lows), pick(highs)
-    if arith.is_op(value, "cast") and dtypes.is_integer(value.dtype) and dtypes.is_integer(value.args[0].dtype):
-        (low, high), (least, most) = clipped_range(value.args[0]), dtypes.limits(value.dtype)
-        return (low, high) if least <= low and high <= most else (least, most)
-    if dtypes.is_integer(value.dtype) and (arith.is_op(value, "add") or arith.is_op(value, "sub")):
-        (a, b), (least, most) = map(clipped_range, value.args), dtypes.limits(value.dtype)
-        low, high = (a[0] + b[0], a[1] + b[1]) if arith.is_op(value, "add") else (a[0] - b[1], a[1] - b[0])
-        return (low, high) if least <= low and high <= most else (least, most)
-    return dtypes.limits(value.dtype) if dtypes.is_integer(value.dtype) else (-math.inf, math.inf)
+    low, high = (lows[0] - highs[1], highs[0] - lows[1]) if arith.is_op(value, "sub") else (sum(lows), sum(highs))
+    return (low, high) if least <= low and high <= most else (least, most)  # Otherwise it may wrap.
+
+
+def clipped_range(value: Expr) -> _Range:
+    """The least and greatest that a value can be, going by how it is clipped. Finite bounds rule out a NaN."""
+    known: dict[Expr, _Range] = {}
+    for node in postorder(value, known.__contains__, lambda node: not _follows_from_arguments(node)):
+        known[node] = _range_of(node, known)
+    return known[value]
 
 
 def may_exceed(value: Expr, limit: int) -> bool:
